@@ -1,0 +1,1 @@
+"""jaxcv beside its peers. Run `pytest benchmarks`."""

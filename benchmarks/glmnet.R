@@ -1,0 +1,30 @@
+# Prints glmnet's seconds and its mean curve. Arguments: file, model, n, p, B, L.
+suppressMessages(library(glmnet))
+glmnet.control(fdev = 0, devmax = 1)  # finish the grid
+
+arguments <- commandArgs(trailingOnly = TRUE)
+model <- arguments[2]
+size <- setNames(as.list(as.integer(arguments[3:6])), c("n", "p", "B", "L"))
+input <- file(arguments[1], "rb")
+read <- function(count) readBin(input, "double", count)
+x <- matrix(read(size$n * size$p), size$n)
+y <- read(size$n)
+train <- matrix(read(size$n * size$B), size$n)
+grid <- read(size$L)
+close(input)
+
+errors <- function(counts) {
+  used <- counts > 0
+  # glmnet standardizes y, which changes the scale of a ridge penalty.
+  unit <- if (model == "ridge") sqrt(cov.wt(cbind(y), counts, method = "ML")$cov[1]) else 1
+  fit <- glmnet(x[used, ], y[used], weights = counts[used], lambda = grid * unit,
+                alpha = as.numeric(model == "lasso"), standardize = FALSE)
+  colMeans((predict(fit, x[!used, ]) - y[!used])^2)
+}
+
+invisible(errors(train[, 1]))
+seconds <- c()
+while (length(seconds) < 3 && sum(seconds) < 3) {
+  seconds <- c(seconds, system.time(curve <- rowMeans(apply(train, 2, errors)))[["elapsed"]])
+}
+cat(format(c(min(seconds), curve), digits = 17), "\n")

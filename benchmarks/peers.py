@@ -1,0 +1,122 @@
+"""The peers, each used as an expert would, at its default tolerance. All give the mean curve."""
+
+import importlib.util
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.workloads import Spec, Workload
+
+
+def peers_for(spec: Spec) -> dict[str, Callable[[Workload], np.ndarray]]:
+    """glmnet is not here: it is timed inside R, by `glmnet`."""
+    if spec.scheme == "loo":
+        return {"scikit-learn": sklearn_loo}
+    if spec.model == "ridge":
+        slow_elsewhere = spec.p > spec.n or spec.T > 1  # himalaya takes minutes on tall data
+        return {"NumPy loop": numpy_ridge} | ({"himalaya": himalaya} if slow_elsewhere else {})
+    return {"scikit-learn": sklearn_lasso, "adelie": adelie}
+
+
+def glmnet_runs(spec: Spec) -> bool:
+    return spec.scheme != "loo" and spec.T == 1 and spec.model != "knn"
+
+
+def installed(peer: str) -> bool:
+    if peer == "glmnet":
+        check = ["Rscript", "-e", "library(glmnet)"]
+        return (
+            bool(shutil.which("Rscript"))
+            and not subprocess.run(check, capture_output=True).returncode
+        )
+    module = {"scikit-learn": "sklearn", "NumPy loop": "numpy"}.get(peer, peer)
+    return importlib.util.find_spec(module) is not None
+
+
+def numpy_ridge(work: Workload) -> np.ndarray:
+    """One Gram or kernel matrix, less each fold's share, and one `eigh` for each resample."""
+    X, Y = work.X, work.y.reshape(len(work.y), -1)
+    wide, bootstrap = X.shape[1] > len(X), work.spec.scheme == "bootstrap"
+    whole = X @ X.T if wide else None if bootstrap else (X.T @ X, X.T @ Y)
+    errors = []
+    for counts in work.train:
+        fit, test, w = counts > 0, counts == 0, counts / counts.sum()
+        mean_y = w @ Y
+        if wide:
+            root, mean_k = np.sqrt(w[fit])[:, None], whole @ w
+            centred = (whole - mean_k - mean_k[:, None] + w @ mean_k)[:, fit] * root.T
+            system, target, new = root * centred[fit], root * (Y[fit] - mean_y), centred[test]
+        else:
+            held_out, mean_x = X[test], w @ X
+            if bootstrap:
+                root = np.sqrt(counts[fit].astype(float))[:, None]
+                rows = root * X[fit]
+                xx, xy = rows.T @ rows, rows.T @ (root * Y[fit])
+            else:
+                xx, xy = whole[0] - held_out.T @ held_out, whole[1] - held_out.T @ Y[test]
+            system = xx / counts.sum() - np.outer(mean_x, mean_x)
+            target, new = xy / counts.sum() - np.outer(mean_x, mean_y), held_out - mean_x
+        values, vectors = np.linalg.eigh(system)
+        target, truth = vectors.T @ target, Y[test] - mean_y
+        if Y.shape[1] == 1:
+            path = vectors @ (target / (values[:, None] + work.grid))
+            errors.append(np.mean((new @ path - truth) ** 2, axis=0))
+        else:
+            new = new @ vectors
+            errors.append(
+                [np.mean((new / (values + lam) @ target - truth) ** 2, axis=0) for lam in work.grid]
+            )
+    return np.mean(errors, axis=0)
+
+
+def sklearn_loo(work: Workload) -> np.ndarray:
+    from sklearn.linear_model import RidgeCV
+
+    fit = RidgeCV(alphas=work.grid * (len(work.X) - 1), store_cv_results=True).fit(work.X, work.y)
+    return fit.cv_results_.mean(axis=0)
+
+
+def sklearn_lasso(work: Workload) -> np.ndarray:
+    from sklearn.linear_model import LassoCV
+
+    return LassoCV(alphas=work.grid, cv=work.pairs()).fit(work.X, work.y).mse_path_.mean(axis=1)
+
+
+def himalaya(work: Workload) -> np.ndarray:
+    """It reports the best score alone, so there is no curve to compare."""
+    from himalaya.kernel_ridge import KernelRidgeCV
+    from himalaya.ridge import RidgeCV
+
+    model = KernelRidgeCV if work.spec.p > work.spec.n else RidgeCV
+    model(alphas=work.grid * work.train[0].sum(), cv=work.pairs(), fit_intercept=True).fit(
+        work.X, work.y
+    )
+    return np.nan
+
+
+def adelie(work: Workload) -> np.ndarray:
+    import adelie as ad
+
+    X, errors = np.asfortranarray(work.X), []
+    for counts in work.train:
+        family = ad.glm.gaussian(work.y, weights=counts / counts.sum())
+        path = ad.grpnet(X, family, lmda_path=work.grid, early_exit=False, progress_bar=False)
+        predicted = work.X[counts == 0] @ path.betas.T + path.intercepts
+        errors.append(np.mean((predicted - work.y[counts == 0, None]) ** 2, axis=0))
+    return np.mean(errors, axis=0)
+
+
+def glmnet(work: Workload) -> tuple[np.ndarray, float]:
+    """The curve, and the seconds that R measured, which leave out its start and the transfer."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "work")
+        np.concatenate([work.X.T.ravel(), work.y, work.train.ravel(), work.grid]).tofile(path)
+        sizes = (*work.X.shape, len(work.train), len(work.grid))
+        script = Path(__file__).with_name("glmnet.R")
+        command = ["Rscript", script, path, work.spec.model, *map(str, sizes)]
+        seconds, *curve = map(float, subprocess.check_output(command).split())
+    return np.array(curve), seconds

@@ -1,0 +1,47 @@
+"""How to cut a job into chunks, from its shape alone."""
+
+import os
+from typing import NamedTuple
+
+from jaxcv.models.protocol import Method, Shape
+
+_MEMORY_CELLS = 2**26  # numbers that the chunks in flight may hold: 512 MB in float64
+_DEVICE_CELLS = 2**29  # ... and on an accelerator
+_CACHE_CELLS = 2**20  # numbers that a CPU thread works on at once, to stay in cache
+_CPU_CHUNK = 128  # resamples: enough to pay for a call, and for work that a chunk shares
+
+
+class Plan(NamedTuple):
+    chunk: int  # resamples in one call of the kernel
+    lanes: int  # resamples that it vectorizes over at a time; divides `chunk`
+    threads: int  # calls in flight
+
+
+def plan(
+    method: Method, shape: Shape, count: int, on_cpu: bool, most_threads: int | None = None
+) -> Plan:
+    """For `count` resamples. Chunks are equal, so that they all run one compiled program."""
+    layout = shape.layout
+    cells = method.footprint(shape) + layout.width * (shape.p + 2 * shape.L * shape.K)
+    cells += 0 if layout.complement else shape.n
+    if not on_cpu:
+        chunk = _even(count, _DEVICE_CELLS // cells)
+        return Plan(chunk, chunk, 1)
+    threads = max(
+        1, min(_cores() if method.concurrent else 1, most_threads or count, _MEMORY_CELLS // cells)
+    )
+    lanes = max(1 if method.concurrent else _cores(), _CACHE_CELLS // cells)
+    most = min(max(lanes, _CPU_CHUNK), _MEMORY_CELLS // (cells * threads))
+    chunk = _even(-(-count // threads), most)
+    lanes = _even(chunk, lanes)
+    return Plan(-(-chunk // lanes) * lanes, lanes, threads)
+
+
+def _even(count: int, most: int) -> int:
+    """The size of the fewest equal parts, of at most `most`, that cover `count`."""
+    parts = -(-count // max(most, 1))
+    return -(-count // parts)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,90 @@
+"""Automatic penalty grids, from weighted NumPy data. Rows of weight 0 have no effect on them."""
+
+import numpy as np
+
+from jaxcv.models.linear.penalized import Penalized
+from jaxcv.models.protocol import Data
+
+SIZE = 100
+_BLOCK_CELLS = 2**16  # a block of rows stays in cache
+_ROUND_UP = 1 + 1e-10  # rounding in the kernel must not let a column in at the top of the grid
+# The lowest penalty, for tall and for wide data. Tall spectra have their optimum far down, while
+# wide data is already interpolated.
+_L1_DEPTH = {True: 1e-6, False: 1e-3}  # times the highest
+_RIDGE_DEPTH = {True: 1e-12, False: 1e-8}  # times the trace, were all columns as small as the least
+_RIDGE_TOP = 1e2  # times the trace, so that every direction is shrunk a hundredfold
+_LEAST_RATIO = 1e-3  # a smaller l1_ratio is tuned as a ridge
+
+
+def penalty_grid(model: Penalized, data: Data, residual: np.ndarray | None = None) -> np.ndarray:
+    """SIZE penalties, evenly spaced in logarithm, from the simplest fit down.
+
+    `residual` is that of the fit with no penalized column; by default, of least squares.
+    """
+    X, w = data.X, data.weight / data.weight.sum(dtype=float)
+    if residual is None:
+        residual = _null_residual(model, data, w)
+    mean, variance, correlation = _column_sums(X, w, w[:, None] * residual)
+    if not model.intercept:
+        correlation += np.outer(mean, w @ residual)
+    factor = np.ones(len(mean)) if model.penalty_factor is None else model.penalty_factor
+    size = variance if model.intercept else variance + mean**2
+    spread = variance if model.standardize else np.ones_like(variance)
+    used = (factor > 0) & (size > 0) & (spread > 0)
+    tall = _is_tall(X, w)
+    if not used.any():
+        return np.geomspace(1, _L1_DEPTH[tall], SIZE)
+    if model.l1_ratio < _LEAST_RATIO:
+        return ridge_grid(size[used] / (spread * factor)[used], tall)
+    pull = np.abs(correlation[used]).max(axis=1) / (np.sqrt(spread) * factor)[used]
+    top = pull.max() * _ROUND_UP / model.l1_ratio or 1.0
+    # The grid goes on until the column that is hardest to bring in has had its chance.
+    reach = np.sqrt(size[used] / spread[used]) / factor[used]
+    return np.geomspace(top, top * _L1_DEPTH[tall] * min(1, _uneven(reach)), SIZE)
+
+
+def ridge_grid(sizes: np.ndarray, tall: bool) -> np.ndarray:
+    """For a positive semidefinite matrix with this positive diagonal."""
+    return np.geomspace(
+        _RIDGE_TOP * sizes.sum(), _RIDGE_DEPTH[tall] * sizes.min() * len(sizes), SIZE
+    )
+
+
+def _uneven(reach: np.ndarray) -> float:
+    """Below 1 once columns differ in scale by more than a factor of ten."""
+    return 10 * reach.min() / reach.max()
+
+
+def _null_residual(model: Penalized, data: Data, w: np.ndarray) -> np.ndarray:
+    y, free = data.y.astype(float), data.X[:, list(model.free)].astype(float)
+    if model.intercept:
+        y, free = (v - v[w.argmax()] for v in (y, free))
+        y, free = (v - w @ v for v in (y, free))
+    if model.free:
+        root = np.sqrt(w)[:, None]
+        y = y - free @ np.linalg.lstsq(root * free, root * y)[0]
+    return y
+
+
+def _column_sums(X: np.ndarray, w: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each column's weighted mean and variance, and its centred product with `pull`."""
+    pivot = X[w.argmax()].astype(float)
+    step = max(16, _BLOCK_CELLS // X.shape[1])
+    left = np.column_stack([w, pull])
+    first, second = np.zeros((left.shape[1], len(pivot))), np.zeros(len(pivot))
+    for start in range(0, len(X), step):
+        block = X[start : start + step] - pivot
+        first += left[start : start + step].T @ block
+        second += w[start : start + step] @ np.square(block, out=block)
+    variance = np.maximum(second - first[0] ** 2, 0)
+    return pivot + first[0], variance, first[1:].T - np.outer(first[0], pull.sum(axis=0))
+
+
+def _is_tall(X: np.ndarray, w: np.ndarray) -> bool:
+    """Whether distinct rows outnumber columns, so that copies and weights count alike."""
+    seen = set()
+    for row in np.flatnonzero(w):
+        seen.add(hash(X[row].tobytes()))
+        if len(seen) > X.shape[1]:
+            return True
+    return False

@@ -1,0 +1,162 @@
+"""Methods that turn a resample into a least-squares problem, from the most general to the fastest.
+
+All but `FromRows` work from moments, and differ in how a resample gets them.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcv.models.linear.penalized import Linear, Penalized
+from jaxcv.models.protocol import Data, Grid, Method, Shape
+from jaxcv.solvers.moments import Moments, moments, pivot
+from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.problem import Gram, Problem, Rows, Solver
+from jaxcv.splits.resamples import Resamples, Weights
+from jaxcv.struct import Struct, static
+
+
+_ROUNDINGS = 8  # in a quadratic form, each the size of its terms
+
+
+class Centred(Struct):
+    """A resample's problem, which is about its means if the model has an intercept."""
+
+    problem: Problem
+    mean_x: jax.Array
+    mean_y: jax.Array
+    variance: jax.Array
+
+
+class LeastSquares(Method):
+    model: Penalized
+    solver: Solver
+
+    @property
+    def concurrent(self) -> bool:
+        return not (self.solver.uses_lapack or self.model.free)
+
+    def footprint(self, shape: Shape) -> int:
+        return self.solver.footprint(shape.n, shape.p, shape.L, shape.K)
+
+    def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
+        raise NotImplementedError
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        own = self.centred(data, shared, weights)
+        spread = self.model.spread(own.mean_x, own.variance)
+        coef, verified = self.model.solve(self.solver, own.problem, spread, grid)
+        level, centre = (mean * self.model.intercept for mean in (own.mean_y, own.mean_x))
+        return Linear(coef, jnp.broadcast_to(level, coef.shape[::2]), centre), verified
+
+
+class FromRows(LeastSquares):
+    """Centre the resample's own rows. Nothing cancels, and nothing is shared."""
+
+    def footprint(self, shape: Shape) -> int:
+        return super().footprint(shape) + 3 * shape.n * (shape.p + shape.K)
+
+    def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
+        w = weights.train / weights.train.sum()
+        (x, mean_x), (y, mean_y) = (deviations(v, w) for v in (data.X, data.y))
+        root = jnp.sqrt(w)[:, None]
+        problem = (
+            Rows(root * x, root * y) if self.model.intercept else Rows(root * data.X, root * data.y)
+        )
+        return Centred(problem, mean_x, mean_y, w @ x**2)
+
+
+class FromWeights(LeastSquares):
+    """Form the moments of a chunk of resamples as one product with their weights."""
+
+    packed: bool = static()
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Any:
+        return pivot(data.X), pivot(data.y)
+
+    def summarize(self, data: Data, shared: Any, weights: Weights) -> Moments:
+        return moments(data.X, data.y, shared, jnp.arange(len(data.X)), weights.train, self.packed)
+
+    def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
+        return centre(weights.summary, weights.summary, shared, self.model.intercept)
+
+
+class FromTotal(LeastSquares):
+    """Subtract the moments of the scored rows from those of all rows."""
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Any:
+        return total_moments(data)
+
+    def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
+        pivots, total = shared
+        held_out = moments(data.X, data.y, pivots, weights.rows, weights.test)
+        return centre(
+            jax.tree.map(jnp.subtract, total, held_out), total, pivots, self.model.intercept
+        )
+
+
+class FromFolds(LeastSquares):
+    """Form each fold's moments once. The others' sum fits a resample, and its own score it."""
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Any:
+        pivots = pivot(data.X), pivot(data.y)
+
+        def of_fold(fold: Resamples) -> Moments:
+            weights = fold.weighted(data.weight)
+            return moments(data.X, data.y, pivots, weights.rows, weights.test)
+
+        return pivots, jax.lax.map(of_fold, folds)
+
+    def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
+        pivots, folds = shared
+        own = _sum(folds, jnp.arange(len(folds.w)) != weights.index)
+        return centre(own, own, pivots, self.model.intercept)
+
+    def squared_error(
+        self, shared: Any, weights: Weights, fit: Linear
+    ) -> tuple[jax.Array, jax.Array]:
+        (pivot_x, pivot_y), folds = shared
+        B = len(folds.w)
+        own = _sum(folds, (jnp.arange(B) == weights.index) | (weights.index == B))
+        level = fit.level - pivot_y + (pivot_x - fit.centre) @ fit.coef
+        error, terms = own.squared_error(fit.coef, level)
+        return error / own.w, (_ROUNDINGS * epsilon(error) * terms <= accuracy(error) * error).all(
+            axis=1
+        )
+
+
+def total_moments(data: Data) -> tuple[Any, Moments]:
+    """Pivots, and the moments of all rows about them."""
+    pivots = pivot(data.X), pivot(data.y)
+    return pivots, moments(data.X, data.y, pivots, jnp.arange(len(data.X)), data.weight)
+
+
+def deviations(values: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Values less their weighted mean, and that mean. A constant column gives exact zeros."""
+    anchor = values[jnp.argmax(w)]
+    shift = w @ (values - anchor)
+    return values - anchor - shift, anchor + shift
+
+
+def centre(own: Moments, source: Moments, pivots: Any, intercept: bool) -> Centred:
+    """The problem with moments `own`, whose rounding errors are the size of `source`'s."""
+    x, y = own.x / own.w, own.y / own.w
+    mean_x, mean_y = pivots[0] + x, pivots[1] + y
+    xx, xy, yy = (
+        own.xx / own.w - x * x[:, None],
+        own.xy / own.w - y * x[:, None],
+        own.yy / own.w - y**2,
+    )
+    variance = jnp.diagonal(own.xx) / own.w - x**2
+
+    before = jnp.concatenate([jnp.diagonal(source.xx), source.yy]) / own.w
+    after = jnp.maximum(jnp.concatenate([variance, yy]), epsilon(x) * before)
+    noise = epsilon(x) * jnp.maximum(divide(before, after).max(), 1)
+    if not intercept:
+        xx, xy, yy = xx + mean_x * mean_x[:, None], xy + mean_y * mean_x[:, None], yy + mean_y**2
+    return Centred(Gram(xx, xy, yy, noise), mean_x, mean_y, variance)
+
+
+def _sum(folds: Moments, chosen: jax.Array) -> Moments:
+    return jax.tree.map(lambda part: jnp.tensordot(chosen.astype(part.dtype), part, 1), folds)

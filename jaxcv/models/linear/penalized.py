@@ -1,0 +1,120 @@
+"""What penalized linear models share: options, the scaling of columns, and the fitted form."""
+
+import dataclasses
+import numbers
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv import checks
+from jaxcv.models.protocol import Data, Grid, Model, Predictor, Shape
+from jaxcv.solvers.precision import divide, epsilon
+from jaxcv.solvers.problem import Penalty, Problem, Solution, Solver
+from jaxcv.struct import static
+
+
+class Linear(Predictor):
+    """level + (x − centre)·coef. Keeping the centre stops a large offset from cancelling digits."""
+
+    takes_numpy: ClassVar[bool] = True
+
+    coef: Any  # (L, p, K)
+    level: Any  # (L, K)
+    centre: Any  # (p,)
+
+    @property
+    def intercept(self) -> Any:
+        return self.level - self.centre @ self.coef
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return (
+            X.__array_namespace__().tensordot(X - self.centre, self.coef, axes=(1, 1)) + self.level
+        )
+
+    def at(self, index: np.ndarray) -> "Linear":
+        output = np.arange(len(index))
+        return self.replace(
+            coef=self.coef[index, :, output].T[None], level=self.level[index, output][None]
+        )
+
+
+class Penalized(Model):
+    """Options of the models whose penalty is lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def l1_ratio(self) -> float: ...
+
+    _: dataclasses.KW_ONLY
+    standardize: bool = static(default=True)
+    intercept: bool = static(default=True)
+    penalty_factor: Any = None
+    free: tuple[int, ...] = static(init=False, repr=False)  # the unpenalized columns
+
+    def __post_init__(self) -> None:
+        checks.require_flag("standardize", self.standardize)
+        checks.require_flag("intercept", self.intercept)
+        factor, free = self.penalty_factor, ()
+        if factor is not None and not checks.is_traced(factor):
+            factor = checks.as_non_negative("penalty_factor", factor, ("column",)).astype(float)
+            free = tuple(np.flatnonzero(factor == 0).tolist())
+        vars(self).update(penalty_factor=factor, free=free)
+
+    def fixed_ratio(self, shape: Shape) -> float | None:
+        """The l1_ratio of every fit, or None if the grid varies it."""
+        return None if "l1_ratio" in shape.parameters else self.l1_ratio
+
+    def check(self, data: Data) -> None:
+        p = data.X.shape[1]
+        if self.penalty_factor is not None and len(self.penalty_factor) != p:
+            raise ValueError(
+                f"penalty_factor has {len(self.penalty_factor)} values, but X has {p} columns. "
+                "Give one for each column."
+            )
+
+    def factors(self, like: jax.Array) -> jax.Array:
+        """Each column's penalty factor."""
+        if self.penalty_factor is None:
+            return jnp.ones_like(like)
+        return jnp.asarray(self.penalty_factor, like.dtype)
+
+    def spread(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
+        """The unit in which each column is penalized, and 0 for one that gets no coefficient."""
+        varies = variance > (2 * epsilon(mean) * mean) ** 2  # by more than its own rounding
+        if self.standardize:
+            return jnp.sqrt(jnp.where(varies, variance, 1)) * varies
+        return (varies | (not self.intercept)).astype(mean.dtype)
+
+    def solve(self, solver: Solver, problem: Problem, spread: jax.Array, grid: Grid) -> Solution:
+        """Coefficients in the data's units, by a solver that sees unit, penalized columns alone."""
+        unit = jnp.where(spread > 0, divide(1, jnp.sqrt(problem.diagonal())), 0)
+        factor = self.factors(unit)
+        penalized = (unit > 0) & (factor > 0)
+        w1 = jnp.where(penalized, factor * spread * unit, 1)
+        w2 = jnp.where(penalized, factor * (spread * unit) ** 2, 1)
+        lam = grid["lam"]
+        penalty = Penalty(lam, jnp.full_like(lam, grid.get("l1_ratio", self.l1_ratio)), w1, w2)
+
+        problem = problem.scaled(unit)
+        if self.free:
+            free = jnp.array(self.free)
+            problem, on_x, on_y = problem.regressed_on(free)
+            problem = problem.scaled(penalized)
+        coef, verified = solver(problem, penalty)
+        if self.free:
+            coef = coef.at[:, free].set(on_y - on_x @ coef)
+        return jnp.where(unit[:, None] > 0, coef * unit[:, None], 0), verified & problem.reliable()
+
+
+class Mixed(Penalized):
+    """A model whose mix of the two penalties is the user's to choose."""
+
+    l1_ratio: float = static(default=0.5)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.l1_ratio, numbers.Real) and 0 <= float(self.l1_ratio) <= 1):
+            raise ValueError(f"l1_ratio must be a number from 0 to 1; got {self.l1_ratio!r}.")

@@ -1,0 +1,175 @@
+"""What the engine asks of a model.
+
+A `Model` holds the user's choices and offers `Method`s, fastest first. A method fits the whole
+grid under one resample's weights and says which fits it has verified. The engine hands a resample
+with an unverified fit to the next method, so a shortcut needs to know its limits, not to beat them.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv import checks
+from jaxcv.splits.resamples import Layout, Resamples, Weights
+from jaxcv.struct import Struct
+
+Grid = dict[str, Any]  # for each parameter, its L values
+
+
+class Data(Struct):
+    X: Any  # (n, p)
+    y: Any  # (n, K); see `jaxcv.metrics` for how classes are coded
+    weight: Any  # (n,)
+    offset: Any = None  # (n,)
+
+
+class Shape(NamedTuple):
+    """All that is known about a job when its methods are chosen."""
+
+    n: int
+    p: int
+    K: int
+    L: int
+    layout: Layout
+    equal_weights: bool
+    parameters: tuple[str, ...]  # those that the grid sets
+    grid: Grid | None  # the values, where they are not traced
+
+
+class Predictor(Struct):
+    """Fits at L grid values."""
+
+    takes_numpy: ClassVar[bool] = False  # whether `predict` runs on NumPy arrays, with no compiling
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        """The m×L×K predictions for m rows."""
+        raise NotImplementedError
+
+    def at(self, index: np.ndarray) -> "Predictor":
+        """The fit at grid position `index[k]` for output k, as a predictor with L = 1."""
+        return _Selected(self, index)
+
+
+class Method(Struct):
+    """One way to fit a model. Every function here is traced, and all but `prepare` are vmapped."""
+
+    @property
+    def concurrent(self) -> bool:
+        """Whether CPU threads may run chunks side by side.
+
+        Say so only if nothing calls LAPACK: its batched routines wait for XLA's threads, and
+        deadlock when all of those are waiting too.
+        """
+        return False
+
+    def footprint(self, shape: Shape) -> int:
+        """About how many numbers `fit` holds at once for one resample."""
+        return shape.n * (shape.p + shape.L * shape.K)
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Any:
+        """What all resamples share. `folds` has them all if they partition the rows."""
+        return None
+
+    def summarize(self, data: Data, shared: Any, weights: Weights) -> Any:
+        """Work that pays to do for a whole chunk at once. `fit` finds it in `weights.summary`."""
+        return None
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        """A pytree that stands for the L fits, and which of them are verified."""
+        raise NotImplementedError
+
+    def export(self, data: Data, shared: Any, fit: Any) -> Predictor:
+        """The fits in a form that predicts new rows."""
+        return fit
+
+    def held_out(self, data: Data, shared: Any, weights: Weights, fit: Any) -> jax.Array:
+        """The m×L×K predictions for the scored rows."""
+        offset = None if data.offset is None else weights.scored(data.offset)
+        return self.export(data, shared, fit).predict(weights.scored(data.X), offset, data)
+
+    def squared_error(
+        self, shared: Any, weights: Weights, fit: Any
+    ) -> tuple[jax.Array, jax.Array] | None:
+        """A shortcut to the L×K mean squared errors, if there is one, and which it vouches for."""
+        return None
+
+
+class Model(Struct):
+    """The base of all models. A subclass is a frozen dataclass and a pytree.
+
+    The least that one defines is `fit` and `predict`, for a single grid value. To share work
+    between grid values or resamples, define `methods` instead.
+    """
+
+    parameters: ClassVar[tuple[str, ...]] = ("lam",)  # what a grid may name; an array is the first
+    metric: ClassVar[str] = "mse"
+    classifies: ClassVar[bool] = False
+    takes_offset: ClassVar[bool] = False
+
+    def fit(self, X: jax.Array, y: jax.Array, weight: jax.Array, *args: Any, **values: Any) -> Any:
+        """Parameters fitted to rows with these weights. Grid values come as keywords."""
+        raise NotImplementedError(f"{type(self).__name__} must define fit and predict, or methods.")
+
+    def predict(self, params: Any, X: jax.Array) -> jax.Array:
+        """One prediction for each row, or for each row and class."""
+        raise NotImplementedError(f"{type(self).__name__} must define fit and predict, or methods.")
+
+    def methods(self, shape: Shape) -> Sequence[Method]:
+        return [_EachValue(self)]
+
+    def auto_grid(self, data: Data) -> np.ndarray:
+        """Values of the first parameter for this weighted NumPy data. Always the same number."""
+        raise ValueError(f"{type(self).__name__} has no automatic grid. Pass grid.")
+
+    def complexity(self, grid: Grid) -> list[np.ndarray]:
+        """Keys that sort the grid from the simplest fit up, the most important first."""
+        return [-grid[self.parameters[0]]]
+
+    def check(self, data: Data) -> None:
+        """Raise a ValueError if the model cannot take this data, whose values may be traced."""
+
+    def check_values(self, name: str, values: np.ndarray) -> np.ndarray:
+        """One parameter's finite grid values, in their proper type, or a ValueError."""
+        if name == "lam":
+            checks.require_all(
+                values >= 0, "grid", values, ("position",), "A penalty is at least 0."
+            )
+        return values.astype(float)
+
+
+class _Selected(Predictor):
+    whole: Predictor
+    index: Any
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return jnp.take_along_axis(
+            self.whole.predict(X, offset, training), self.index[None, None], axis=1
+        )
+
+
+class _EachValue(Method):
+    """A model's own `fit`, vmapped over the grid. A fit counts as converged if it is finite."""
+
+    model: Model
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        def one(values: Grid) -> tuple[Any, jax.Array]:
+            y = data.y[:, 0] if data.y.shape[1] == 1 else data.y
+            params = self.model.fit(data.X, y, weights.train, **values)
+            return params, jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(params)]).all()
+
+        params, finite = jax.vmap(one)(grid)
+        return _Stacked(self.model, params), finite
+
+
+class _Stacked(Predictor):
+    model: Model
+    params: Any
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return jax.vmap(
+            lambda params: self.model.predict(params, X).reshape(len(X), -1), out_axes=1
+        )(self.params)

@@ -1,0 +1,100 @@
+"""Weighted moments, which are all that least squares sees of the data.
+
+They are taken about a pivot, a typical row, so that large offsets do not cancel and a column that
+is mostly one value has exact zeros.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.struct import Struct
+
+_PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
+_BLOCK_CELLS = 2**17  # a block of rows stays in cache
+_LEAST_BLOCK = 1024  # ... but is long enough for its product to outweigh adding it to the sum
+
+
+class Moments(Struct):
+    """Sums over rows of w, w·x, w·y, w·xx', w·xy' and w·y²."""
+
+    w: jax.Array
+    x: jax.Array
+    y: jax.Array
+    xx: jax.Array
+    xy: jax.Array
+    yy: jax.Array
+
+    def squared_error(self, coef: jax.Array, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Σ w·(y − level − x·coef)², as L×T, and the size of the terms that cancel in it."""
+        fitted = jnp.einsum("lpt,pq->lqt", coef, self.xx)
+        linear = level[:, None] * self.x[:, None] - self.xy
+        error = (
+            self.yy
+            + level * (self.w * level - 2 * self.y)
+            + jnp.sum(coef * (fitted + 2 * linear), axis=1)
+        )
+        spread = jnp.einsum("lpt,p->lt", coef**2, jnp.diagonal(self.xx))
+        return error, self.yy + self.w * level**2 + spread
+
+
+def pivot(values: jax.Array) -> jax.Array:
+    """For each column, the median of a few rows: a value that occurs in it."""
+    sample = values[:: -(-len(values) // _PIVOT_ROWS)]
+    below = sum((row < sample).astype(jnp.int32) for row in sample)  # faster than XLA's sort
+    return jnp.where(below <= len(sample) // 2, sample, -jnp.inf).max(axis=0)
+
+
+def moments(
+    X: jax.Array,
+    y: jax.Array,
+    pivots: tuple[jax.Array, jax.Array],
+    rows: jax.Array,
+    weight: jax.Array,
+    packed: bool = False,
+) -> Moments:
+    """The moments of the given rows about the pivots of X and y.
+
+    `packed` halves the arithmetic when many weight vectors are vmapped over the same rows.
+    """
+
+    def of_block(rows: jax.Array, w: jax.Array) -> Moments:
+        dx, dy = (v.at[rows].get(mode="clip") - at for v, at in zip((X, y), pivots, strict=True))
+        wy = w[:, None] * dy
+        xx = _diagonals(dx, w) if packed else _product(dx, w)
+        return Moments(w.sum(), w @ dx, wy.sum(axis=0), xx, dx.T @ wy, jnp.sum(wy * dy, axis=0))
+
+    count = -(-len(rows) // max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1]))
+    if count == 1:
+        total = of_block(rows, weight)
+    else:
+        blocks = [jnp.pad(v, (0, -len(v) % count)).reshape(count, -1) for v in (rows, weight)]
+        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_block, *(v[0] for v in blocks)))
+        total, _ = lax.scan(
+            lambda total, block: (jax.tree.map(jnp.add, total, of_block(*block)), None),
+            zero,
+            blocks,
+        )
+    return total.replace(xx=_from_diagonals(total.xx)) if packed else total
+
+
+def _product(x: jax.Array, w: jax.Array) -> jax.Array:
+    root = x * jnp.sqrt(w)[:, None]
+    return root.T @ root
+
+
+def _diagonals(x: jax.Array, w: jax.Array) -> jax.Array:
+    """Entry (k, i) is Σ w·x_i·x_(i+k mod p). By symmetry, k up to p/2 covers every pair."""
+    p = x.shape[1]
+    twice = jnp.concatenate([x.T, x.T])
+    return lax.map(
+        lambda k: (twice[:p] * lax.dynamic_slice_in_dim(twice, k, p)) @ w, jnp.arange(p // 2 + 1)
+    )
+
+
+def _from_diagonals(diagonals: jax.Array) -> jax.Array:
+    p = diagonals.shape[1]
+    low, high = (f(jnp.arange(p), jnp.arange(p)[:, None]) for f in (jnp.minimum, jnp.maximum))
+    gap = high - low
+    place = jnp.where(gap <= p // 2, gap * p + low, (p - gap) * p + high)
+    return diagonals.ravel().at[place].get(mode="promise_in_bounds")

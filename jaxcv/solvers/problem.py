@@ -1,0 +1,129 @@
+"""The penalized least-squares problem, in two forms.
+
+    minimize over b:  ½‖y − x b‖² + lam · Σ_j (ratio · w1_j · |b_j| + (1 − ratio)/2 · w2_j · b_j²)
+
+`Rows` holds x and y. `Gram` holds only their products, which is smaller for tall data but squares
+the condition number. Solvers expect columns of length at most 1.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcv.solvers.precision import epsilon
+from jaxcv.struct import Struct
+
+_MOST_CANCELLATION = 1e3  # products that lost more than three digits are formed again, from rows
+
+
+class Penalty(Struct):
+    lam: jax.Array  # (L,)
+    ratio: jax.Array  # (L,)
+    w1: jax.Array  # (p,), positive
+    w2: jax.Array  # (p,), positive
+
+    @property
+    def l1(self) -> jax.Array:
+        return (self.lam * self.ratio)[..., None] * self.w1
+
+    @property
+    def l2(self) -> jax.Array:
+        return (self.lam * (1 - self.ratio))[..., None] * self.w2
+
+
+class Gram(Struct):
+    xx: jax.Array  # (p, p)
+    xy: jax.Array  # (p, T)
+    yy: jax.Array  # (T,)
+    noise: jax.Array  # the relative rounding error in these products
+
+    def gram(self) -> "Gram":
+        return self
+
+    def diagonal(self) -> jax.Array:
+        return jnp.diagonal(self.xx)
+
+    def scaled(self, factor: jax.Array) -> "Gram":
+        """With each column of x multiplied by its factor."""
+        return self.replace(xx=self.xx * factor * factor[:, None], xy=self.xy * factor[:, None])
+
+    def by_target(self, solve: Callable[["Gram"], "Solution"]) -> "Solution":
+        """Apply a solver for one target, in which xy is (p,) and yy a scalar, to each."""
+        return _each(lambda xy, yy: solve(self.replace(xy=xy, yy=yy)), self.xy.T, self.yy)
+
+    def regressed_on(self, free: jax.Array) -> tuple["Gram", jax.Array, jax.Array]:
+        """The residuals of x and y on the `free` columns, and both sets of coefficients."""
+        block = self.xx[free][:, free]
+        values, vectors = jnp.linalg.eigh(block + jnp.diag(jnp.diagonal(block) == 0))
+        inverse = (vectors / values) @ vectors.T
+        on_x, on_y = inverse @ self.xx[free], inverse @ self.xy[free]
+        residual = Gram(
+            self.xx - self.xx[free].T @ on_x,
+            self.xy - self.xx[free].T @ on_y,
+            jnp.maximum(self.yy - jnp.sum(self.xy[free] * on_y, axis=0), 0),
+            self.noise / jnp.abs(values[0]),
+        )
+        return residual, on_x, on_y
+
+    def reliable(self) -> jax.Array:
+        """Whether cancellation has left digits to spare for an ill-conditioned solve."""
+        return self.noise <= _MOST_CANCELLATION * epsilon(self.xx)
+
+
+class Rows(Struct):
+    x: jax.Array  # (n, p)
+    y: jax.Array  # (n, T)
+
+    def gram(self) -> Gram:
+        noise = jnp.asarray(epsilon(self.x), self.x.dtype)
+        return Gram(self.x.T @ self.x, self.x.T @ self.y, jnp.sum(self.y**2, axis=0), noise)
+
+    def diagonal(self) -> jax.Array:
+        return jnp.sum(self.x**2, axis=0)
+
+    def scaled(self, factor: jax.Array) -> "Rows":
+        return Rows(self.x * factor, self.y)
+
+    def by_target(self, solve: Callable[["Rows"], "Solution"]) -> "Solution":
+        return _each(lambda y: solve(Rows(self.x, y)), self.y.T)
+
+    def regressed_on(self, free: jax.Array) -> tuple["Rows", jax.Array, jax.Array]:
+        block = self.x[:, free]
+        inverse = jnp.linalg.pinv(block, rtol=rank_tolerance(block))
+        on_x, on_y = inverse @ self.x, inverse @ self.y
+        return Rows(self.x - block @ on_x, self.y - block @ on_y), on_x, on_y
+
+    def reliable(self) -> jax.Array:
+        return jnp.asarray(True)
+
+
+Problem = Gram | Rows
+Solution = tuple[jax.Array, jax.Array]  # coefficients (L, p, T), and which are verified (L,)
+
+
+class Solver(Struct):
+    def __call__(self, problem: Any, penalty: Penalty) -> Solution:
+        raise NotImplementedError
+
+    @property
+    def uses_lapack(self) -> bool:
+        return True
+
+    def footprint(self, n: int, p: int, L: int, T: int) -> int:
+        """About how many numbers it holds at once."""
+        return 3 * p * (p + L * T)
+
+
+def rank_tolerance(x: jax.Array) -> float:
+    """Singular values below this share of the largest are rounding noise."""
+    return 8 * epsilon(x) * max(x.shape) ** 0.5
+
+
+def _each(solve: Callable[..., Solution], *targets: jax.Array) -> Solution:
+    if len(targets[0]) == 1:
+        coef, verified = solve(*(target[0] for target in targets))
+        return coef[..., None], verified
+    coef, verified = jax.lax.map(lambda one: solve(*one), targets)
+    return jnp.moveaxis(coef, 0, -1), verified.all(axis=0)

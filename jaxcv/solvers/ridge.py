@@ -1,0 +1,109 @@
+"""Ridge solvers. One factorization of x serves the whole grid.
+
+    b = (x'x + lam·I)⁻¹ x'y = x' (xx' + lam·I)⁻¹ y = V diag(s / (s² + lam)) U'y
+
+The first two forms solve a shifted system, by `lanczos` or `eigen`, and hold while it is well
+conditioned. The third, from the singular values of x, holds down to lam = 0.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcv.solvers.lanczos import lanczos
+from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.problem import Penalty, Problem, Rows, Solution, Solver, rank_tolerance
+from jaxcv.struct import static
+
+_KRYLOV_PAYS = 40  # a smaller system is decomposed faster than Lanczos can iterate on it
+_NULL = 16  # roundings of the largest eigenvalue, below which another is indistinguishable from 0
+
+# (A, b, lam, energy, noise) to the solutions of (A + lam·I) x = b; see `lanczos`.
+ShiftedSolver = Callable[[jax.Array, jax.Array, jax.Array, jax.Array, jax.Array], Solution]
+
+
+def spectrum(A: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Eigenvalues and vectors. An empty column plays no part, so it gets a harmless eigenvalue."""
+    diagonal = jnp.diagonal(A)
+    filler = jnp.where(diagonal == 0, jnp.where(diagonal.max() > 0, diagonal.max(), 1), 0)
+    return jnp.linalg.eigh(A + jnp.diag(filler), symmetrize_input=False)
+
+
+def eigen(
+    A: jax.Array, b: jax.Array, lam: jax.Array, energy: jax.Array, noise: jax.Array
+) -> Solution:
+    """A `ShiftedSolver` by eigendecomposition, for any number of right sides.
+
+    Dependent columns give directions in which both A and b are rounding noise. Those are dropped.
+    """
+    values, vectors = spectrum(A)
+    target, floor = vectors.T @ b, _NULL * noise * values[-1]
+    null = values <= floor
+    inverse = jnp.where(null, 0, 1 / (values + lam[:, None]))
+    size = jnp.linalg.norm(inverse[lam.argmin(), :, None] * target, axis=0)
+    diagonal = jnp.diagonal(A)
+    dependent = (~null[:, None] | (jnp.abs(target) <= floor * size)).all() & (
+        (diagonal == 0) | (diagonal > floor)
+    ).all()
+    inverse = jnp.where(dependent, inverse, 1 / (values + lam[:, None]))
+    least = jnp.where(null & dependent, jnp.inf, values).min()
+    solutions = vectors @ (inverse[..., None] * target)
+    return solutions, noise * values[-1] < accuracy(A) * (least + lam)
+
+
+def shifted_solvers(size: int, T: int) -> list[ShiftedSolver]:
+    """The solvers to try in turn on a system of this size with T right sides."""
+    return [lanczos, eigen] if T == 1 and size >= _KRYLOV_PAYS else [eigen]
+
+
+class Primal(Solver):
+    """Solve the p×p system."""
+
+    solve: ShiftedSolver = static()
+
+    @property
+    def uses_lapack(self) -> bool:
+        return self.solve is eigen
+
+    def __call__(self, problem: Problem, penalty: Penalty) -> Solution:
+        factor = jax.lax.rsqrt(penalty.w2)
+        gram = problem.gram().scaled(factor)
+        coef, verified = self.solve(gram.xx, gram.xy, penalty.lam, gram.yy, gram.noise)
+        return coef * factor[:, None], verified
+
+
+class Dual(Primal):
+    """Solve the n×n system."""
+
+    def footprint(self, n: int, p: int, L: int, T: int) -> int:
+        return 3 * n * n + 2 * (n + p) * L * T
+
+    def __call__(self, problem: Any, penalty: Penalty) -> Solution:
+        factor = jax.lax.rsqrt(penalty.w2)
+        x, y = problem.x * factor, problem.y
+        dual, verified = self.solve(
+            x @ x.T, y, penalty.lam, jnp.zeros_like(y[0]), jnp.asarray(epsilon(x))
+        )
+        return jnp.einsum("lnt,np->lpt", dual, x) * factor[:, None], verified
+
+
+class Singular(Solver):
+    """Solve by singular values. At lam = 0 this is the minimum-norm fit."""
+
+    def footprint(self, n: int, p: int, L: int, T: int) -> int:
+        return 3 * n * p + 3 * p * L * T
+
+    def __call__(self, problem: Rows, penalty: Penalty) -> Solution:
+        factor = jax.lax.rsqrt(penalty.w2)
+        x = problem.x * factor
+        left, values, right = jnp.linalg.svd(x, full_matrices=False)
+        values = jnp.where(values > rank_tolerance(x) * values[0], values, 0)
+        shrink = divide(values, values**2 + penalty.lam[:, None])
+        coef = right.T @ (shrink[..., None] * (left.T @ problem.y))
+        # Rounding is relative to the largest column, and must not swamp the smallest.
+        lengths = jnp.sum(x**2, axis=0)
+        smallest = jnp.where(problem.diagonal() > epsilon(x), lengths, jnp.inf).min()
+        verified = epsilon(x) * values[0] <= accuracy(x) * jnp.sqrt(smallest + penalty.lam)
+        return coef * factor[:, None], verified

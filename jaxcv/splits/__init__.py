@@ -1,0 +1,1 @@
+"""Resamples as weights, and the schemes that deal them."""

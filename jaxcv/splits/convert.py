@@ -1,0 +1,72 @@
+"""Everything that users may pass as `splits`."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jaxcv import checks
+from jaxcv.splits.kfold import KFold
+from jaxcv.splits.scheme import Scheme
+from jaxcv.splits.splits import Splits
+
+_EXPECTED = (
+    "splits must be a scheme such as KFold(10), a number of folds, Splits, a scikit-learn splitter "
+    "or a list of (training rows, test rows) pairs. For one fold label a row, use "
+    "Splits.from_labels."
+)
+
+
+def as_scheme(splits: Any, classifies: bool) -> Any:
+    """A number becomes `KFold`, and a classifier's scheme is stratified. The rest is unchanged."""
+    if isinstance(splits, numbers.Integral):
+        splits = KFold(int(splits))
+    return splits.stratified() if classifies and isinstance(splits, Scheme) else splits
+
+
+def as_splits(splits: Any, X: np.ndarray, y: Any, groups: Any) -> Splits:
+    """The resamples that `splits` stands for on this data."""
+    n, dealt = len(X), isinstance(splits, Scheme)
+    if dealt:
+        splits = splits.weights(n, y, groups)
+    elif hasattr(splits, "get_n_splits"):
+        splits = Splits.from_indices(splits.split(X, y, groups), n)
+    elif isinstance(splits, Iterable):
+        pairs = list(splits)
+        if any(np.isscalar(pair) for pair in pairs):
+            raise ValueError(_EXPECTED)
+        splits = Splits.from_indices(pairs, n)
+    if not isinstance(splits, Splits):
+        raise ValueError(f"{_EXPECTED} Got {splits!r}.")
+    if splits.shape[1] != n:
+        raise ValueError(
+            f"splits is for {splits.shape[1]} rows, but X has {n}. Make it for this X."
+        )
+    if groups is not None and not dealt:
+        _require_whole_groups(splits, groups)
+    return splits
+
+
+def _require_whole_groups(splits: Splits, groups: Any) -> None:
+    """Ready-made splits cannot be dealt by group, so refuse those that would leak one."""
+    labels, codes = checks.as_labels("groups", groups, splits.shape[1])
+    pairs = (pair for block in splits.blocks() for pair in zip(*block, strict=True))
+    for b, (train, test) in enumerate(pairs):
+        trained = np.bincount(codes[train > 0], minlength=len(labels))
+        if (leaked := codes[(test > 0) & (trained[codes] > 0)]).size:
+            raise ValueError(
+                f"Resample {b} of splits both trains on and scores group {labels[leaked[0]]}. "
+                "Use a jaxcv scheme, which deals out whole groups, or leave groups out."
+            )
+
+
+def name_of(splits: Any) -> str:
+    """A few words for a summary: a scheme with the options that differ from its defaults."""
+    splits = as_scheme(splits, classifies=False)
+    if not dataclasses.is_dataclass(splits):
+        return type(splits).__name__ if hasattr(splits, "get_n_splits") else "the given splits"
+    values = [(field, getattr(splits, field.name)) for field in dataclasses.fields(splits)]
+    options = [f"{f.name}={v!r}" for f, v in values[1:] if v != f.default]
+    return f"{type(splits).__name__}({', '.join([repr(v) for _, v in values[:1]] + options)})"

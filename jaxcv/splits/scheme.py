@@ -1,0 +1,127 @@
+"""What every scheme shares: the units that it deals out, their strata, and random numbers."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxcv import checks
+from jaxcv.splits.splits import Splits
+
+_QUANTILE_STRATA = 5
+_LEAST_STRATUM = 10  # units in a quantile stratum: smaller ones would leave little to chance
+_FEW_VALUES = 10  # a numeric outcome with no more distinct values than this is a class
+
+
+class Scheme(ABC):
+    """A way to split rows. It holds no data."""
+
+    @abstractmethod
+    def weights(
+        self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Splits:
+        """The resamples of n rows. `y` serves to stratify, and `groups` keeps rows together."""
+
+    def stratified(self) -> Self:
+        """This scheme, stratified if it can be and the user left that choice open."""
+        undecided = getattr(self, "stratify", False) is None
+        return dataclasses.replace(self, stratify=True) if undecided else self  # type: ignore[type-var]
+
+    def reseeded(self, stream: int) -> Self:
+        """This scheme with an independent seed, derived from its own and `stream`."""
+        if not (dataclasses.is_dataclass(self) and hasattr(self, "seed")):
+            return self
+        seed = np.random.SeedSequence([self.seed, stream + 1]).generate_state(1)[0]
+        return dataclasses.replace(self, seed=int(seed))
+
+
+@dataclass(frozen=True)
+class Units:
+    """What a scheme deals out: the rows, or whole groups in order of first appearance."""
+
+    of_row: np.ndarray | None  # (n,) each row's unit; None where units are rows
+    strata: np.ndarray  # one for each unit, numbered from 0
+
+    @classmethod
+    def of(cls, n: int, y: Any = None, groups: Any = None, stratify: bool | None = None) -> "Units":
+        checks.require_integer("n", n, 1)
+        of_row = None
+        if groups is not None:
+            _, codes = checks.as_labels("groups", groups, n)
+            _, first = np.unique(codes, return_index=True)
+            of_row = np.argsort(np.argsort(first))[codes]
+        unit = np.arange(n) if of_row is None else of_row
+        return cls(of_row, _strata(y, unit) if stratify else np.zeros(unit.max() + 1, int))
+
+    def __len__(self) -> int:
+        return len(self.strata)
+
+    def require(self, least: int, scheme: Scheme) -> None:
+        if len(self) < least:
+            noun = "rows" if self.of_row is None else "groups"
+            raise ValueError(
+                f"{scheme} needs at least {least} {noun}, but the data has {len(self)}. "
+                f"Use fewer or smaller splits, or more {noun}."
+            )
+
+    def require_consecutive(self, scheme: Scheme) -> None:
+        """For schemes that follow row order, where a group can only mean a period of time."""
+        if self.of_row is not None and (back := np.flatnonzero(np.diff(self.of_row) < 0)).size:
+            raise ValueError(
+                f"{scheme} follows row order, so groups must be periods of consecutive rows, but "
+                f"the group of row {back[0] + 1} also appears earlier. Sort the rows by period, "
+                "or use KFold to hold out groups."
+            )
+
+    def shuffled(self, keys: np.ndarray) -> np.ndarray:
+        """For each row of `keys` in [0, 1), the units sorted by stratum and then by key."""
+        return np.argsort(self.strata + keys, axis=1)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """From one column for each unit to one for each row."""
+        return values if self.of_row is None else values[:, self.of_row]
+
+
+def uniforms(seed: int, index: np.ndarray, size: int) -> np.ndarray:
+    """`size` numbers in [0, 1) for each resample in `index`, whichever others are drawn with it.
+
+    They come from PCG64's raw output, the one stream that NumPy keeps fixed between versions.
+    """
+    generator, position = np.random.PCG64(seed), 0
+    draws = np.empty((len(index), size))
+    for row, b in zip(draws, index.tolist(), strict=True):
+        generator.advance(b * size - position)
+        np.multiply(generator.random_raw(size) >> 32, 2.0**-32, out=row)
+        position = (b + 1) * size
+    return draws
+
+
+def require_random_options(seed: int, stratify: bool | None = None) -> None:
+    checks.require_integer("seed", seed, 0)
+    if stratify is not None:
+        checks.require_flag("stratify", stratify)
+
+
+def _strata(y: Any, unit: np.ndarray) -> np.ndarray:
+    """Each unit's most frequent class, or the quantile of its mean outcome."""
+    if y is None:
+        raise ValueError("stratify=True needs y. Pass y, or set stratify=False.")
+    if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        raise ValueError("stratify=True needs a y with one column. Set stratify=False.")
+    values, codes = checks.as_labels("y", y, len(unit))
+    count = unit.max() + 1
+    if (
+        values.dtype.kind not in "iuf"
+        or len(values) <= _FEW_VALUES
+        or (len(values) <= len(unit) / _LEAST_STRATUM and (values % 1 == 0).all())
+    ):
+        tally = np.bincount(unit * len(values) + codes, minlength=count * len(values))
+        strata = tally.reshape(count, -1).argmax(axis=1)
+    else:
+        means = np.bincount(unit, values[codes]) / np.bincount(unit)
+        bins = np.clip(count // _LEAST_STRATUM, 2, _QUANTILE_STRATA)
+        strata = np.searchsorted(np.quantile(means, np.arange(1, bins) / bins), means)
+    return np.unique(strata, return_inverse=True)[1]

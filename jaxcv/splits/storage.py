@@ -1,0 +1,141 @@
+"""Three ways to store B resamples of n rows. Each gives any of them on request."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv.splits.resamples import Layout, Resamples
+from jaxcv.struct import Struct, static
+
+# Test sets of uneven size are padded to one of a few widths, so that a new seed does not compile
+# again. The ladder has a rung just above the bootstrap's out-of-bag share of 0.368.
+_RUNG, _RUNG_RATIO, _LEAST_WIDTH = 0.45, 1.5, 256
+_SAMPLED_RESAMPLES = 16  # enough to see how large generated test sets are
+
+
+class HeldOut(Struct):
+    """Resamples that each score some rows and train on the rest: only those rows are stored."""
+
+    rows: Any  # (B, m), padded with n
+    n: int = static()
+    partition: bool = static()
+
+    @staticmethod
+    def from_pairs(resample: np.ndarray, row: np.ndarray, B: int, n: int) -> "HeldOut":
+        """From the (resample, row) pairs that are scored, sorted by resample."""
+        sizes = np.bincount(resample, minlength=B)
+        rows = _pack(row.astype(np.int32), sizes, _width(sizes, n), n)
+        return HeldOut(rows, n, len(row) == n and bool(np.bincount(row, minlength=n).all()))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape[-2], self.n
+
+    def layout(self) -> Layout:
+        return Layout(*self.rows.shape, complement=True, partition=self.partition)
+
+    def matrices(self, index: np.ndarray) -> tuple[Any, Any]:
+        xp = self.rows.__array_namespace__()
+        test = xp.zeros((len(index), self.n + 1), np.uint8)
+        place = (np.arange(len(index))[:, None], self.rows[index])
+        if xp is np:
+            test[place] = 1
+        else:
+            test = test.at[place].set(1)
+        return 1 - test[:, :-1], test[:, :-1]
+
+    def resamples(self, index: np.ndarray, width: int, dtype: Any) -> Resamples:
+        B, xp = len(self.rows), self.rows.__array_namespace__()
+        rows = xp.where((index < B)[:, None], self.rows[np.minimum(index, B - 1)], self.n)
+        return Resamples(index, None, rows, (rows < self.n).astype(dtype))
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Resamples whose weights `matrices(index)` makes when they are needed."""
+
+    shape: tuple[int, int]
+    matrices: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+    def layout(self) -> Layout:
+        B, n = self.shape
+        _, test = self.matrices(np.arange(min(B, _SAMPLED_RESAMPLES)))
+        return Layout(B, _padded(np.count_nonzero(test, axis=1).max(), n))
+
+    def resamples(self, index: np.ndarray, width: int, dtype: Any) -> Resamples:
+        return _compact(self, index, width, dtype)
+
+
+class Dense(Struct):
+    """Two B×n matrices, as given."""
+
+    train: Any
+    test: Any
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.train.shape[-2:]
+
+    def layout(self) -> Layout:
+        B, n = self.shape
+        if not isinstance(self.test, np.ndarray):
+            return Layout(B, n)
+        return Layout(B, _width(np.count_nonzero(self.test, axis=1), n))
+
+    def matrices(self, index: np.ndarray) -> tuple[Any, Any]:
+        return self.train[index], self.test[index]
+
+    def resamples(self, index: np.ndarray, width: int, dtype: Any) -> Resamples:
+        if isinstance(self.test, np.ndarray):
+            return _compact(self, index, width, dtype)
+        train, test = self.matrices(index)
+        rows = jnp.broadcast_to(jnp.arange(self.shape[1]), test.shape)
+        return Resamples(index, train.astype(dtype), rows, test.astype(dtype))
+
+
+Storage = HeldOut | Generated | Dense
+
+
+def store(train: np.ndarray, test: np.ndarray) -> HeldOut | Dense:
+    """The most compact storage for two weight matrices. It shares no memory with them."""
+    unscored = test == 0
+    if np.array_equal(train, unscored):
+        resample, row = np.divmod(np.flatnonzero(~unscored), test.shape[1])
+        if (test[resample, row] == 1).all():
+            return HeldOut.from_pairs(resample, row, *test.shape)
+    return Dense(train.copy(), test.copy())
+
+
+def _compact(storage: Generated | Dense, index: np.ndarray, width: int, dtype: Any) -> Resamples:
+    B, n = storage.shape
+    train, test = storage.matrices(np.minimum(index, B - 1))
+    train, scored = train.astype(dtype), test != 0
+    train[index == B], scored[index == B] = 1, False
+    sizes = np.count_nonzero(scored, axis=1)
+    if sizes.max() > width:
+        width = _padded(sizes.max(), n)
+    flat = np.flatnonzero(scored)
+    rows = _pack(flat - np.repeat(np.arange(len(index)) * n, sizes), sizes, width, n)
+    weights = _pack(test.ravel()[flat].astype(dtype), sizes, width, 0)
+    return Resamples(index, train, rows.astype(np.int32), weights)
+
+
+def _pack(values: np.ndarray, sizes: np.ndarray, width: int, padding: int) -> np.ndarray:
+    """Consecutive runs of `values`, of the given sizes, as the rows of a matrix."""
+    packed = np.full((len(sizes), width), padding, values.dtype)
+    packed[np.arange(width) < sizes[:, None]] = values
+    return packed
+
+
+def _width(sizes: np.ndarray, n: int) -> int:
+    largest = max(int(sizes.max()), 1)
+    return largest if largest - sizes.min() <= 1 else _padded(largest, n)
+
+
+def _padded(size: int, n: int) -> int:
+    rung = math.ceil(math.log(max(size, 1) / (_RUNG * n), _RUNG_RATIO))
+    return min(n, max(_LEAST_WIDTH, math.ceil(_RUNG * n * _RUNG_RATIO**rung)))

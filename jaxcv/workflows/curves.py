@@ -1,0 +1,59 @@
+"""`curves`: the kernel itself, as a function that JAX can transform."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv import checks
+from jaxcv.engine import traced
+from jaxcv.engine.kernel import Readout
+from jaxcv.engine.runner import Job
+from jaxcv.models.protocol import Model
+from jaxcv.splits.convert import as_scheme, as_splits
+from jaxcv.workflows.dataset import read_dataset
+from jaxcv.workflows.grid import read_grid
+from jaxcv.workflows.study import read_scorers
+
+
+def curves(
+    model: Model, X: Any, y: Any, splits: Any, grid: Any, *, metric: Any = None, offset: Any = None
+) -> jax.Array:
+    """The B×L scores of every resample at every grid value, and NaN where a fit failed.
+
+    A pure function that works under `jax.jit` and `jax.vmap`. It computes in the caller's
+    precision, so enable `jax_enable_x64` for float64. `grid` has L values, or is B×L. With y of
+    shape n×T the result is B×L×T. A classifier's y, if traced, must be 0 and 1, or one-hot.
+    """
+    arrays = [np.asarray(v) if not checks.is_traced(v) else jnp.asarray(v) for v in (X, y)]
+    floats = [v.dtype for v in arrays if jnp.issubdtype(v.dtype, jnp.floating)]
+    dtype = jnp.result_type(jnp.float32, *floats) if floats else jnp.result_type(float)
+
+    # Whatever is traced has its shape checked, through a stand-in.
+    known = [_stand_in(v, model, v is y) if checks.is_traced(v) else v for v in (X, y, offset)]
+    dataset = read_dataset(model, known[0], known[1], offset=known[2], dtype=dtype)
+    data = dataset.data
+    for name, values in (("X", X), ("y", y), ("offset", offset)):
+        if checks.is_traced(values):
+            data = data.replace(
+                **{name: jnp.asarray(values, dtype).reshape(getattr(data, name).shape)}
+            )
+
+    labels = None if checks.is_traced(y) else dataset.labels
+    splits = as_splits(
+        as_scheme(splits, model.classifies and labels is not None), dataset.data.X, labels, None
+    )
+    scorers = read_scorers(model, metric, dataset.multiclass)
+    if len(scorers) > 1:
+        raise ValueError("curves takes one metric. Use resample for several.")
+    job = Job(model, data, splits, read_grid(model, grid, None, len(splits)), Readout(scorers))
+    table = traced.scores(job)[:, 0]
+    return table if dataset.several_targets else table[..., 0]
+
+
+def _stand_in(values: Any, model: Model, is_outcome: bool) -> np.ndarray:
+    shape = jnp.asarray(values).shape
+    if is_outcome and model.classifies:
+        return np.arange(shape[0]) % max((2, *shape[1:]))
+    return np.broadcast_to(1.0, shape)

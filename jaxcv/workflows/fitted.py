@@ -1,0 +1,51 @@
+"""Predictions for new rows, as users see them."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxcv.engine import kernel
+from jaxcv.engine.runner import call
+from jaxcv.metrics import likeliest
+from jaxcv.models.protocol import Predictor
+from jaxcv.workflows.dataset import Dataset, read_offset
+from jaxcv.workflows.study import Study
+
+_BLOCK = 1024  # rows in one call, which bounds memory; fewer are padded to a power of two
+
+
+def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarray:
+    """The m×K outputs of a predictor with one grid value."""
+    training, X = study.dataset.data, study.dataset.new_rows(X)
+    offset = read_offset(study.model, offset, X)
+    if (offset is None) != (training.offset is None):
+        raise ValueError("Pass offset to predict if, and only if, the model was fitted with one.")
+    if predictor.takes_numpy:
+        return np.asarray(predictor.predict(X, offset, training))[:, 0]
+    size = min(_BLOCK, 1 << (len(X) - 1).bit_length())
+    blocks = np.pad(np.arange(len(X)), (0, -len(X) % size)).reshape(-1, size)
+    parts = [
+        call(
+            kernel.predict,
+            X.dtype,
+            predictor,
+            X[rows],
+            None if offset is None else offset[rows],
+            training,
+        )
+        for rows in blocks
+    ]
+    return np.concatenate(parts)[: len(X), 0]
+
+
+def as_predictions(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
+    """Values for a regression, and the likeliest labels for a classifier."""
+    if dataset.classes is None:
+        return dataset.per_target(outputs)
+    return dataset.classes[likeliest(outputs)]
+
+
+def as_probabilities(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
+    if dataset.classes is None:
+        raise ValueError("predict_proba is for classifiers. Use predict.")
+    return outputs if dataset.multiclass else np.column_stack([1 - outputs, outputs])

@@ -1,0 +1,89 @@
+"""From the user's `grid` to one array of L values for each parameter."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv import checks
+from jaxcv.models.protocol import Data, Grid, Model
+
+
+def read_grid(model: Model, grid: Any, data: Data | None, B: int | None = None) -> Grid:
+    """Every combination of the values given. The model picks the first parameter's if left out.
+
+    Given `B`, a lone parameter may also have one row of values for each resample.
+    """
+    first = model.parameters[0]
+    given = dict(grid) if isinstance(grid, Mapping) else {first: grid}
+    if unknown := [name for name in given if name not in model.parameters]:
+        raise ValueError(
+            f"grid names {unknown[0]!r}, but {type(model).__name__} tunes {list(model.parameters)}."
+        )
+    per_resample = B if len(given) == 1 else None
+    axes = {
+        name: _values(model, name, v, per_resample) for name, v in given.items() if v is not None
+    }
+    if first in axes:
+        return _combinations(axes)
+    if data is None:
+        raise ValueError(f"grid must give values of {first!r} here; there is no automatic grid.")
+    others = _combinations(axes)
+    settings = [
+        dict(zip(others, row, strict=True))
+        for row in zip(*(v.tolist() for v in others.values()), strict=True)
+    ]
+    grids = [model.replace(**setting).auto_grid(data) for setting in settings] or [
+        model.auto_grid(data)
+    ]
+    return {first: np.concatenate(grids)} | {
+        k: np.repeat(v, len(grids[0])) for k, v in others.items()
+    }
+
+
+def public(grid: Grid, index: Any = slice(None)) -> Any:
+    """Entries of the grid as users see them: bare for one parameter, and a dict for several."""
+    values = {name: v[index] if v[index].ndim else v[index].item() for name, v in grid.items()}
+    return values if len(values) > 1 else next(iter(values.values()))
+
+
+def position(grid: Grid, at: Any) -> int:
+    """Where a value, or a dict of them, stands in the grid."""
+    wanted = at if isinstance(at, Mapping) else {next(iter(grid)): at}
+    if wanted.keys() == grid.keys() and not any(
+        isinstance(v, str) or np.ndim(v) for v in wanted.values()
+    ):
+        found = np.all(
+            [np.isclose(grid[name], v, rtol=1e-9, atol=0) for name, v in wanted.items()], axis=0
+        )
+        if found.any():
+            return int(found.argmax())
+    raise ValueError(
+        f'at must be "best", "one_se" or a value of {list(grid)} in the grid; got {at!r}.'
+    )
+
+
+def _values(model: Model, name: str, values: Any, B: int | None) -> Any:
+    traced = checks.is_traced(values)
+    array: Any = jnp.asarray(values) if traced else checks.as_numbers("grid", values, ("position",))
+    array = array.reshape(1) if array.ndim == 0 else array
+    if not array.size or array.shape[:-1] not in ((), (B,)):
+        rows = f", or {B} rows of them" if B else ""
+        raise ValueError(
+            f"grid must list at least one value of {name}{rows}; got shape {array.shape}."
+        )
+    if traced:
+        return array
+    checks.require_all(
+        np.isfinite(array.ravel()), "grid", array.ravel(), ("position",), "Use finite values."
+    )
+    return model.check_values(name, array.ravel()).reshape(array.shape)
+
+
+def _combinations(axes: Grid) -> Grid:
+    if len(axes) < 2:
+        return axes
+    xp: Any = jnp if checks.is_traced(axes) else np
+    mesh = xp.meshgrid(*axes.values(), indexing="ij")
+    return {name: values.ravel() for name, values in zip(axes, mesh, strict=True)}

@@ -1,0 +1,110 @@
+"""From resamples to one error curve for each metric."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxcv.engine import kernel
+from jaxcv.engine.kernel import Outcome, Readout
+from jaxcv.engine.runner import Batch, call
+from jaxcv.metrics import Scorer
+from jaxcv.models.protocol import Grid
+from jaxcv.splits.bootstrap import Bootstrap
+from jaxcv.splits.splits import Splits
+from jaxcv.workflows.collectors import AbsentClasses, RowMeans, predicted
+from jaxcv.workflows.study import Study
+from jaxcv.workflows.table import Curve, Tally, summarize
+
+_ROW_BOOTSTRAPS = 400  # they put a single test set's standard error within about 4%
+_STEP = 1e-6  # of a standard error, for the slope in the delta method
+
+
+@dataclass(frozen=True)
+class Scored:
+    curves: list[Curve]  # one for each metric
+    converged: np.ndarray  # (B, L)
+    tally: Tally
+    refit: Outcome | None
+    predictions: np.ndarray | None  # (n, L, K)
+    warnings: list[str]
+
+
+def score(
+    study: Study, splits: Splits, grid: Grid, *, refit: bool = False, keep_predictions: bool = False
+) -> Scored:
+    means, absent, batches = RowMeans(splits.shape[1]), AbsentClasses(study.dataset), list[Batch]()
+    visitors: list[Callable[[Batch], None]] = [absent]
+    if keep_predictions:
+        visitors.append(means)
+    if len(splits) == 1:
+        visitors.append(batches.append)
+    readout = Readout(
+        kernel_scorers(study.scorers, splits), predicted if len(visitors) > 1 else None
+    )
+    table, final = study.run(splits, grid, readout, *visitors, refit=refit)
+    y = study.dataset.data.y
+    curves = [
+        reduce(scorer, scores, table.tally, splits, y)
+        for scorer, scores in zip(study.scorers, table.scores, strict=True)
+    ]
+    if batches:
+        curves = [
+            dataclasses.replace(curve, se=_bootstrap_se(study, scorer, *batches))
+            for scorer, curve in zip(study.scorers, curves, strict=True)
+        ]
+    predictions = means.mean() if keep_predictions else None
+    return Scored(curves, table.converged, table.tally, final, predictions, absent.warnings())
+
+
+def kernel_scorers(scorers: tuple[Scorer, ...], splits: Splits) -> tuple[Scorer, ...]:
+    """A single row has a loss, but no rmse or r2 of its own. `reduce` finishes those."""
+    if not splits.scores_single_rows:
+        return scorers
+    for scorer in scorers:
+        if scorer.name in ("auc", "correlation"):
+            raise ValueError(
+                f"{scorer.name} is undefined on test sets of one row, and pooling it over such "
+                "fits is badly biased. Use KFold."
+            )
+    return tuple(scorer.unfinished() for scorer in scorers)
+
+
+def reduce(
+    scorer: Scorer, scores: np.ndarray, tally: Tally, splits: Splits, y: np.ndarray
+) -> Curve:
+    """The curve from the B×L×T scores that `kernel_scorers` gave."""
+    curve = summarize(scores, tally, splits.passes)
+    if scorer.finish is None or not splits.scores_single_rows:
+        return curve
+    variance = outcome_variance(y.take(tally.first, axis=0, mode="clip"), tally.total)
+    mean = scorer.finish(curve.mean, variance)
+    se = np.abs(scorer.finish(curve.mean + _STEP * curve.se, variance) - mean) / _STEP
+    return Curve(scorer.finish(scores, variance), mean, se, curve.counted)
+
+
+def outcome_variance(y: np.ndarray, weight: np.ndarray) -> Any:
+    """NaN for a constant outcome, of which no share can be explained."""
+    if not weight.any():
+        return np.nan
+    y = y - y[weight.argmax()]
+    variance = np.average((y - np.average(y, 0, weight)) ** 2, 0, weight)
+    return np.where(variance > 0, variance, np.nan)
+
+
+def _bootstrap_se(study: Study, scorer: Scorer, batch: Batch) -> np.ndarray:
+    """The spread of a lone resample's score when its scored rows, or groups, are drawn again."""
+    data, rows = study.dataset.data, batch.resamples.rows[0]
+    weight = batch.resamples.test[0] * data.weight.take(rows, mode="clip")
+    scored = np.flatnonzero(weight)
+    groups = rows[scored] if study.groups is None else study.groups[rows[scored]]
+    if len(np.unique(groups)) < 2:
+        return np.full(batch.outcome.scores.shape[2:], np.nan)
+    y, draws = data.y.take(rows, axis=0, mode="clip"), []
+    for counts, _ in Bootstrap(_ROW_BOOTSTRAPS).weights(len(scored), groups=groups).blocks():
+        weights = np.zeros((len(counts), len(rows)), weight.dtype)
+        weights[:, scored] = counts * weight[scored]
+        draws.append(call(kernel.rescore, y.dtype, scorer, y, batch.outcome.rows[0], weights))
+    return np.ma.masked_invalid(np.concatenate(draws)).std(axis=0, ddof=1).filled(np.nan)

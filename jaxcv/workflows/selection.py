@@ -1,0 +1,33 @@
+"""Choose from an error curve."""
+
+import numpy as np
+
+from jaxcv.metrics import Scorer
+from jaxcv.workflows.table import Curve
+
+_TIE = 1e-12  # means this close, relatively, differ by rounding alone
+
+
+def choose(
+    curve: Curve, usable: np.ndarray, complexity: list[np.ndarray], scorer: Scorer
+) -> dict[str, np.ndarray]:
+    """The grid positions of `best` and `one_se` for each target, among the `usable` ones."""
+    if not usable.any():
+        raise ValueError(
+            "No grid value converged in every resample. Try larger penalties, standardized "
+            "columns or float64."
+        )
+    order = np.lexsort(complexity[::-1])
+    order = order[usable[order]]
+    error = (-1 if scorer.greater_is_better else 1) * curve.mean[order]
+    error[np.isnan(error)] = np.inf
+    least = error.min(axis=0)
+    if not np.isfinite(least).all():
+        raise ValueError(
+            f"{scorer.name} is undefined at every grid value. Check that the resamples have rows "
+            "to train on and to score, and that the outcome varies within the test sets."
+        )
+    least = least + _TIE * np.abs(least)
+    best = order[(error <= least).argmax(axis=0)]
+    se = np.nan_to_num(curve.se[best, np.arange(len(best))])
+    return {"best": best, "one_se": order[(error <= least + se).argmax(axis=0)]}

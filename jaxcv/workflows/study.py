@@ -1,0 +1,94 @@
+"""A model with its data and metrics, ready to run on any resamples: what all workflows share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxcv import checks, metrics
+from jaxcv.engine.kernel import Outcome, Readout
+from jaxcv.engine.runner import Batch, Job, run
+from jaxcv.metrics import Scorer
+from jaxcv.models.protocol import Grid, Model
+from jaxcv.splits.convert import as_scheme, as_splits
+from jaxcv.splits.splits import Splits
+from jaxcv.workflows.dataset import Dataset, read_dataset
+from jaxcv.workflows.table import Table
+
+
+@dataclass(frozen=True)
+class Study:
+    model: Model
+    dataset: Dataset
+    scorers: tuple[Scorer, ...]
+    groups: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        X: Any,
+        y: Any,
+        *,
+        metric: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        dtype: Any = None,
+    ) -> "Study":
+        """Check the arguments that every workflow takes."""
+        dataset = read_dataset(model, X, y, sample_weight, offset, dtype)
+        scorers = read_scorers(model, metric, dataset.multiclass)
+        for scorer in scorers:
+            _require_outcomes(scorer, dataset.data.y)
+        if groups is not None:
+            labels, codes = checks.as_labels("groups", groups, len(dataset.data.X))
+            groups = labels[codes]
+        return cls(model, dataset, scorers, groups)
+
+    def deal(self, splits: Any, rows: Any = slice(None)) -> Splits:
+        """The resamples that the user's `splits` makes of the data, or of some rows of it."""
+        groups = None if self.groups is None else self.groups[rows]
+        scheme = as_scheme(splits, self.model.classifies)
+        return as_splits(scheme, self.dataset.data.X[rows], self.dataset.labels[rows], groups)
+
+    def run(
+        self,
+        splits: Splits,
+        grid: Grid,
+        readout: Readout,
+        *visitors: Callable[[Batch], None],
+        refit: bool = False,
+    ) -> tuple[Table, Outcome | None]:
+        """The table of scores and, with `refit`, the fit to all rows. Visitors see each batch."""
+        job = Job(self.model, self.dataset.data, splits, grid, readout)
+        table = Table(job, 1 if self.dataset.multiclass else job.data.y.shape[1])
+
+        def collect(batch: Batch) -> None:
+            for visit in (table.add, *visitors):
+                visit(batch)
+
+        return table, run(job, collect, self.scorers if refit else ())
+
+
+def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, ...]:
+    listed = (
+        metric if isinstance(metric, list | tuple) else [model.metric if metric is None else metric]
+    )
+    scorers = tuple(metrics.scorer(one, multiclass) for one in listed)
+    names = [scorer.name for scorer in scorers]
+    if not names or len(set(names)) < len(names):
+        raise ValueError(
+            f"metric must list one or more metrics with different names; got {names}. "
+            "jaxcv.Metric(function, name) gives a function a name."
+        )
+    return scorers
+
+
+def _require_outcomes(scorer: Scorer, y: np.ndarray) -> None:
+    if scorer.needs_classes:
+        remedy = f"The metric {scorer.name!r} needs a classifier, or an outcome of 0 and 1."
+        checks.require_all((y == 0) | (y == 1), "y", y, ("row",), remedy)
+    if scorer.name == "deviance":
+        checks.require_all(y >= 0, "y", y, ("row",), "The Poisson deviance needs counts or rates.")

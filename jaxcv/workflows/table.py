@@ -1,0 +1,79 @@
+"""The scores of every resample at every grid value, and their mean and standard error."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcv.engine.runner import Batch, Job
+from jaxcv.splits.resamples import Resamples
+
+
+class Tally(NamedTuple):
+    """What each resample scores."""
+
+    weight: np.ndarray  # the average sample weight of its test rows
+    total: np.ndarray  # their whole weight
+    share: np.ndarray  # their share of all rows
+    first: np.ndarray  # the first of them
+
+    @staticmethod
+    def of(resamples: Resamples, sample_weight: np.ndarray) -> "Tally":
+        weights = resamples.test * sample_weight.take(resamples.rows, mode="clip").astype(float)
+        total, count = weights.sum(axis=1), resamples.test.sum(axis=1)
+        share = np.count_nonzero(weights, axis=1) / np.count_nonzero(sample_weight)
+        return Tally(total / np.where(count > 0, count, 1), total, share, resamples.rows[:, 0])
+
+
+class Table:
+    """Collects a job's batches."""
+
+    def __init__(self, job: Job, T: int) -> None:
+        B, L = len(job.splits), job.shape().L
+        self._weight = job.data.weight
+        self.scores = np.empty((len(job.readout.scorers), B, L, T))
+        self.converged = np.empty((B, L), bool)
+        self.tally = Tally(np.empty(B), np.empty(B), np.empty(B), np.empty(B, int))
+
+    def add(self, batch: Batch) -> None:
+        index = batch.resamples.index
+        self.scores[:, index] = batch.outcome.scores.swapaxes(0, 1)
+        self.converged[index] = batch.outcome.verified
+        for whole, part in zip(self.tally, Tally.of(batch.resamples, self._weight), strict=True):
+            whole[index] = part
+
+
+@dataclass(frozen=True)
+class Curve:
+    scores: np.ndarray  # (B, L, T)
+    mean: np.ndarray  # (L, T)
+    se: np.ndarray  # (L, T)
+    counted: np.ndarray  # (B, T): whether the resample is defined anywhere on the grid
+
+
+def summarize(scores: np.ndarray, tally: Tally, passes: int | None) -> Curve:
+    """Reduce over resamples. `passes` is as in `Splits.passes`."""
+    counted = ~np.isnan(scores).all(axis=1)
+    w = tally.weight[:, None] * counted
+    values = scores if counted.all() else np.where(counted[:, None], scores, 0)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        w = w / w.sum(axis=0)
+        mean = np.einsum("blt,bt->lt", values, w)
+        variance = np.einsum("blt,bt->lt", (values - mean) ** 2, w)
+        se = np.sqrt(variance * se_factor(counted, tally.share, passes))
+    return Curve(scores, mean, se, counted)
+
+
+def se_factor(counted: np.ndarray, share: np.ndarray, passes: int | None) -> Any:
+    """What turns the variance (ddof 0) of the scores into that of their mean, for each target.
+
+    Resamples that score the same rows again are not fresh evidence, so it does not vanish with B.
+    """
+    B = counted.sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if passes is None:  # Nadeau and Bengio's correction
+            f = share @ counted / B
+            factor = B / (B - 1) * (1 / B + f / (1 - f))
+        else:
+            factor = 1 / (B / passes - 1)
+    return np.where(np.isfinite(factor) & (factor > 0), factor, np.nan)

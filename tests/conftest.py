@@ -1,0 +1,26 @@
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one entry for each program that JAX compiles."""
+    seen = []
+
+    def listen(event, _seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,0 +1,37 @@
+"""Data that several test files use."""
+
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import jaxcv
+
+DATA = Path(__file__).parent / "data"
+
+X8 = np.array([[1, 2], [2, 1], [3, 5], [4, 3], [5, 8], [6, 4], [7, 9], [8, 6]], float)
+Y8 = np.array([3, 2, 7, 5, 12, 7, 13, 11], float)
+W8 = np.array([3, 1, 0, 2, 1, 4, 1, 2], float)
+FOUR_FOLDS = jaxcv.Splits.from_labels([0, 1, 2, 3, 0, 1, 2, 3])
+
+
+def real(name):
+    return pd.read_csv(
+        resources.files("jaxcv") / "data" / name if name == "meats.csv" else DATA / name
+    )
+
+
+def regression(n, p, seed=0, rho=0.5, noise=0.5):
+    """Correlated columns with unequal means and scales, of which up to five matter."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    for j in range(1, p):
+        X[:, j] = rho * X[:, j - 1] + np.sqrt(1 - rho**2) * X[:, j]
+    y = X[:, :5] @ rng.standard_normal(min(p, 5)) + 2 + noise * rng.standard_normal(n)
+    return X * rng.uniform(0.5, 2, p) + rng.normal(size=p), y
+
+
+def close(actual, expected, rtol=1e-6, atol=0):
+    assert np.shape(actual) == np.shape(expected)
+    np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol)
