@@ -65,8 +65,8 @@ class Metric:
 
 def average(values: jax.Array, weight: jax.Array) -> jax.Array:
     """The weighted mean over rows. A row of weight 0 cannot spoil it, whatever it holds."""
-    w = weight[:, None, None]
-    return jnp.sum(jnp.where(w > 0, values, 0) * w, axis=0) / weight.sum()
+    flat = jnp.where(weight[:, None] > 0, values.reshape(len(values), -1), 0)
+    return (weight @ flat).reshape(values.shape[1:]) / weight.sum()  # faster on CPU than a sum
 
 
 def squared(y: jax.Array, predicted: jax.Array) -> jax.Array:

@@ -125,7 +125,7 @@ def _read(
     y = weights.scored(data.y)[:, None]
     predictor = method.export(data, shared, fit) if readout.predictors else None
     only_squares = readout.rows is None and all(s.loss is squared for s in readout.scorers)
-    if only_squares and (shortcut := method.squared_error(shared, weights, fit)):
+    if only_squares and (shortcut := method.squared_error(data, shared, weights, fit)):
         error, verified = shortcut
         scores = [scorer.from_loss(error, y, weights.test) for scorer in readout.scorers]
         return Outcome(jnp.stack(scores), verified, None, predictor)

@@ -91,7 +91,7 @@ class Method(Struct):
         return self.export(data, shared, fit).predict(weights.scored(data.X), offset, data)
 
     def squared_error(
-        self, shared: Any, weights: Weights, fit: Any
+        self, data: Data, shared: Any, weights: Weights, fit: Any
     ) -> tuple[jax.Array, jax.Array] | None:
         """A shortcut to the L×K mean squared errors, if there is one, and which it vouches for."""
         return None

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jaxcv.solvers.lanczos import lanczos
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, Problem, Rows, Solution, Solver, rank_tolerance
-from jaxcv.struct import static
+from jaxcv.struct import Struct, static
 
 _KRYLOV_PAYS = 40  # a smaller system is decomposed faster than Lanczos can iterate on it
 _NULL = 16  # roundings of the largest eigenvalue, below which another is indistinguishable from 0
@@ -31,26 +31,36 @@ def spectrum(A: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jnp.linalg.eigh(A + jnp.diag(filler), symmetrize_input=False)
 
 
+class Diagonalized(Struct):
+    """The solutions of (A + lam·I) x = b, as x = vectors · (inverse · target)."""
+
+    values: jax.Array  # (p,)
+    vectors: jax.Array  # (p, p)
+    inverse: jax.Array  # (L, p)
+    target: jax.Array  # (p, T)
+    verified: jax.Array  # (L,)
+
+
+def diagonalize(A: jax.Array, b: jax.Array, lam: jax.Array, noise: jax.Array) -> Diagonalized:
+    """Dependent columns give directions in which A and b are both rounding noise: drop those."""
+    values, vectors = spectrum(A)
+    target, floor, diagonal = vectors.T @ b, _NULL * noise * values[-1], jnp.diagonal(A)
+    null = values <= floor
+    size = jnp.linalg.norm(jnp.where(null, 0, 1 / (values + lam.min()))[:, None] * target, axis=0)
+    unseen = (~null[:, None] | (jnp.abs(target) <= floor * size)).all()
+    kept = ~(null & unseen & ((diagonal == 0) | (diagonal > floor)).all())
+    inverse = jnp.where(kept, 1 / (values + lam[:, None]), 0)
+    verified = noise * values[-1] < accuracy(A) * (jnp.where(kept, values, jnp.inf).min() + lam)
+    return Diagonalized(values, vectors, inverse, target, verified)
+
+
 def eigen(
     A: jax.Array, b: jax.Array, lam: jax.Array, energy: jax.Array, noise: jax.Array
 ) -> Solution:
-    """A `ShiftedSolver` by eigendecomposition, for any number of right sides.
-
-    Dependent columns give directions in which both A and b are rounding noise. Those are dropped.
-    """
-    values, vectors = spectrum(A)
-    target, floor = vectors.T @ b, _NULL * noise * values[-1]
-    null = values <= floor
-    inverse = jnp.where(null, 0, 1 / (values + lam[:, None]))
-    size = jnp.linalg.norm(inverse[lam.argmin(), :, None] * target, axis=0)
-    diagonal = jnp.diagonal(A)
-    dependent = (~null[:, None] | (jnp.abs(target) <= floor * size)).all() & (
-        (diagonal == 0) | (diagonal > floor)
-    ).all()
-    inverse = jnp.where(dependent, inverse, 1 / (values + lam[:, None]))
-    least = jnp.where(null & dependent, jnp.inf, values).min()
-    solutions = vectors @ (inverse[..., None] * target)
-    return solutions, noise * values[-1] < accuracy(A) * (least + lam)
+    """A `ShiftedSolver` by eigendecomposition, for any number of right sides."""
+    parts = diagonalize(A, b, lam, noise)
+    scaled = parts.inverse[..., None] * parts.target
+    return jnp.einsum("lkt,pk->lpt", scaled, parts.vectors), parts.verified
 
 
 def shifted_solvers(size: int, T: int) -> list[ShiftedSolver]:
@@ -101,7 +111,7 @@ class Singular(Solver):
         left, values, right = jnp.linalg.svd(x, full_matrices=False)
         values = jnp.where(values > rank_tolerance(x) * values[0], values, 0)
         shrink = divide(values, values**2 + penalty.lam[:, None])
-        coef = right.T @ (shrink[..., None] * (left.T @ problem.y))
+        coef = jnp.einsum("lkt,kp->lpt", shrink[..., None] * (left.T @ problem.y), right)
         # Rounding is relative to the largest column, and must not swamp the smallest.
         lengths = jnp.sum(x**2, axis=0)
         smallest = jnp.where(problem.diagonal() > epsilon(x), lengths, jnp.inf).min()

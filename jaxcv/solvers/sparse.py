@@ -6,6 +6,7 @@ stayed at zero, until none is left.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.active_set import active_set
-from jaxcv.solvers.optimality import violated
+from jaxcv.solvers.precision import accuracy, divide
 from jaxcv.solvers.problem import Gram, Penalty, Problem, Rows, Solution, Solver
 from jaxcv.solvers.ridge import Singular
 from jaxcv.struct import static
@@ -46,33 +47,47 @@ class Sparse(Solver):
         if self.capacity is None:
             return problem.gram().by_target(lambda one: self.solve(one, penalty, None))
         assert isinstance(problem, Rows)
-        return problem.by_target(lambda one: self._by_working_set(one, penalty, self.capacity))
+        return problem.by_target(
+            partial(self._by_working_set, penalty=penalty, capacity=self.capacity)
+        )
 
     def _by_working_set(self, problem: Rows, penalty: Penalty, capacity: int) -> Solution:
         x, y = problem.x, problem.y
-        (L, p), yy = penalty.l1.shape, y @ y
-        checked = penalty.lam * penalty.ratio > 0  # with no L1 term, every column is active
+        strength = penalty.lam * penalty.ratio  # where it is 0, no column can be left out
+
+        def spread(fit: jax.Array, chosen: jax.Array, columns: jax.Array) -> jax.Array:
+            """The coefficients of `columns`, from those of the chosen ones."""
+            place = jnp.full(x.shape[1], capacity).at[chosen].set(jnp.arange(capacity))
+            return jnp.take(fit, place[columns], axis=1, mode="fill", fill_value=0)
 
         def solve_round(carry: Any) -> Any:
-            rounds, promise, coef, _, _ = carry
+            rounds, promise, before, fit, _, _ = carry
             chosen = _largest(promise, capacity)
             part = Rows(x[:, chosen], y)
             weights = penalty.replace(w1=penalty.w1[chosen], w2=penalty.w2[chosen])
-            fit, solved = self.solve(part.gram(), weights, coef[:, chosen])
-            correlation = (y - fit @ part.x.T) @ x
-            place = jnp.full(p, capacity).at[chosen].set(jnp.arange(capacity))
-            coef = jnp.take(fit, place, axis=1, mode="fill", fill_value=0)
-            missed = (violated(correlation, coef, penalty, yy) & (place == capacity)).any(axis=1)
-            used = (checked[:, None] & (coef != 0)).any(axis=0)
-            pressure = jnp.where(checked[:, None], jnp.abs(correlation) / penalty.l1, 0).max(axis=0)
-            again = (missed & solved & checked).any() & (used.sum() < capacity)
-            return rounds + 1, jnp.where(used, jnp.inf, pressure), coef, solved & ~missed, again
+            fit, solved = self.solve(part.gram(), weights, spread(fit, before, chosen))
+            residual = (y - fit @ part.x.T) * divide(1, strength)[:, None]
+            pressure = jnp.abs(residual @ x).max(axis=0) / penalty.w1  # above 1, a column enters
+            complete = pressure.at[chosen].set(0).max() <= 1 + accuracy(x)
+            used = ((strength > 0)[:, None] & (fit != 0)).any(axis=0)
+            promise = pressure.at[chosen].add(jnp.where(used, jnp.inf, 0))
+            again = ~complete & ~used.all() & jnp.isfinite(fit).all()
+            return rounds + 1, promise, chosen, fit, solved & complete, again
 
-        start = 0, jnp.abs(y @ x) / penalty.w1, jnp.zeros((L, p), x.dtype), jnp.zeros(L, bool), True
-        _, _, coef, verified, _ = lax.while_loop(
-            lambda c: c[-1] & (c[0] < _MOST_ROUNDS), solve_round, start
+        nothing = jnp.zeros((len(strength), capacity), x.dtype)
+        chosen = jnp.arange(capacity, dtype=jnp.int32)
+        carry = (
+            0,
+            jnp.abs(y @ x) / penalty.w1,
+            chosen,
+            nothing,
+            jnp.zeros(len(strength), bool),
+            True,
         )
-        return coef, verified & checked
+        _, _, chosen, fit, verified, _ = lax.while_loop(
+            lambda c: c[-1] & (c[0] < _MOST_ROUNDS), solve_round, carry
+        )
+        return spread(fit, chosen, jnp.arange(x.shape[1])), verified & (strength > 0)
 
 
 class Thorough(Solver):

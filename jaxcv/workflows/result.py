@@ -114,7 +114,7 @@ class Result:
         return self._refit.predictor.at(np.broadcast_to(index, self._study.dataset.data.y.shape[1]))
 
     def _linear(self, predictor: Predictor) -> Any:
-        if not hasattr(predictor, "coef"):
+        if "coef" not in dir(predictor):
             raise AttributeError(f"{type(self.model).__name__} has no coefficients.")
         return predictor
 

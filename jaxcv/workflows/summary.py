@@ -21,25 +21,18 @@ _LOWEST = {"lam": 0, "k": 1}  # a grid cannot be widened below these
 def of_result(result: "Result") -> str:
     grid, curve, targets = result._grid, result._curve, len(result._choices["best"])
     lines = [heading(result._study, result._scheme, len(result.splits), len(curve.mean))]
-    coef = getattr(result._refit.predictor, "coef", None)
-    rows = [
-        ["", *grid, f"{result.metric} ± se", "apparent", *([] if coef is None else ["nonzero"])]
-    ]
+    linear = hasattr(result._at(None), "coef")
+    rows = [["", *grid, f"{result.metric} ± se", "apparent", *["nonzero"] * linear]]
     for t in range(min(targets, _SHOWN_TARGETS)):
         for rule, label in (("best", "best"), ("one_se", "one-SE")):
             at = result._choices[rule][t]
-            row = [
-                f"target {t} {label}" if targets > 1 else label,
-                *(f"{v[at]:.4g}" for v in grid.values()),
-            ]
-            row += [
-                plus_minus(curve.mean[at, t], curve.se[at, t]),
-                f"{result.apparent.reshape(-1, targets)[at, t]:.4g}",
-            ]
-            if coef is not None:
-                row.append(
-                    str(np.count_nonzero(coef[at, :, t] if targets > 1 else coef[at].any(axis=1)))
-                )
+            row = [f"target {t} {label}" if targets > 1 else label]
+            row += [f"{values[at]:.4g}" for values in grid.values()]
+            row += [plus_minus(curve.mean[at, t], curve.se[at, t])]
+            row += [f"{result.apparent.reshape(-1, targets)[at, t]:.4g}"]
+            if linear:
+                coef = result._linear(result._at(rule)).coef[0]
+                row.append(str(np.count_nonzero(coef[:, t] if targets > 1 else coef.any(axis=1))))
             rows.append(row)
     lines += columns(rows)
     if targets > _SHOWN_TARGETS:

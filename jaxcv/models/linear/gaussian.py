@@ -6,7 +6,14 @@ import numpy as np
 
 from jaxcv.models.linear.dual import LinearKernel
 from jaxcv.models.linear.grids import penalty_grid
-from jaxcv.models.linear.least_squares import FromFolds, FromRows, FromTotal, FromWeights
+from jaxcv.models.linear.least_squares import (
+    FromFolds,
+    FromRows,
+    FromTotal,
+    FromWeights,
+    LeastSquares,
+)
+from jaxcv.models.linear.many_targets import ManyTargets, ranks
 from jaxcv.models.linear.leave_one_out import RankOneRidge
 from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.protocol import Data, Method, Shape
@@ -14,9 +21,10 @@ from jaxcv.solvers.active_set import active_set
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.proximal import proximal
-from jaxcv.solvers.ridge import Dual, Primal, Singular, shifted_solvers
+from jaxcv.solvers.ridge import Dual, Primal, Singular, eigen, shifted_solvers
 from jaxcv.solvers.sparse import Sparse, Thorough, capacities
 
+_MANY_TARGETS = 8  # from which compressing the grid pays for finding the compression
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 
 
@@ -29,21 +37,26 @@ class _Gaussian(Penalized):
         return self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
 
     def _ridge(self, shape: Shape) -> list[Method]:
-        n, p, layout = shape.n, shape.p, shape.layout
+        wide, layout = shape.p > shape.n, shape.layout
         same_columns = not (self.standardize or self.free)  # in every resample
-        solvers = shifted_solvers(min(n, p), shape.K)
+        solvers = shifted_solvers(min(shape.n, shape.p), shape.K)
         fast: list[Method]
-        if p > n:
-            fast = [
-                LinearKernel(self, solve) if same_columns else FromRows(self, Dual(solve))
-                for solve in solvers
-            ]
-            return [*fast, FromRows(self, Singular())]
-        if same_columns and layout.complement and layout.width == 1:
+        if not wide and same_columns and layout.complement and layout.width == 1:
             fast = [RankOneRidge(self, shape.equal_weights)]
-        else:
+        elif shape.K >= _MANY_TARGETS and not self.free:
+            source = (
+                FromRows(self, Dual(eigen)) if wide else self._from_moments(shape, Primal(eigen))
+            )
+            fast = [ManyTargets(source, rank) for rank in ranks(shape.L)]
+        elif not wide:
             fast = [self._from_moments(shape, Primal(solve)) for solve in solvers]
-        return [*fast, FromRows(self, Singular()), FromRows(self, Thorough(Sparse(active_set)))]
+        elif same_columns:
+            fast = [LinearKernel(self, solve) for solve in solvers]
+        else:
+            fast = [FromRows(self, Dual(solve)) for solve in solvers]
+        # Only Cholesky's method is indifferent to the columns' units, and it needs p×p.
+        last = [] if wide else [FromRows(self, Thorough(Sparse(active_set)))]
+        return [*fast, FromRows(self, Singular()), *last]
 
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
         first, *larger = capacities(shape.n, shape.p)
@@ -55,7 +68,7 @@ class _Gaussian(Penalized):
             FromRows(self, Thorough(Sparse(active_set, size))) for size in (first, *larger)
         ]
 
-    def _from_moments(self, shape: Shape, solver: Solver) -> Method:
+    def _from_moments(self, shape: Shape, solver: Solver) -> LeastSquares:
         layout = shape.layout
         if not layout.complement:
             return FromWeights(self, solver, packed=layout.B >= _PACKING_PAYS)

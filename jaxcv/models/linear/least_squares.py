@@ -114,7 +114,7 @@ class FromFolds(LeastSquares):
         return centre(own, own, pivots, self.model.intercept)
 
     def squared_error(
-        self, shared: Any, weights: Weights, fit: Linear
+        self, data: Data, shared: Any, weights: Weights, fit: Linear
     ) -> tuple[jax.Array, jax.Array]:
         (pivot_x, pivot_y), folds = shared
         B = len(folds.w)

@@ -44,9 +44,7 @@ class RankOneRidge(Method):
     def prepare(self, data: Data, folds: Resamples | None) -> _Shared:
         pivots, total = total_moments(data)
         own = centre(total, total, pivots, self.model.intercept)
-        factor = self.model.spread(own.mean_x, own.variance) * jax.lax.rsqrt(
-            self.model.factors(own.mean_x)
-        )
+        factor = self.model.ridge_factor(own.mean_x, own.variance)
         gram = own.problem.gram().scaled(factor)
         values, vectors = spectrum(gram.xx)
         means = (mean * self.model.intercept for mean in (own.mean_x, own.mean_y))

@@ -88,6 +88,10 @@ class Penalized(Model):
             return jnp.sqrt(jnp.where(varies, variance, 1)) * varies
         return (varies | (not self.intercept)).astype(mean.dtype)
 
+    def ridge_factor(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
+        """What to multiply each column by, so that a ridge penalty is the same for all."""
+        return divide(1, self.spread(mean, variance) * jnp.sqrt(self.factors(mean)))
+
     def solve(self, solver: Solver, problem: Problem, spread: jax.Array, grid: Grid) -> Solution:
         """Coefficients in the data's units, by a solver that sees unit, penalized columns alone."""
         unit = jnp.where(spread > 0, divide(1, jnp.sqrt(problem.diagonal())), 0)
