@@ -27,9 +27,7 @@ def measured(pytestconfig: pytest.Config) -> Measurements:
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     write = terminalreporter.write_line
-    write(
-        "| workload | jaxcv, s | ratio | curve error | first call, s | peak MB | peers, s (curve error) |"
-    )
+    write("| workload | jaxcv, s | ratio | error | first call, s | peak MB | peers, s (error) |")
     write("|---|---|---|---|---|---|---|")
     for workload, contenders in config.stash[_MEASURED].items():
         peers = dict(contenders)

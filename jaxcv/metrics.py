@@ -73,7 +73,7 @@ def squared(y: jax.Array, predicted: jax.Array) -> jax.Array:
     return (y - predicted) ** 2
 
 
-def likeliest(probability: jax.Array) -> jax.Array:
+def likeliest(probability: Any) -> Any:
     """The number of the most probable class, along the last axis. A tie goes to the first."""
     slack = _TIE * epsilon(probability)
     if probability.shape[-1] == 1:

@@ -44,9 +44,10 @@ def describe(data: Data, splits: Splits, grid: Grid) -> Shape:
     """The shape of a job. Values that are not NumPy's may be traced, and count as unknown."""
     known = all(isinstance(values, np.ndarray) for values in grid.values())
     equal = isinstance(data.weight, np.ndarray) and bool((data.weight == 1).all())
-    L = next(iter(grid.values())).shape[-1]
+    (n, p), L = data.X.shape, next(iter(grid.values())).shape[-1]
     return Shape(
-        *data.X.shape,
+        n,
+        p,
         data.y.shape[1],
         L,
         splits.layout,
@@ -59,7 +60,7 @@ def describe(data: Data, splits: Splits, grid: Grid) -> Shape:
 def run(
     job: Job, collect: Callable[[Batch], None], refit: tuple[Scorer, ...] = ()
 ) -> Outcome | None:
-    """Pass every resample's outcome to `collect`. Given `refit` scorers, return the fit to all rows.
+    """Pass each resample's outcome to `collect`. Given `refit` scorers, also fit to all rows.
 
     The refit is one more resample, at index B. A resample that a method cannot verify goes to the
     next, which is compiled only then.

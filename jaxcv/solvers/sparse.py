@@ -26,7 +26,7 @@ PathSolver = Callable[[Gram, Penalty, jax.Array | None], Solution]
 
 def capacities(n: int, p: int) -> list[int | None]:
     """Working-set sizes to try in turn. A lasso path visits fewer than 2n columns; a net, more."""
-    size, sizes = 2 * n + 48, []
+    size, sizes = 2 * n + 48, list[int]()
     while 2 * size < p:
         size, sizes = 3 * size, [*sizes, size]
     return [*sizes, None]

@@ -22,7 +22,7 @@ class Weights(Struct):
 
     index: jax.Array  # its position among the B resamples; B is the refit on all rows
     train: jax.Array  # (n,)
-    rows: jax.Array | None  # (m,) the scored rows; None for all n, in order
+    rows: Any  # (m,) the scored rows; None for all n, in order
     test: jax.Array  # (m,) their weights, 0 on padding
     summary: Any = None  # what `Method.summarize` made of this resample
 

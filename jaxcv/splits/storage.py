@@ -36,7 +36,7 @@ class HeldOut(Struct):
         return self.rows.shape[-2], self.n
 
     def layout(self) -> Layout:
-        return Layout(*self.rows.shape, complement=True, partition=self.partition)
+        return Layout(len(self.rows), self.rows.shape[1], complement=True, partition=self.partition)
 
     def matrices(self, index: np.ndarray) -> tuple[Any, Any]:
         xp = self.rows.__array_namespace__()

@@ -44,10 +44,10 @@ def of_result(result: "Result") -> str:
 
 def heading(study: Study, scheme: str, B: int, L: int) -> str:
     X = study.dataset.data.X
-    return (
-        f"{type(study.model).__name__} on {X.shape[0]:,} rows × {X.shape[1]:,} columns, by {scheme}\n"
-        f"{counted(B, 'resample')} × {counted(L, 'grid value')}, in {X.dtype} on {jax.default_backend()}"
-    )
+    size = f"{counted(X.shape[0], 'row')} × {counted(X.shape[1], 'column')}"
+    fits = f"{counted(B, 'resample')} × {counted(L, 'grid value')}"
+    where = f"in {X.dtype} on {jax.default_backend()}"
+    return f"{type(study.model).__name__} on {size}, by {scheme}\n{fits}, {where}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -64,7 +64,7 @@ def columns(rows: list[list[str]]) -> list[str]:
 
 
 def left_out(curve: Curve) -> list[str]:
-    count = np.count_nonzero(~curve.counted.all(axis=1))
+    count = int(np.count_nonzero(~curve.counted.all(axis=1)))
     return [f"Left out, for having no defined score: {counted(count, 'resample')}."] * bool(count)
 
 

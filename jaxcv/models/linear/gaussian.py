@@ -13,8 +13,8 @@ from jaxcv.models.linear.least_squares import (
     FromWeights,
     LeastSquares,
 )
-from jaxcv.models.linear.many_targets import ManyTargets, ranks
 from jaxcv.models.linear.leave_one_out import RankOneRidge
+from jaxcv.models.linear.many_targets import ManyTargets, ranks
 from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers.active_set import active_set
@@ -73,7 +73,7 @@ class _Gaussian(Penalized):
         if not layout.complement:
             return FromWeights(self, solver, packed=layout.B >= _PACKING_PAYS)
         # Keeping every fold's moments must not take much more room than the data does.
-        if layout.partition and layout.B * shape.p <= 4 * shape.n and layout.B <= shape.p + 10:
+        if layout.partition and layout.B * shape.p <= 4 * shape.n and shape.p + 10 >= layout.B:
             return FromFolds(self, solver)
         return FromTotal(self, solver)
 

@@ -16,7 +16,6 @@ from jaxcv.solvers.problem import Gram, Problem, Rows, Solver
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
 
-
 _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
 
 

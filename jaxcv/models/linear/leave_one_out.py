@@ -47,10 +47,9 @@ class RankOneRidge(Method):
         factor = self.model.ridge_factor(own.mean_x, own.variance)
         gram = own.problem.gram().scaled(factor)
         values, vectors = spectrum(gram.xx)
-        means = (mean * self.model.intercept for mean in (own.mean_x, own.mean_y))
-        return _Shared(
-            values, vectors * factor[:, None], vectors.T @ gram.xy, *means, total.w, gram.noise
-        )
+        middle, level = (mean * self.model.intercept for mean in (own.mean_x, own.mean_y))
+        basis, target = vectors * factor[:, None], vectors.T @ gram.xy
+        return _Shared(values, basis, target, middle, level, total.w, gram.noise)
 
     def fit(
         self, data: Data, shared: _Shared, weights: Weights, grid: Grid

@@ -76,7 +76,7 @@ class ManyTargets(Method):
         if isinstance(problem, Rows):
             parts = diagonalize(problem.x @ problem.x.T, problem.y, lam, jnp.asarray(epsilon(lam)))
             basis, energy = problem.x.T @ parts.vectors, parts.target**2
-            unexplained, exact = 0, jnp.asarray(True)
+            unexplained, exact = jnp.zeros_like(lam[0]), jnp.asarray(True)
         else:
             parts = diagonalize(problem.xx, problem.xy, lam, problem.noise)
             basis, energy = (

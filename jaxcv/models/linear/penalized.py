@@ -57,7 +57,7 @@ class Penalized(Model):
     def __post_init__(self) -> None:
         checks.require_flag("standardize", self.standardize)
         checks.require_flag("intercept", self.intercept)
-        factor, free = self.penalty_factor, ()
+        factor, free = self.penalty_factor, tuple[int, ...]()
         if factor is not None and not checks.is_traced(factor):
             factor = checks.as_non_negative("penalty_factor", factor, ("column",)).astype(float)
             free = tuple(np.flatnonzero(factor == 0).tolist())

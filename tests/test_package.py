@@ -1,0 +1,46 @@
+"""The demonstration, the examples in the docs, and the layers."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text("utf-8")
+]
+LAYERS = ["checks struct", "solvers", "metrics splits", "models", "engine", "workflows"]
+
+
+def test_the_demonstration(capsys):
+    runpy.run_module("jaxcv", run_name="__main__")
+    printed = capsys.readouterr().out
+    assert re.findall(r"(\w+) on 215 rows", printed) == ["Ridge", "Lasso"]
+    assert all(4 < float(error) < 8 for error in re.findall(r"([\d.]+) ±", printed))
+    assert "edge" not in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "example.py"
+    script.write_text(
+        "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)), "utf-8"
+    )
+    assert "jaxcv" in runpy.run_path(str(script))
+
+
+def test_imports_point_down_the_layers():
+    level = {name: i for i, layer in enumerate(LAYERS) for name in layer.split()}
+    imports = [
+        (path.relative_to(ROOT).with_suffix("").parts[1], imported)
+        for path in ROOT.glob("jaxcv/**/*.py")
+        for imported in re.findall(
+            r"^from jaxcv(?:\.| import )(\w+)", path.read_text("utf-8"), re.M
+        )
+    ]
+    assert ("engine", "models") in imports
+    assert [(a, b) for a, b in imports if a in level and level.get(b, len(LAYERS)) > level[a]] == []
