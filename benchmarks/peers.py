@@ -16,6 +16,8 @@ def peers_for(spec: Spec) -> dict[str, Callable[[Workload], np.ndarray]]:
     """glmnet is not here: it is timed inside R, by `glmnet`."""
     if spec.scheme == "loo":
         return {"scikit-learn": sklearn_loo}
+    if spec.model == "knn":
+        return {"scikit-learn": sklearn_knn}
     if spec.model == "ridge":
         slow_elsewhere = spec.p > spec.n or spec.T > 1  # himalaya takes minutes on tall data
         return {"NumPy loop": numpy_ridge} | ({"himalaya": himalaya} if slow_elsewhere else {})
@@ -84,6 +86,19 @@ def sklearn_lasso(work: Workload) -> np.ndarray:
     from sklearn.linear_model import LassoCV
 
     return LassoCV(alphas=work.grid, cv=work.pairs()).fit(work.X, work.y).mse_path_.mean(axis=1)
+
+
+def sklearn_knn(work: Workload) -> np.ndarray:
+    """One neighbour query for each resample, and every k by a running mean."""
+    from sklearn.neighbors import NearestNeighbors
+
+    errors = []
+    for train, test in work.pairs():
+        search = NearestNeighbors(n_neighbors=work.grid.max(), algorithm="brute").fit(work.X[train])
+        outcomes = work.y[train][search.kneighbors(work.X[test], return_distance=False)]
+        predicted = outcomes.cumsum(axis=1)[:, work.grid - 1] / work.grid
+        errors.append(np.mean((predicted - work.y[test, None]) ** 2, axis=0))
+    return np.mean(errors, axis=0)
 
 
 def himalaya(work: Workload) -> np.ndarray:

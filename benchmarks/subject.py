@@ -13,6 +13,7 @@ from benchmarks.workloads import Spec, Workload, build
 MODELS = {
     "ridge": jaxcv.Ridge(standardize=False),
     "lasso": jaxcv.Lasso(standardize=False),
+    "knn": jaxcv.KNNRegressor(),
 }
 
 

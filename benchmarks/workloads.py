@@ -31,6 +31,7 @@ SPECS = {
     "lasso-corr": Spec("lasso", 1_000, 100, "kfold", 50, rho=0.98),
     "lasso-wide": Spec("lasso", 200, 5_000, "kfold", 10, depth=1e-2),
     "lasso-mid": Spec("lasso", 3_000, 1_000, "kfold", 10, signals=50),
+    "knn-boot": Spec("knn", 2_000, 10, "bootstrap", 100, signals=5),
 }
 
 

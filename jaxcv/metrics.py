@@ -36,7 +36,9 @@ class Scorer:
         if self.loss is not None:
             return self.from_loss(average(self.loss(y, predicted), weight), y, weight)
         assert self.statistic is not None
-        return jnp.where(weight.sum() > 0, self.statistic(y, predicted, weight), jnp.nan)
+        score = self.statistic(y, predicted, weight)
+        defined = ~jnp.isnan(average(predicted, weight))  # with rows, and a prediction for each
+        return jnp.where(defined[:, : score.shape[1]], score, jnp.nan)
 
     def from_loss(self, mean_loss: jax.Array, y: jax.Array, weight: jax.Array) -> jax.Array:
         if self.finish is None:
@@ -81,7 +83,7 @@ def likeliest(probability: Any) -> Any:
     return (probability >= probability.max(axis=-1, keepdims=True) - slack).argmax(axis=-1)
 
 
-def _absolute(y: jax.Array, predicted: jax.Array) -> jax.Array:
+def absolute(y: jax.Array, predicted: jax.Array) -> jax.Array:
     return jnp.abs(y - predicted)
 
 
@@ -139,7 +141,8 @@ def _brier(y: jax.Array, p: jax.Array) -> jax.Array:
 
 def _hits(multiclass: bool, wanted: bool, y: jax.Array, p: jax.Array) -> jax.Array:
     y, p = (v[..., None, :] if multiclass else v[..., None] for v in (y, p))
-    return ((likeliest(y) == likeliest(p)) == wanted).astype(p.dtype)
+    hits = ((likeliest(y) == likeliest(p)) == wanted).astype(p.dtype)
+    return jnp.where(jnp.isnan(p[..., 0]), jnp.nan, hits)
 
 
 def _class_scorers(multiclass: bool) -> list[Scorer]:
@@ -159,7 +162,7 @@ _BY_TARGET = {
     for scorer in [
         Scorer("mse", squared),
         Scorer("rmse", squared, _root),
-        Scorer("mae", _absolute),
+        Scorer("mae", absolute),
         Scorer("r2", squared, _explained, greater_is_better=True),
         Scorer("correlation", statistic=_correlation, greater_is_better=True),
         Scorer("deviance", _poisson_deviance),
@@ -190,9 +193,9 @@ class _OverGrid:
             if self.multiclass:
                 return jax.vmap(one, (None, 1), -1)(y.argmax(axis=-1), predicted)[..., None]
             return jax.vmap(jax.vmap(one, (None, 1), -1), (1, 2), -1)(y, predicted)
-        except jax.errors.JAXTypeError as error:
+        except (TypeError, NotImplementedError, AttributeError) as error:
             raise ValueError(
-                "metric runs inside a compiled kernel. Write it with jax.numpy."
+                f"metric could not be traced ({type(error).__name__}). Write it with jax.numpy."
             ) from error
 
 
@@ -210,7 +213,6 @@ def scorer(metric: Any, multiclass: bool) -> Scorer:
     name = metric.name or getattr(metric.function, "__name__", "metric")
     function = _OverGrid(metric.function, multiclass)
     arguments = inspect.signature(metric.function).parameters.values()
-    required = sum(argument.default is argument.empty for argument in arguments)
-    if required == 3 or any("weight" in argument.name for argument in list(arguments)[2:3]):
+    if sum(argument.default is argument.empty for argument in arguments) == 3:
         return Scorer(name, statistic=function, greater_is_better=metric.greater_is_better)
     return Scorer(name, function, greater_is_better=metric.greater_is_better)

@@ -17,9 +17,11 @@ FOUR_FOLDS = jaxcv.Splits.from_labels([0, 1, 2, 3, 0, 1, 2, 3])
 
 
 def real(name):
-    return pd.read_csv(
-        resources.files("jaxcv") / "data" / name if name == "meats.csv" else DATA / name
-    )
+    folders = {
+        "meats.csv": resources.files("jaxcv") / "data",
+        "mnist_27_train.csv": DATA.parents[1] / "examples",
+    }
+    return pd.read_csv(folders.get(name, DATA) / name)
 
 
 def regression(n, p, seed=0, rho=0.5, noise=0.5):

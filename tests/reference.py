@@ -71,7 +71,34 @@ def linear_predictions(model, X, y, w, grid, new):
     return new @ coef.T + intercept
 
 
-def scores(model, X, y, train, test, grid, predictions=linear_predictions):
+def knn_predictions(model, X, y, w, grid, new):
+    """m×L means over the nearest k units of weight, filling one distance at a time."""
+    X, y, w, columns = X[w > 0], y[w > 0], w[w > 0], slice(None)
+    scale = np.ones(X.shape[1])
+    if model.standardize:
+        columns, scale = (
+            np.ptp(X, axis=0) > 0,
+            np.sqrt(np.diag(np.atleast_2d(np.cov(X.T, aweights=w, ddof=0)))),
+        )
+    predictions = []
+    for row in new:
+        distances = np.sum(((X - row)[:, columns] / scale[columns]) ** 2, axis=1)
+        _, shell = np.unique(np.round(np.log(distances + 1e-300), 10), return_inverse=True)
+        weight, total = np.bincount(shell, w), np.bincount(shell, w * y)
+        taken = np.clip(np.array(grid)[:, None] - (np.cumsum(weight) - weight), 0, weight)
+        predictions.append(
+            np.where(np.array(grid) <= w.sum() + 1e-9, taken @ (total / weight) / grid, np.nan)
+        )
+    return np.array(predictions)
+
+
+def predictions(model, *problem):
+    return (knn_predictions if "KNN" in type(model).__name__ else linear_predictions)(
+        model, *problem
+    )
+
+
+def scores(model, X, y, train, test, grid):
     """B×L mean squared errors."""
     table = np.full((len(train), len(grid)), np.nan)
     for b, (fit, score) in enumerate(zip(train, test, strict=True)):

@@ -10,7 +10,6 @@ import pytest
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Ridge, Splits
 from jaxcv.engine import plan
-from jaxcv.models.protocol import Model
 from tests import reference
 from tests.examples import close, regression
 
@@ -83,7 +82,7 @@ def test_curves_follows_the_callers_precision():
     close(table, jaxcv.resample(Lasso(), X, Y, Bootstrap(25), GRID).scores, 1e-3)
 
 
-class ShrunkenMean(Model):
+class ShrunkenMean(jaxcv.Model):
     def fit(self, X, y, weight, lam):
         return weight @ y / weight.sum() / lam
 

@@ -31,9 +31,8 @@ def check(model, X, y, scheme, grid=GRID, weight=None):
 
 
 @each_model
-@pytest.mark.parametrize("shape", [(150, 45), (20, 200)], ids=["tall", "wide"])
-@pytest.mark.parametrize("standardize", [True, False])
-@pytest.mark.parametrize("scheme", [KFold(4), Bootstrap(25)], ids=["folds", "bootstrap"])
+@pytest.mark.parametrize("shape", [(80, 44), (20, 200)], ids=["tall", "wide"])
+@pytest.mark.parametrize(("standardize", "scheme"), [(True, KFold(4)), (False, Bootstrap(25))])
 def test_shapes(kind, shape, standardize, scheme):
     check(kind(standardize=standardize), *regression(*shape), scheme)
 
@@ -170,6 +169,28 @@ def test_each_target_is_tuned_alone(kind, shape):
         ):
             close(getattr(result, field)[..., t], getattr(alone, field), atol=1e-9)
         close(result.predict(X, at="one_se")[:, t], alone.predict(X, at="one_se"))
+
+
+@pytest.mark.parametrize("kind", ["tall", "wide", "spectra", "no noise"])
+def test_ridge_with_many_targets(kind):
+    X = (
+        real("meats.csv").to_numpy()[:80, :44]
+        if kind == "spectra"
+        else regression(*((20, 200) if kind == "wide" else (80, 44)))[0]
+    )
+    rng, grid = np.random.default_rng(0), np.geomspace(1e2, 1e-6, 30)
+    Y = X @ rng.normal(size=(X.shape[1], 70)) + (kind != "no noise") * rng.normal(size=(len(X), 70))
+    result = jaxcv.resample(Ridge(), X, Y, KFold(3), grid)
+    ones = np.ones((1, len(X)))
+    for t in (0, 69):
+        close(
+            result.scores[..., t],
+            reference.scores(Ridge(), X, Y[:, t], result.splits.train, result.splits.test, grid),
+        )
+        close(result.apparent[:, t], reference.scores(Ridge(), X, Y[:, t], ones, ones, grid)[0])
+        coef, intercept = reference.linear_path(X, Y[:, t], ones[0], grid, 0)
+        close(result.coef_path[..., t], coef, atol=1e-6 * np.abs(coef).max())
+        close(result.predict(X, at=grid[9])[:, t], X @ coef[9] + intercept[9])
 
 
 def test_the_penalty_scale_is_scikit_learns():

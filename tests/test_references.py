@@ -11,7 +11,7 @@ from tests.examples import DATA, close, real
 ENTRIES = [
     entry
     for entry in json.loads((DATA / "references.json").read_text())
-    if entry["model"] in ("Ridge", "Lasso")
+    if entry["model"] in ("Ridge", "Lasso", "KNNRegressor")
 ]
 
 

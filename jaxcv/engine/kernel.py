@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     verified: Any  # (L,)
     rows: Any  # (m, L, ·), if the readout asks
     predictor: Any  # likewise
+    trained: Any = True  # whether it had any rows to train on
 
 
 @partial(jax.jit, static_argnames=("readout", "lanes"))
@@ -58,12 +59,11 @@ def kernel(
         fit, verified = method.fit(data, shared, weights, grid | own_grid)
         outcome = _read(method, data, shared, weights, fit, readout)
         # With nothing to train on, a score is undefined, and no other method would do better.
-        trains = resample.trains(data.weight)
-        scores, rows = jax.tree.map(
-            lambda x: jnp.where(trains, x, jnp.nan), (outcome.scores, outcome.rows)
-        )
-        return Outcome(
-            scores, (verified & outcome.verified) | ~trains, rows, outcome.predictor
+        trained = resample.trains(data.weight)
+        return outcome._replace(
+            scores=jnp.where(trained, outcome.scores, jnp.nan),
+            verified=(verified & outcome.verified) | ~trained,
+            trained=trained,
         ), fit
 
     with _full_precision():

@@ -21,9 +21,7 @@ def plan(
     method: Method, shape: Shape, count: int, on_cpu: bool, most_threads: int | None = None
 ) -> Plan:
     """For `count` resamples. Chunks are equal, so that they all run one compiled program."""
-    layout = shape.layout
-    cells = method.footprint(shape) + layout.width * (shape.p + 2 * shape.L * shape.K)
-    cells += 0 if layout.complement else shape.n
+    cells = _cells(method, shape)
     if not on_cpu:
         chunk = _even(count, _DEVICE_CELLS // cells)
         return Plan(chunk, chunk, 1)
@@ -35,6 +33,18 @@ def plan(
     chunk = _even(-(-count // threads), most)
     lanes = _even(chunk, lanes)
     return Plan(-(-chunk // lanes) * lanes, lanes, threads)
+
+
+def datasets_at_once(method: Method, shape: Shape, count: int, on_cpu: bool) -> int:
+    """How many of `count` data sets, with all their resamples, go into one call."""
+    cells = _cells(method, shape) * shape.layout.B + 3 * shape.n * shape.p
+    return _even(count, (4 * _CACHE_CELLS if on_cpu else _DEVICE_CELLS) // cells)
+
+
+def _cells(method: Method, shape: Shape) -> int:
+    """About how many numbers it takes to fit and score one resample."""
+    scoring = shape.layout.width * (shape.p + 2 * shape.L * shape.K)
+    return method.footprint(shape) + scoring + (0 if shape.layout.complement else shape.n)
 
 
 def _even(count: int, most: int) -> int:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ from jaxcv.splits.resamples import Resamples
 from jaxcv.splits.splits import Splits
 
 _FEW = 4  # resamples in a chunk when only some need another method, however many they are
-_exclusive = threading.RLock()  # held while any method runs; see `Method.concurrent`
+exclusive = threading.RLock()  # held while any method runs; see `Method.concurrent`
 
 
 class Batch(NamedTuple):
@@ -26,6 +27,9 @@ class Batch(NamedTuple):
 
     resamples: Resamples
     outcome: Outcome
+
+
+Collector = Callable[[Batch], None]
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,8 @@ def describe(data: Data, splits: Splits, grid: Grid) -> Shape:
     )
 
 
-def run(
-    job: Job, collect: Callable[[Batch], None], refit: tuple[Scorer, ...] = ()
-) -> Outcome | None:
-    """Pass each resample's outcome to `collect`. Given `refit` scorers, also fit to all rows.
+def run(job: Job, *collectors: Collector, refit: tuple[Scorer, ...] = ()) -> Outcome | None:
+    """Pass each resample's outcome to collectors. Given `refit` scorers, also fit to all rows.
 
     The refit is one more resample, at index B. A resample that a method cannot verify goes to the
     next, which is compiled only then.
@@ -69,7 +71,7 @@ def run(
     methods = job.model.methods(shape)
     total = B + bool(refit)
     pending, final = np.arange(total), None
-    with _exclusive, jax.enable_x64(job.data.X.dtype == np.float64):
+    with exclusive, jax.enable_x64(job.data.X.dtype == np.float64):
         data = jax.device_put(job.data)
         on_cpu = data.X.device.platform == "cpu"
         folds = job.splits.resamples(np.arange(B), data.X.dtype) if shape.layout.partition else None
@@ -87,9 +89,9 @@ def run(
                     final = kernel.apparent(method, data, shared, fits, lane, B, scorers=refit)
                     final = jax.device_get(final)._replace(verified=batch.outcome.verified[lane])
                 if (keep := done & (index < B)).any():
-                    collect(
-                        batch if keep.all() else jax.tree.map(lambda x, keep=keep: x[keep], batch)
-                    )
+                    finished = batch if keep.all() else jax.tree.map(itemgetter(keep), batch)
+                    for collect in collectors:
+                        collect(finished)
             if not len(pending := np.concatenate(unverified)):
                 break
     return final
@@ -126,5 +128,5 @@ def _chunks(
 
 def call(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
     """Call a JAX function in the given precision, whatever the global setting, to NumPy results."""
-    with jax.enable_x64(dtype == np.float64):
+    with exclusive, jax.enable_x64(dtype == np.float64):
         return jax.device_get(function(*arguments))

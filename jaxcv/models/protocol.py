@@ -52,6 +52,11 @@ class Predictor(Struct):
         """The fit at grid position `index[k]` for output k, as a predictor with L = 1."""
         return _Selected(self, index)
 
+    @classmethod
+    def average(cls, members: list[Any]) -> "Predictor | None":
+        """One predictor that gives the members' mean prediction, if their form allows it."""
+        return None
+
 
 class Method(Struct):
     """One way to fit a model. Every function here is traced, and all but `prepare` are vmapped."""
@@ -121,7 +126,7 @@ class Model(Struct):
         return [_EachValue(self)]
 
     def auto_grid(self, data: Data) -> np.ndarray:
-        """Values of the first parameter for this weighted NumPy data. Always the same number."""
+        """Values of the first parameter for this weighted NumPy data."""
         raise ValueError(f"{type(self).__name__} has no automatic grid. Pass grid.")
 
     def complexity(self, grid: Grid) -> list[np.ndarray]:
@@ -131,7 +136,7 @@ class Model(Struct):
     def check(self, data: Data) -> None:
         """Raise a ValueError if the model cannot take this data, whose values may be traced."""
 
-    def check_values(self, name: str, values: np.ndarray) -> np.ndarray:
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
         """One parameter's finite grid values, in their proper type, or a ValueError."""
         if name == "lam":
             checks.require_all(

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.solvers.precision import epsilon
 from jaxcv.struct import Struct
 
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
@@ -43,6 +44,18 @@ def pivot(values: jax.Array) -> jax.Array:
     sample = values[:: -(-len(values) // _PIVOT_ROWS)]
     below = sum((row < sample).astype(jnp.int32) for row in sample)  # faster than XLA's sort
     return jnp.where(below <= len(sample) // 2, sample, -jnp.inf).max(axis=0)
+
+
+def deviations(values: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Values less their weighted mean, and that mean. A constant column gives exact zeros."""
+    anchor = values[jnp.argmax(w)]
+    shift = w @ (values - anchor)
+    return values - anchor - shift, anchor + shift
+
+
+def varies(mean: jax.Array, variance: jax.Array) -> jax.Array:
+    """Whether a column varies by more than its own rounding."""
+    return variance > (2 * epsilon(mean) * mean) ** 2
 
 
 def moments(

@@ -38,6 +38,37 @@ class Bootstrap(Scheme):
         return _bags(units, np.argsort(units.strata, kind="stable")[places])
 
 
+@dataclass(frozen=True)
+class BlockBootstrap(Scheme):
+    """Draw runs of `block` consecutive rows, for data in time order.
+
+    Runs wrap around the end, so that every row is equally likely. Groups are periods.
+    """
+
+    n_resamples: int
+    block: int
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.require_integer("n_resamples", self.n_resamples, 1)
+        checks.require_integer("block", self.block, 1)
+        require_random_options(self.seed)
+
+    def weights(
+        self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Splits:
+        units = Units.of(n, groups=groups)
+        units.require_consecutive(self)
+        units.require(self.block + 1, self)
+        return Splits.from_storage(Generated((self.n_resamples, n), partial(self._draw, units)))
+
+    def _draw(self, units: Units, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count = len(units)
+        starts = (uniforms(self.seed, index, -(-count // self.block)) * count).astype(int)
+        runs = (starts[..., None] + np.arange(self.block)) % count
+        return _bags(units, runs.reshape(len(index), -1)[:, :count])
+
+
 def _bags(units: Units, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Training counts and out-of-bag flags, from the units that each resample drew."""
     counts = units.spread(

@@ -123,6 +123,16 @@ class Splits:
         return 1 if not finished and np.bincount(pending).max() == 1 else None
 
     @cached_property
+    def is_bootstrap(self) -> bool:
+        """Whether training weights are counts, some above 1, and the other rows are scored."""
+        once = repeated = False
+        for train, test in self.blocks():
+            if (train % 1).any() or not np.array_equal(test, train == 0):
+                return False
+            once, repeated = once or bool((train == 1).any()), repeated or bool((train > 1).any())
+        return once and repeated
+
+    @cached_property
     def scores_single_rows(self) -> bool:
         """Whether no test set has more than one row."""
         if isinstance(self._storage, Generated):

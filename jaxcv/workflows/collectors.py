@@ -1,17 +1,44 @@
-"""Visitors that gather, from the kernel's batches, what a table of scores does not hold."""
+"""Collectors that gather, from the kernel's batches, what a table of scores does not hold."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxcv.engine.runner import Batch
+from jaxcv.engine.runner import Batch, Collector
 from jaxcv.workflows.dataset import Dataset
 
 
 def predicted(y: jax.Array, predictions: jax.Array) -> jax.Array:
     """The `Readout.rows` that keeps predictions."""
     return predictions
+
+
+def kept_rows(batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each fitted resample: its scored rows, their test weights, and what the kernel kept."""
+    for b in np.flatnonzero(batch.outcome.trained):
+        m = np.count_nonzero(batch.resamples.test[b])  # padding comes last
+        yield batch.resamples.rows[b, :m], batch.resamples.test[b, :m], batch.outcome.rows[b, :m]
+
+
+def picking(pick: np.ndarray, *collectors: Collector) -> Collector:
+    """Show the collectors one grid position alone: `pick[b, t]` for resample b and target t."""
+
+    def collect(batch: Batch) -> None:
+        outcome, own = batch.outcome, pick[batch.resamples.index]
+        scores, rows = jax.tree.map(
+            lambda v: np.take_along_axis(v, own[:, None, None], 2), (outcome.scores, outcome.rows)
+        )
+        verified = np.take_along_axis(outcome.verified, own, 1).all(axis=1, keepdims=True)
+        for collector in collectors:
+            collector(
+                batch._replace(
+                    outcome=outcome._replace(scores=scores, rows=rows, verified=verified)
+                )
+            )
+
+    return collect
 
 
 class RowMeans:
@@ -22,18 +49,18 @@ class RowMeans:
         self._weight = np.zeros(n)
 
     def __call__(self, batch: Batch) -> None:
-        resamples, kept = batch.resamples, batch.outcome.rows
         if self._total is None:
-            self._total = np.zeros((len(self._weight), *kept.shape[2:]))
-        for rows, test, values in zip(resamples.rows, resamples.test, kept, strict=True):
-            m = np.count_nonzero(test)  # padding comes last
-            if not np.isnan(values[0]).all():  # as it is with nothing to train on
-                self._total[rows[:m]] += test[:m, None, None] * values[:m]
-                self._weight[rows[:m]] += test[:m]
+            self._total = np.zeros((len(self._weight), *batch.outcome.rows.shape[2:]))
+        for rows, test, values in kept_rows(batch):
+            self._total[rows] += test[:, None, None] * values
+            self._weight[rows] += test
+
+    def seen(self) -> np.ndarray:
+        return self._weight > 0
 
     def mean(self) -> np.ndarray:
         """n×L×K, and NaN for a row that is never scored."""
-        return self._total / np.where(self._weight > 0, self._weight, np.nan)[:, None, None]
+        return self._total / np.where(self.seen(), self._weight, np.nan)[:, None, None]
 
 
 class AbsentClasses:

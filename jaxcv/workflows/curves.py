@@ -27,7 +27,11 @@ def curves(
     shape n×T the result is B×L×T. A classifier's y, if traced, must be 0 and 1, or one-hot.
     """
     arrays = [np.asarray(v) if not checks.is_traced(v) else jnp.asarray(v) for v in (X, y)]
-    floats = [v.dtype for v in arrays if jnp.issubdtype(v.dtype, jnp.floating)]
+    floats = [
+        jax.dtypes.canonicalize_dtype(v.dtype)
+        for v in arrays
+        if jnp.issubdtype(v.dtype, jnp.floating)
+    ]
     dtype = jnp.result_type(jnp.float32, *floats) if floats else jnp.result_type(float)
 
     # Whatever is traced has its shape checked, through a stand-in.
@@ -47,7 +51,7 @@ def curves(
     scorers = read_scorers(model, metric, dataset.multiclass)
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")
-    job = Job(model, data, splits, read_grid(model, grid, None, len(splits)), Readout(scorers))
+    job = Job(model, data, splits, read_grid(model, grid, data, len(splits)), Readout(scorers))
     table = traced.scores(job)[:, 0]
     return table if dataset.several_targets else table[..., 0]
 

@@ -29,6 +29,10 @@ class Dataset:
         """Drop the last axis if y was a vector."""
         return values if self.several_targets else values[..., 0][()]
 
+    def per_output(self, values: np.ndarray) -> Any:
+        """Likewise, but keep an axis of more than two classes."""
+        return values if self.multiclass else self.per_target(values)
+
     def new_rows(self, X: Any) -> np.ndarray:
         """Rows to predict, with their columns matched by name where both sides have names."""
         names = _column_names(X)

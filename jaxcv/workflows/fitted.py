@@ -49,3 +49,10 @@ def as_probabilities(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
     if dataset.classes is None:
         raise ValueError("predict_proba is for classifiers. Use predict.")
     return outputs if dataset.multiclass else np.column_stack([1 - outputs, outputs])
+
+
+def linear(study: Study, predictor: Predictor) -> Any:
+    """The predictor, if it has coefficients."""
+    if "coef" not in dir(predictor):
+        raise AttributeError(f"{type(study.model).__name__} has no coefficients.")
+    return predictor

@@ -10,10 +10,10 @@ from jaxcv import checks
 from jaxcv.models.protocol import Data, Grid, Model
 
 
-def read_grid(model: Model, grid: Any, data: Data | None, B: int | None = None) -> Grid:
+def read_grid(model: Model, grid: Any, data: Data, B: int | None = None) -> Grid:
     """Every combination of the values given. The model picks the first parameter's if left out.
 
-    Given `B`, a lone parameter may also have one row of values for each resample.
+    Given `B`, as in `curves`, it does not, and a lone parameter may have a row for each resample.
     """
     first = model.parameters[0]
     given = dict(grid) if isinstance(grid, Mapping) else {first: grid}
@@ -23,11 +23,13 @@ def read_grid(model: Model, grid: Any, data: Data | None, B: int | None = None) 
         )
     per_resample = B if len(given) == 1 else None
     axes = {
-        name: _values(model, name, v, per_resample) for name, v in given.items() if v is not None
+        name: _values(model, name, v, data, per_resample)
+        for name, v in given.items()
+        if v is not None
     }
     if first in axes:
         return _combinations(axes)
-    if data is None:
+    if B is not None:
         raise ValueError(f"grid must give values of {first!r} here; there is no automatic grid.")
     others = _combinations(axes)
     settings = [
@@ -38,7 +40,7 @@ def read_grid(model: Model, grid: Any, data: Data | None, B: int | None = None) 
         model.auto_grid(data)
     ]
     return {first: np.concatenate(grids)} | {
-        k: np.repeat(v, len(grids[0])) for k, v in others.items()
+        k: np.repeat(v, [len(one) for one in grids]) for k, v in others.items()
     }
 
 
@@ -64,7 +66,7 @@ def position(grid: Grid, at: Any) -> int:
     )
 
 
-def _values(model: Model, name: str, values: Any, B: int | None) -> Any:
+def _values(model: Model, name: str, values: Any, data: Data, B: int | None) -> Any:
     traced = checks.is_traced(values)
     array: Any = jnp.asarray(values) if traced else checks.as_numbers("grid", values, ("position",))
     array = array.reshape(1) if array.ndim == 0 else array
@@ -78,7 +80,7 @@ def _values(model: Model, name: str, values: Any, B: int | None) -> Any:
     checks.require_all(
         np.isfinite(array.ravel()), "grid", array.ravel(), ("position",), "Use finite values."
     )
-    return model.check_values(name, array.ravel()).reshape(array.shape)
+    return model.check_values(name, array.ravel(), data).reshape(array.shape)
 
 
 def _combinations(axes: Grid) -> Grid:

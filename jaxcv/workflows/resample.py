@@ -5,7 +5,7 @@ from typing import Any
 from jaxcv.models.protocol import Model
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.kfold import KFold
-from jaxcv.workflows import summary
+from jaxcv.workflows import concerns
 from jaxcv.workflows.grid import read_grid
 from jaxcv.workflows.result import Result
 from jaxcv.workflows.scoring import score
@@ -54,11 +54,13 @@ def resample(
         dtype=dtype,
     )
     result = tune(study, splits, grid, keep_predictions)
-    summary.warn(summary.concerns(result))
+    concerns.warn(concerns.of_result(result))
     return result
 
 
-def tune(study: Study, splits: Any, grid: Any, keep_predictions: bool = False) -> Result:
+def tune(
+    study: Study, splits: Any, grid: Any, keep_predictions: bool = False, rule: str = "best"
+) -> Result:
     dealt, values = study.deal(splits), read_grid(study.model, grid, study.dataset.data)
     scored = score(study, dealt, values, refit=True, keep_predictions=keep_predictions)
-    return Result(study, dealt, name_of(splits), values, scored)
+    return Result(study, dealt, name_of(splits), values, scored, rule=rule)

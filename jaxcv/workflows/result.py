@@ -7,6 +7,7 @@ import numpy as np
 from jaxcv.models.protocol import Grid, Predictor
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows import fitted, grid, summary
+from jaxcv.workflows.estimates import Case, estimate
 from jaxcv.workflows.scoring import Scored
 from jaxcv.workflows.selection import choose
 from jaxcv.workflows.study import Study
@@ -23,6 +24,7 @@ class Result:
         values: Grid,
         scored: Scored,
         metric: int = 0,
+        rule: str = "best",
     ) -> None:
         assert scored.refit is not None
         self._study, self._scheme, self._grid, self._scored = study, scheme, values, scored
@@ -35,7 +37,7 @@ class Result:
         self._choices = choose(
             self._curve, self._usable, study.model.complexity(values), self._scorer
         )
-        per_target = study.dataset.per_target
+        self._rule, per_target = rule, study.dataset.per_target
 
         self.model = study.model
         self.splits = splits
@@ -62,23 +64,23 @@ class Result:
     @property
     def coef(self) -> np.ndarray:
         """A linear model's p coefficients at `best`, in the data's own units."""
-        return self._per_output(self._linear(self._at(None)).coef[0])
+        return self._study.dataset.per_output(self._linear(self._at(None)).coef[0])
 
     @property
     def intercept(self) -> Any:
         """A linear model's intercept at `best`."""
-        return self._per_output(self._linear(self._at(None)).intercept[0])
+        return self._study.dataset.per_output(self._linear(self._at(None)).intercept[0])
 
     @property
     def coef_path(self) -> np.ndarray:
         """L×p: a linear model's coefficients at every grid value."""
-        return self._per_output(self._linear(self._refit.predictor).coef)
+        return self._study.dataset.per_output(self._linear(self._refit.predictor).coef)
 
     @property
     def predictions(self) -> np.ndarray | None:
         """n×L held-out predictions, averaged over resamples, or None without `keep_predictions`."""
         kept = self._scored.predictions
-        return None if kept is None else self._per_output(kept)
+        return None if kept is None else self._study.dataset.per_output(kept)
 
     def predict(self, X: Any, at: Any = None, *, offset: Any = None) -> np.ndarray:
         """Predict by the refit on all rows, `at` "best" (the default), "one_se" or a grid value."""
@@ -92,20 +94,38 @@ class Result:
             self._study.dataset, fitted.outputs(self._study, self._at(at), X, None)
         )
 
+    def estimate(self, name: str) -> np.ndarray:
+        """The curve by "pooled", "loo_bootstrap", ".632", ".632+" or "optimism".
+
+        All but "pooled" need a bootstrap. Each runs the kernel again, on the same resamples.
+        """
+        [curve] = estimate(name, [Case(self._study, self.splits)], self._grid, self._scorer)
+        return self._study.dataset.per_target(curve)
+
+    def plot(self, ax: Any = None, *, target: int = 0) -> Any:
+        """Draw the curve with its band, the apparent error and both choices. Returns the axes."""
+        from jaxcv import plot
+
+        return plot.curve(self, ax, target)
+
+    def plot_path(self, ax: Any = None, *, target: int = 0) -> Any:
+        """Draw a linear model's coefficients along the grid. Returns the axes."""
+        from jaxcv import plot
+
+        return plot.path(self, ax, target)
+
     def __getitem__(self, metric: str) -> "Result":
         """The result for another of the metrics, from the same fits."""
-        names = [scorer.name for scorer in self._study.scorers]
-        if metric not in names:
-            raise KeyError(f"This result has the metrics {names}; pass {metric!r} in metric=[...].")
+        index = self._study.position(metric)
         return Result(
-            self._study, self.splits, self._scheme, self._grid, self._scored, names.index(metric)
+            self._study, self.splits, self._scheme, self._grid, self._scored, index, self._rule
         )
 
     def __repr__(self) -> str:
         return summary.of_result(self)
 
     def _at(self, at: Any) -> Predictor:
-        at = "best" if at is None else at
+        at = self._rule if at is None else at
         index = (
             self._choices[at]
             if isinstance(at, str) and at in self._choices
@@ -114,10 +134,4 @@ class Result:
         return self._refit.predictor.at(np.broadcast_to(index, self._study.dataset.data.y.shape[1]))
 
     def _linear(self, predictor: Predictor) -> Any:
-        if "coef" not in dir(predictor):
-            raise AttributeError(f"{type(self.model).__name__} has no coefficients.")
-        return predictor
-
-    def _per_output(self, values: np.ndarray) -> Any:
-        dataset = self._study.dataset
-        return values if dataset.multiclass else dataset.per_target(values)
+        return fitted.linear(self._study, predictor)

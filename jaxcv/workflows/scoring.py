@@ -1,7 +1,6 @@
 """From resamples to one error curve for each metric."""
 
 import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 
 from jaxcv.engine import kernel
 from jaxcv.engine.kernel import Outcome, Readout
-from jaxcv.engine.runner import Batch, call
+from jaxcv.engine.runner import Batch, Collector, call, run
 from jaxcv.metrics import Scorer
 from jaxcv.models.protocol import Grid
 from jaxcv.splits.bootstrap import Bootstrap
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows.collectors import AbsentClasses, RowMeans, predicted
+from jaxcv.workflows.collectors import AbsentClasses, RowMeans, picking, predicted
 from jaxcv.workflows.study import Study
 from jaxcv.workflows.table import Curve, Tally, summarize
 
@@ -33,18 +32,26 @@ class Scored:
 
 
 def score(
-    study: Study, splits: Splits, grid: Grid, *, refit: bool = False, keep_predictions: bool = False
+    study: Study,
+    splits: Splits,
+    grid: Grid,
+    *,
+    refit: bool = False,
+    keep_predictions: bool = False,
+    pick: np.ndarray | None = None,
 ) -> Scored:
+    """Run and reduce. `pick`, B×T, keeps one grid position for each resample and target."""
     means, absent, batches = RowMeans(splits.shape[1]), AbsentClasses(study.dataset), list[Batch]()
-    visitors: list[Callable[[Batch], None]] = [absent]
-    if keep_predictions:
-        visitors.append(means)
-    if len(splits) == 1:
-        visitors.append(batches.append)
-    readout = Readout(
-        kernel_scorers(study.scorers, splits), predicted if len(visitors) > 1 else None
-    )
-    table, final = study.run(splits, grid, readout, *visitors, refit=refit)
+    keepers: list[Collector] = [means] * keep_predictions + [batches.append] * (len(splits) == 1)
+    readout = Readout(kernel_scorers(study.scorers, splits), predicted if keepers else None)
+    job, table = study.job(splits, grid, readout)
+    collectors: list[Collector] = [table, absent, *keepers]
+    if pick is not None:
+        _, table = study.job(
+            splits, {name: values[..., :1] for name, values in grid.items()}, readout
+        )
+        collectors = [picking(pick, table, absent, *keepers)]
+    final = run(job, *collectors, refit=study.scorers if refit else ())
     y = study.dataset.data.y
     curves = [
         reduce(scorer, scores, table.tally, splits, y)
@@ -73,11 +80,16 @@ def kernel_scorers(scorers: tuple[Scorer, ...], splits: Splits) -> tuple[Scorer,
 
 
 def reduce(
-    scorer: Scorer, scores: np.ndarray, tally: Tally, splits: Splits, y: np.ndarray
+    scorer: Scorer,
+    scores: np.ndarray,
+    tally: Tally,
+    splits: Splits,
+    y: np.ndarray,
+    scored: Splits | None = None,
 ) -> Curve:
-    """The curve from the B×L×T scores that `kernel_scorers` gave."""
+    """The curve from the B×L×T scores that `kernel_scorers` gave for `splits`, or for `scored`."""
     curve = summarize(scores, tally, splits.passes)
-    if scorer.finish is None or not splits.scores_single_rows:
+    if scorer.finish is None or not (scored or splits).scores_single_rows:
         return curve
     variance = outcome_variance(y.take(tally.first, axis=0, mode="clip"), tally.total)
     mean = scorer.finish(curve.mean, variance)
@@ -100,7 +112,7 @@ def _bootstrap_se(study: Study, scorer: Scorer, batch: Batch) -> np.ndarray:
     weight = batch.resamples.test[0] * data.weight.take(rows, mode="clip")
     scored = np.flatnonzero(weight)
     groups = rows[scored] if study.groups is None else study.groups[rows[scored]]
-    if len(np.unique(groups)) < 2:
+    if len(np.unique(groups)) < 2 or not batch.outcome.trained[0]:
         return np.full(batch.outcome.scores.shape[2:], np.nan)
     y, draws = data.y.take(rows, axis=0, mode="clip"), []
     for counts, _ in Bootstrap(_ROW_BOOTSTRAPS).weights(len(scored), groups=groups).blocks():

@@ -1,14 +1,15 @@
 """A model with its data and metrics, ready to run on any resamples: what all workflows share."""
 
-from collections.abc import Callable
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxcv import checks, metrics
-from jaxcv.engine.kernel import Outcome, Readout
-from jaxcv.engine.runner import Batch, Job, run
+from jaxcv.engine.kernel import Readout
+from jaxcv.engine.runner import Job
 from jaxcv.metrics import Scorer
 from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import as_scheme, as_splits
@@ -53,23 +54,23 @@ class Study:
         scheme = as_scheme(splits, self.model.classifies)
         return as_splits(scheme, self.dataset.data.X[rows], self.dataset.labels[rows], groups)
 
-    def run(
-        self,
-        splits: Splits,
-        grid: Grid,
-        readout: Readout,
-        *visitors: Callable[[Batch], None],
-        refit: bool = False,
-    ) -> tuple[Table, Outcome | None]:
-        """The table of scores and, with `refit`, the fit to all rows. Visitors see each batch."""
+    def position(self, metric: str) -> int:
+        names = [scorer.name for scorer in self.scorers]
+        if metric not in names:
+            raise KeyError(f"This result has the metrics {names}; pass {metric!r} in metric=[...].")
+        return names.index(metric)
+
+    def subset(self, rows: slice) -> "Study":
+        data, labels = jax.tree.map(lambda v: v[rows], (self.dataset.data, self.dataset.labels))
+        dataset = dataclasses.replace(self.dataset, data=data, labels=labels)
+        return dataclasses.replace(
+            self, dataset=dataset, groups=None if self.groups is None else self.groups[rows]
+        )
+
+    def job(self, splits: Splits, grid: Grid, readout: Readout) -> tuple[Job, Table]:
+        """A job for the engine, and the table that collects its scores."""
         job = Job(self.model, self.dataset.data, splits, grid, readout)
-        table = Table(job, 1 if self.dataset.multiclass else job.data.y.shape[1])
-
-        def collect(batch: Batch) -> None:
-            for visit in (table.add, *visitors):
-                visit(batch)
-
-        return table, run(job, collect, self.scorers if refit else ())
+        return job, Table(job, 1 if self.dataset.multiclass else job.data.y.shape[1])
 
 
 def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, ...]:

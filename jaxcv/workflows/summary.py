@@ -1,21 +1,22 @@
-"""Results in words: printed summaries, and what deserves a warning."""
+"""Results in words."""
 
-import warnings
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
-from jaxcv.models.protocol import Grid
+from jaxcv.workflows import concerns
 from jaxcv.workflows.study import Study
 from jaxcv.workflows.table import Curve
 
 if TYPE_CHECKING:
+    from jaxcv.workflows.bag import Bag
+    from jaxcv.workflows.compare import Comparison
+    from jaxcv.workflows.nested import NestedResult
     from jaxcv.workflows.result import Result
+    from jaxcv.workflows.simulate import Simulation
 
 _SHOWN_TARGETS = 5
-_LOWEST = {"lam": 0, "k": 1}  # a grid cannot be widened below these
 
 
 def of_result(result: "Result") -> str:
@@ -38,8 +39,95 @@ def of_result(result: "Result") -> str:
     if targets > _SHOWN_TARGETS:
         lines.append(f"  ... and {targets - _SHOWN_TARGETS} more targets")
     if len(curve.mean) > 1:
-        lines.append("This is the tuning error: choosing the best value makes it optimistic.")
-    return "\n".join([*lines, *left_out(curve), *concerns(result)])
+        lines.append("This is the tuning error, which choosing makes optimistic; see jaxcv.nested.")
+    return "\n".join([*lines, *left_out(curve), *concerns.of_result(result)])
+
+
+def of_nested(result: "NestedResult") -> str:
+    final, curve = result.final, result._scored.curves[result._metric]
+    scheme = f"{result._scheme}, tuned inside by {final._scheme}"
+    chosen = (
+        result.chosen
+        if isinstance(result.chosen, dict)
+        else dict.fromkeys(final._grid, result.chosen)
+    )
+    rows = [
+        [
+            "",
+            f"{result.metric} ± se",
+            *(f"{name} {what}" for name in chosen for what in ("chosen", "final")),
+        ]
+    ]
+    for t, at in enumerate(final._choices[final._rule][:_SHOWN_TARGETS]):
+        row = [
+            f"target {t}" if curve.mean.size > 1 else final._rule,
+            plus_minus(curve.mean[0, t], curve.se[0, t]),
+        ]
+        for name, values in chosen.items():
+            own = values.reshape(len(values), -1)[:, t]
+            row += [f"{own.min():.4g} to {own.max():.4g}", f"{final._grid[name][at]:.4g}"]
+        rows.append(row)
+    note = "This is the error of the whole procedure, tuning included."
+    return "\n".join(
+        [
+            heading(result._study, scheme, len(result.splits), len(final.mean)),
+            *columns(rows),
+            note,
+            *left_out(curve),
+        ]
+    )
+
+
+def of_bag(result: "Bag") -> str:
+    at = (
+        result.at if isinstance(result.at, dict) else {result._study.model.parameters[0]: result.at}
+    )
+    values = at | {f"out-of-bag {name}": score for name, score in result.oob_scores.items()}
+    rows = [
+        [name, " ".join(f"{v:.4g}" for v in np.ravel(value)[:_SHOWN_TARGETS])]
+        for name, value in values.items()
+    ]
+    note = ["This is the tuning error: the same resamples chose the value."] * result._tuned
+    return "\n".join(
+        [
+            f"Bagged {heading(result._study, result._scheme, len(result.splits), 1)}",
+            *columns(rows),
+            *note,
+        ]
+    )
+
+
+def of_comparison(result: "Comparison") -> str:
+    rows = [["", "difference", f"{100 * result.level:g}% interval", "p (Holm)"]]
+    for i, (a, b) in enumerate(result.pairs):
+        entries = [
+            np.ravel(v[i])[:_SHOWN_TARGETS]
+            for v in (result.difference, result.low, result.high, result.p_value)
+        ]
+        for t, (difference, low, high, p) in enumerate(zip(*entries, strict=True)):
+            label = f"{a} − {b}" + f", target {t}" * (result.difference.ndim > 1)
+            rows.append([label, f"{difference:.4g}", f"{low:.4g} to {high:.4g}", f"{p:.2g}"])
+    better = "higher" if result.greater_is_better else "lower"
+    return "\n".join(
+        [f"Paired differences in {result.metric}, where {better} is better", *columns(rows)]
+    )
+
+
+def of_simulation(result: "Simulation") -> str:
+    def first(curve: np.ndarray) -> np.ndarray:
+        return curve.reshape(len(curve), -1)[:, 0]
+
+    truth = first(result.truth)
+    at = np.nan_to_num(-truth if result.greater_is_better else truth, nan=np.inf).argmin()
+    where = ", ".join(f"{name} = {values[at]:.4g}" for name, values in result._grid.items())
+    rows = [
+        [str(name), f"{first(bias)[at]:+.3g}", f"{first(result.spread[name])[at]:.3g}"]
+        for name, bias in result.bias.items()
+    ]
+    target = " of target 0" * (result.truth.ndim > 1)
+    title = f"Over {len(result.errors):,} data sets, the true {result.metric}{target} is best at "
+    title += f"{where}: {truth[at]:.4g}"
+    return "\n".join([title, *columns([["", "bias", "spread"], *rows])])
 
 
 def heading(study: Study, scheme: str, B: int, L: int) -> str:
@@ -65,38 +153,9 @@ def columns(rows: list[list[str]]) -> list[str]:
 
 def left_out(curve: Curve) -> list[str]:
     count = int(np.count_nonzero(~curve.counted.all(axis=1)))
-    return [f"Left out, for having no defined score: {counted(count, 'resample')}."] * bool(count)
-
-
-def concerns(result: "Result") -> list[str]:
-    """What the user should act on."""
-    edge = at_edge(result._grid, result._choices["best"])
-    return [*result._scored.warnings, *unconverged(result._usable), *edge]
-
-
-def unconverged(usable: np.ndarray) -> list[str]:
-    if usable.all():
-        return []
+    gaps = int(np.count_nonzero(np.isnan(curve.mean).any(axis=1)))
     return [
-        f"Some fits did not converge at {np.count_nonzero(~usable)} of {usable.size} grid values, "
-        "which are never selected. `converged` marks them."
+        *[f"Left out, for having no defined score: {counted(count, 'resample')}."] * bool(count),
+        *[f"Undefined in some resample, so never selected: {counted(gaps, 'grid value')}."]
+        * bool(gaps),
     ]
-
-
-def at_edge(grid: Grid, best: np.ndarray) -> list[str]:
-    name, values = next(iter(grid.items()))
-    low, high = values.min(), values.max()
-    ends = [
-        f"{end} edge of the grid ({value:.4g})"
-        for end, value in (("lower", low), ("upper", high))
-        if low < high and value != _LOWEST.get(name) and value in values[best]
-    ]
-    return [
-        f"The best {name} is at the {' or the '.join(ends)}. A wider grid may do better."
-    ] * bool(ends)
-
-
-def warn(messages: Iterable[str]) -> None:
-    """Warn at the line that called the workflow that calls this."""
-    for message in dict.fromkeys(messages):
-        warnings.warn(message, stacklevel=3)

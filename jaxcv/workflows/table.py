@@ -32,10 +32,10 @@ class Table:
         B, L = len(job.splits), job.shape().L
         self._weight = job.data.weight
         self.scores = np.empty((len(job.readout.scorers), B, L, T))
-        self.converged = np.empty((B, L), bool)
+        self.converged: Any = np.empty((B, L), bool)
         self.tally = Tally(np.empty(B), np.empty(B), np.empty(B), np.empty(B, int))
 
-    def add(self, batch: Batch) -> None:
+    def __call__(self, batch: Batch) -> None:
         index = batch.resamples.index
         self.scores[:, index] = batch.outcome.scores.swapaxes(0, 1)
         self.converged[index] = batch.outcome.verified

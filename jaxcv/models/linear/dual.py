@@ -9,10 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcv.models.linear.least_squares import deviations
 from jaxcv.models.linear.penalized import Linear
 from jaxcv.models.protocol import Data, Grid, Method, Predictor, Shape
-from jaxcv.solvers.moments import pivot
+from jaxcv.solvers.moments import deviations, pivot
 from jaxcv.solvers.precision import divide, epsilon
 from jaxcv.solvers.ridge import ShiftedSolver, eigen
 from jaxcv.splits.resamples import Resamples, Weights

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.moments import Moments, moments, pivot
+from jaxcv.solvers.moments import Moments, deviations, moments, pivot
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Gram, Problem, Rows, Solver
 from jaxcv.splits.resamples import Resamples, Weights
@@ -129,13 +129,6 @@ def total_moments(data: Data) -> tuple[Any, Moments]:
     """Pivots, and the moments of all rows about them."""
     pivots = pivot(data.X), pivot(data.y)
     return pivots, moments(data.X, data.y, pivots, jnp.arange(len(data.X)), data.weight)
-
-
-def deviations(values: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Values less their weighted mean, and that mean. A constant column gives exact zeros."""
-    anchor = values[jnp.argmax(w)]
-    shift = w @ (values - anchor)
-    return values - anchor - shift, anchor + shift
 
 
 def centre(own: Moments, source: Moments, pivots: Any, intercept: bool) -> Centred:

@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxcv import checks
 from jaxcv.models.protocol import Data, Grid, Model, Predictor, Shape
-from jaxcv.solvers.precision import divide, epsilon
+from jaxcv.solvers.moments import varies
+from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, Problem, Solution, Solver
 from jaxcv.struct import static
 
@@ -37,6 +38,14 @@ class Linear(Predictor):
         output = np.arange(len(index))
         return self.replace(
             coef=self.coef[index, :, output].T[None], level=self.level[index, output][None]
+        )
+
+    @classmethod
+    def average(cls, members: list[Any]) -> "Linear | None":
+        centre = members[0].centre
+        levels = [one.level + (centre - one.centre) @ one.coef for one in members]
+        return Linear(
+            np.mean([one.coef for one in members], axis=0), np.mean(levels, axis=0), centre
         )
 
 
@@ -83,10 +92,10 @@ class Penalized(Model):
 
     def spread(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
         """The unit in which each column is penalized, and 0 for one that gets no coefficient."""
-        varies = variance > (2 * epsilon(mean) * mean) ** 2  # by more than its own rounding
+        live = varies(mean, variance)
         if self.standardize:
-            return jnp.sqrt(jnp.where(varies, variance, 1)) * varies
-        return (varies | (not self.intercept)).astype(mean.dtype)
+            return jnp.sqrt(jnp.where(live, variance, 1)) * live
+        return (live | (not self.intercept)).astype(mean.dtype)
 
     def ridge_factor(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
         """What to multiply each column by, so that a ridge penalty is the same for all."""

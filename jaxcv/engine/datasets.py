@@ -1,0 +1,68 @@
+"""Run the kernel over many data sets of one shape, vmapped over them as well as over resamples."""
+
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcv.engine import kernel
+from jaxcv.engine.kernel import Outcome, Readout
+from jaxcv.engine.plan import datasets_at_once
+from jaxcv.engine.runner import Batch, Collector, Job, call, run
+from jaxcv.models.protocol import Data, Grid, Method
+from jaxcv.splits.resamples import Resamples
+
+
+def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
+    """`run` for jobs that differ in their data and splits alone.
+
+    They go together through the model's first method. A job that this cannot verify, or whose
+    resamples have another shape, then runs alone.
+    """
+    first, alone = jobs[0], []
+    shape, dtype = first.shape(), first.data.X.dtype
+    method = first.model.methods(shape)[0]
+    size = datasets_at_once(method, shape, len(jobs), jax.default_backend() == "cpu")
+    grid = {name: values.astype(dtype) for name, values in first.grid.items()}
+    for start in range(0, len(jobs), size):
+        together = {}
+        for d in range(start, min(start + size, len(jobs))):
+            if size > 1 and jobs[d].splits.layout == shape.layout:
+                resamples = jobs[d].splits.resamples(np.arange(shape.layout.B), dtype)
+                if resamples.rows.shape[1] == shape.layout.width:
+                    together[d] = jobs[d].data, resamples
+                    continue
+            alone.append(d)
+        if not together:
+            continue
+        inputs = [*together.values()]
+        stacked = jax.tree.map(
+            lambda *parts: np.stack(parts), *inputs, *inputs[:1] * (size - len(inputs))
+        )
+        outcomes = call(
+            _over_datasets, dtype, method, *stacked, grid, first.readout, shape.layout.partition
+        )
+        for lane, (d, (_, resamples)) in enumerate(together.items()):
+            outcome = jax.tree.map(itemgetter(lane), outcomes)
+            if not outcome.verified.all():
+                alone.append(d)
+                continue
+            for collect in collectors[d]:
+                collect(Batch(resamples, outcome))
+    for d in alone:
+        run(jobs[d], *collectors[d])
+
+
+@partial(jax.jit, static_argnums=(4, 5))
+def _over_datasets(
+    method: Method, data: Data, resamples: Resamples, grid: Grid, readout: Readout, partition: bool
+) -> Outcome:
+    def one(data: Data, resamples: Resamples) -> Any:
+        shared = kernel.prepare(method, data, resamples if partition else None)
+        return kernel.kernel(
+            method, data, shared, resamples, grid, readout=readout, lanes=len(resamples.index)
+        )[0]
+
+    return jax.vmap(one)(data, resamples)

@@ -1,0 +1,159 @@
+"""k nearest neighbours, by Euclidean distance."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxcv import checks
+from jaxcv.models.protocol import Data, Grid, Method, Model, Predictor, Shape
+from jaxcv.solvers.moments import deviations, pivot, varies
+from jaxcv.solvers.neighbours import Ordering, means, order, tie_tolerance
+from jaxcv.splits.resamples import Resamples, Weights
+from jaxcv.struct import static
+
+_GRID_SIZE = 50
+_MOST_K = 250  # in the automatic grid, unless the square root of n is larger
+_TRACED_K = 100  # a guess at the largest k where the grid is traced; only speed depends on it
+_DEPTH_STEP = 32  # depths are multiples of this, so that a new grid seldom compiles again
+_DEEPER = 8  # how much longer the second ordering is, where ties outlast the first
+_BLOCK_CELLS = 2**19  # distances held at a time
+
+
+class _Neighbours(Model):
+    parameters: ClassVar[tuple[str, ...]] = ("k",)
+
+    standardize: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        checks.require_flag("standardize", self.standardize)
+
+    def methods(self, shape: Shape) -> list[Method]:
+        k = _TRACED_K if shape.grid is None else shape.grid["k"].max()
+        rows = k * shape.n / max(shape.n - shape.layout.width, 1) if shape.layout.complement else k
+        # Resampled weights vary like Poisson counts, so go some standard deviations further.
+        depth = _DEPTH_STEP * math.ceil((rows + 5 * math.sqrt(rows) + 8) / _DEPTH_STEP)
+        return [_Ordered(self.standardize, min(depth, shape.n))]
+
+    def auto_grid(self, data: Data) -> np.ndarray:
+        """Odd values from 1, ever further apart, up to half the rows."""
+        n = int(np.count_nonzero(data.weight))
+        top = max(1, min(n // 2, max(_MOST_K, math.isqrt(n))))
+        steps = np.maximum(np.arange(_GRID_SIZE), np.geomspace(1, top, _GRID_SIZE) // 2)
+        return np.unique(2 * np.minimum(steps, (top - 1) // 2).astype(int) + 1)
+
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
+        good = (values % 1 == 0) & (values >= 1) & (values <= len(data.X))
+        remedy = f"k must be a whole number from 1 to the number of rows, {len(data.X)}."
+        checks.require_all(good, "grid", values, ("position",), remedy)
+        return values.astype(int)
+
+
+class KNNRegressor(_Neighbours):
+    """The mean outcome of the k nearest rows. A row of weight 3 fills three of the k places."""
+
+
+class KNNClassifier(_Neighbours):
+    """The classes' shares among the k nearest rows. A row of weight 3 fills three places."""
+
+    metric: ClassVar[str] = "brier"
+    classifies: ClassVar[bool] = True
+
+
+class _Neighbourhood(Predictor):
+    weight: Any  # (n,)
+    k: Any  # (L,)
+    standardize: bool = static()
+    depth: int = static()
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return self.search(X, training, None)
+
+    def search(self, X: jax.Array, training: Data, known: Ordering | None) -> jax.Array:
+        """Predict from the `known` ordering, or a short one, and go deeper where it falls short."""
+        n, usable = len(training.X), self.weight > 0
+        reachable = self.k * (1 - tie_tolerance(self.k)) <= self.weight.sum()
+        scale, centre = jnp.ones_like(X[0]), pivot(training.X)
+        if self.standardize:
+            w = self.weight / self.weight.sum()
+            x, centre = deviations(training.X, w)
+            scale = jnp.where(varies(centre, w @ x**2), lax.rsqrt(w @ x**2), 0)
+
+        def ordered(usable: jax.Array | None, depth: int) -> jax.Array:
+            def of_block(queries: jax.Array) -> jax.Array:
+                return means(
+                    order(queries, training.X, scale, centre, usable, depth),
+                    self.weight,
+                    training.y,
+                    self.k,
+                )
+
+            return _by_blocks(of_block, X, n + depth * X.shape[1])
+
+        if known is None:  # without the weights, vmap shares this ordering between bagged fits
+            predicted = ordered(usable if self.standardize else None, self.depth)
+        else:
+            predicted = means(known, self.weight, training.y, self.k)
+        for depth in sorted({min(_DEEPER * self.depth, n), n} - {self.depth}):
+            short = (jnp.isnan(predicted[..., 0]) & reachable).any()
+            predicted = _if(short, partial(ordered, usable, depth), predicted)
+        return predicted
+
+
+class _Ordered(Method):
+    """One ordering of the neighbours serves every k, and every resample if none is scaled."""
+
+    standardize: bool = static()
+    depth: int = static()
+
+    @property
+    def concurrent(self) -> bool:
+        return True
+
+    def footprint(self, shape: Shape) -> int:
+        m = shape.layout.width
+        return 3 * min(_BLOCK_CELLS, m * shape.n * shape.p) + m * self.depth * (2 + shape.K)
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Ordering | None:
+        if self.standardize:
+            return None
+        (n, p), centre = data.X.shape, pivot(data.X)
+
+        def of_block(queries: jax.Array) -> Any:
+            return jax.tree.map(
+                jnp.transpose,
+                order(queries, data.X, jnp.ones_like(centre), centre, None, self.depth),
+            )
+
+        return _by_blocks(of_block, data.X, n + self.depth * p)
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        fit = _Neighbourhood(weights.train, grid["k"], self.standardize, self.depth)
+        return fit, jnp.ones(len(fit.k), bool)
+
+    def held_out(self, data: Data, shared: Any, weights: Weights, fit: _Neighbourhood) -> jax.Array:
+        known = jax.tree.map(lambda part: weights.scored(part).T, shared)
+        return fit.search(weights.scored(data.X), data, known)
+
+
+def _if(condition: jax.Array, then: Callable[[], jax.Array], otherwise: jax.Array) -> jax.Array:
+    """A loop that runs at most once. Unlike `lax.cond`, it is still a branch under vmap."""
+    return lax.while_loop(
+        lambda state: state[0], lambda _: (jnp.asarray(False), then()), (condition, otherwise)
+    )[1]
+
+
+def _by_blocks(function: Callable[[jax.Array], Any], rows: jax.Array, cells: int) -> Any:
+    """Apply a function of many rows to a few at a time, if each needs `cells` numbers."""
+    count = -(-len(rows) // max(1, _BLOCK_CELLS // cells))
+    blocks = jnp.pad(rows, ((0, -len(rows) % count), (0, 0)), mode="edge").reshape(
+        count, -1, rows.shape[1]
+    )
+    return jax.tree.map(
+        lambda v: v.reshape(-1, *v.shape[2:])[: len(rows)], lax.map(function, blocks)
+    )

@@ -1,0 +1,104 @@
+"""Pictures of results, by matplotlib. Users' names are drawn as plain text."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxcv.models.protocol import Grid
+from jaxcv.workflows.result import Result
+from jaxcv.workflows.simulate import Simulation
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+except ImportError as error:
+    raise ImportError("Plots need matplotlib: pip install matplotlib") from error
+
+_NAMED_PATHS = 8  # the largest coefficients get a colour and a name
+_BAND: dict[str, Any] = {"alpha": 0.15, "linewidth": 0}
+
+
+def curve(result: Result, ax: Axes | None, target: int) -> Axes:
+    ax, x, order = _along_grid(result._grid, ax, result.metric)
+    mean, se, apparent = (
+        _column(v, target)[order] for v in (result.mean, result.se, result.apparent)
+    )
+    [line] = ax.plot(x, mean, marker="o" if len(x) == 1 else None, label="held out ± se")
+    ax.fill_between(x, mean - se, mean + se, color=line.get_color(), **_BAND)
+    ax.plot(x, apparent, color="grey", label="apparent")
+    _mark_choices(result, ax, target)
+    return _with_legend(ax)
+
+
+def path(result: Result, ax: Axes | None, target: int) -> Axes:
+    coef = _column(result.coef_path.reshape(-1, *result.coef_path.shape[2:]), target).reshape(
+        result.coef_path.shape[:2]
+    )
+    ax, x, order = _along_grid(result._grid, ax, "coefficient")
+    chosen = coef[result._choices["best"][0 if result.classes is not None else target]]
+    ranked = [
+        j for j in np.lexsort((-np.abs(coef).max(axis=0), -np.abs(chosen))) if coef[:, j].any()
+    ]
+    ax.plot(x, coef[order][:, ranked[_NAMED_PATHS:]], color="lightgrey", linewidth=0.8)
+    names = {}
+    for j in ranked[:_NAMED_PATHS]:
+        [line] = ax.plot(x, coef[order, j])
+        names[line] = str(result.columns[j]) if result.columns else f"column {j}"
+    _mark_choices(result, ax, 0 if result.classes is not None else target)
+    return _with_legend(ax, names)
+
+
+def simulation(result: Simulation, ax: Axes | None, target: int) -> Axes:
+    ax, x, order = _along_grid(result._grid, ax, f"{result.metric}, mean ± spread")
+    truth, names, marker = _column(result.truth, target)[order], {}, "o" if len(x) == 1 else None
+    for name in result.estimates:
+        mean, spread = (
+            truth + _column(result.bias[name], target)[order],
+            _column(result.spread[name], target)[order],
+        )
+        [line] = ax.plot(x, mean, marker=marker)
+        ax.fill_between(x, mean - spread, mean + spread, color=line.get_color(), **_BAND)
+        names[line] = str(name)
+    ax.plot(x, truth, color="black", linewidth=2.5, marker=marker, label="truth")
+    return _with_legend(ax, names)
+
+
+def _column(values: np.ndarray, target: int) -> np.ndarray:
+    columns = values.reshape(len(values), -1)
+    if not 0 <= target < columns.shape[1]:
+        raise ValueError(f"target must be from 0 to {columns.shape[1] - 1}; got {target}.")
+    return columns[:, target]
+
+
+def _along_grid(grid: Grid, ax: Axes | None, label: str) -> tuple[Axes, np.ndarray, np.ndarray]:
+    """Labelled axes, the grid in ascending order, and that order."""
+    if len(grid) > 1:
+        raise ValueError(f"This plot needs a grid of one parameter; got {list(grid)}.")
+    [(name, values)] = grid.items()
+    ax = ax or pyplot.subplots(layout="constrained")[1]
+    positive = values[values > 0]
+    if positive.size and values.max() > 30 * positive.min():
+        if values.min() > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=positive.min())
+    ax.set_xlabel(name, parse_math=False)
+    ax.set_ylabel(label, parse_math=False)
+    order = np.argsort(values)
+    return ax, values[order], order
+
+
+def _mark_choices(result: Result, ax: Axes, target: int) -> None:
+    [values] = result._grid.values()
+    for rule, label, style in (("best", "best", "--"), ("one_se", "one-SE", ":")):
+        at = values[result._choices[rule][target]]
+        ax.axvline(at, color="black", linestyle=style, linewidth=1, label=f"{label}: {at:.3g}")
+
+
+def _with_legend(ax: Axes, names: dict[Any, str] | None = None) -> Axes:
+    entries = (names or {}) | dict(zip(*ax.get_legend_handles_labels(), strict=True))
+    # The names go in afterwards: matplotlib hides one that starts with _, and typesets $...$.
+    legend = ax.legend(list(entries), ["name"] * len(entries), fontsize="small")
+    for text, name in zip(legend.get_texts(), entries.values(), strict=True):
+        text.set(text=name, parse_math=False)
+    return ax

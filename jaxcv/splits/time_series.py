@@ -1,0 +1,50 @@
+"""Train on the past, and score what follows."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxcv import checks
+from jaxcv.splits.monte_carlo import count_of, require_test_size
+from jaxcv.splits.scheme import Scheme, Units
+from jaxcv.splits.splits import Splits
+from jaxcv.splits.storage import Generated
+
+
+@dataclass(frozen=True)
+class TimeSeries(Scheme):
+    """`n_splits` consecutive test sets that end at the last row. Groups are periods.
+
+    Each trains on the rows before it, less a `gap`, and on the latest `window` of those if one is
+    given. `test_size` is n // (n_splits + 1) by default.
+    """
+
+    n_splits: int
+    test_size: float | None = None
+    gap: int = 0
+    window: int | None = None
+
+    def __post_init__(self) -> None:
+        checks.require_integer("n_splits", self.n_splits, 1)
+        checks.require_integer("gap", self.gap, 0)
+        if self.test_size is not None:
+            require_test_size(self.test_size)
+        if self.window is not None:
+            checks.require_integer("window", self.window, 1)
+
+    def weights(
+        self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Splits:
+        units = Units.of(n, groups=groups)
+        units.require_consecutive(self)
+        size = count_of(self.test_size or len(units) // (self.n_splits + 1), units)
+        units.require(self.n_splits * size + self.gap + 1, self)
+        return Splits.from_storage(Generated((self.n_splits, n), partial(self._cut, units, size)))
+
+    def _cut(self, units: Units, size: int, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        start = len(units) - (self.n_splits - index[:, None]) * size
+        ahead = np.arange(len(units)) - start
+        train = (ahead < -self.gap) & (ahead >= -self.gap - (self.window or len(units)))
+        return units.spread(train), units.spread((ahead >= 0) & (ahead < size))

@@ -1,0 +1,163 @@
+"""`bag`: the average of a model's fits to many resamples."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxcv.engine import kernel
+from jaxcv.engine.kernel import Readout
+from jaxcv.engine.runner import Batch, call, run
+from jaxcv.models.protocol import Data, Grid, Model, Predictor
+from jaxcv.splits.bootstrap import Bootstrap
+from jaxcv.splits.convert import name_of
+from jaxcv.splits.splits import Splits
+from jaxcv.workflows import concerns, fitted, summary
+from jaxcv.workflows.collectors import AbsentClasses, RowMeans, picking, predicted
+from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.resample import tune
+from jaxcv.workflows.study import Study
+
+_HUNDRED_BAGS = Bootstrap(100)
+_MEMBERS_AT_ONCE = 32
+
+
+class _Average(Predictor):
+    members: Any  # a predictor whose arrays have a leading axis of members
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        each = jax.lax.map(
+            lambda one: one.predict(X, offset, training), self.members, batch_size=_MEMBERS_AT_ONCE
+        )
+        return jnp.mean(each, axis=0)
+
+
+class Bag:
+    """A bagged model. With y of shape n×T, each array has a last axis of T targets."""
+
+    def __init__(
+        self,
+        study: Study,
+        splits: Splits,
+        scheme: str,
+        at: Any,
+        tuned: bool,
+        members: list[Predictor],
+        held_out: RowMeans,
+    ) -> None:
+        self._study, self._scheme, self._tuned, self._members = study, scheme, tuned, members
+        self._average = type(members[0]).average(members) or _Average(
+            jax.tree.map(lambda *parts: np.stack(parts), *members)
+        )
+        data, per_target = study.dataset.data, study.dataset.per_target
+        outputs = held_out.mean().astype(data.y.dtype)
+        weights = (data.weight * held_out.seen())[None]
+        scores = [
+            call(kernel.rescore, data.y.dtype, scorer, data.y, outputs, weights)[0, 0]
+            for scorer in study.scorers
+        ]
+
+        self.splits = splits
+        self.classes = study.dataset.classes
+        self.at = at
+        """The grid value of every member."""
+        self.oob_predictions: np.ndarray = study.dataset.per_output(outputs[:, 0])
+        """Each row's mean prediction by the members that did not train on it, or NaN if all did."""
+        self.oob_scores = {
+            s.name: per_target(v) for s, v in zip(study.scorers, scores, strict=True)
+        }
+        """The score of `oob_predictions` by each metric."""
+        self.oob_score = per_target(scores[0])
+        """... and by the first. If `at` was tuned here, this is a tuning error, and optimistic."""
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The members' mean prediction, or the class with the highest mean probability."""
+        return fitted.as_predictions(
+            self._study.dataset, fitted.outputs(self._study, self._average, X, offset)
+        )
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return fitted.as_probabilities(
+            self._study.dataset, fitted.outputs(self._study, self._average, X, None)
+        )
+
+    @property
+    def coefs(self) -> np.ndarray:
+        """B×p: each member's coefficients, for a linear model."""
+        return self._study.dataset.per_output(
+            np.concatenate([fitted.linear(self._study, one).coef for one in self._members])
+        )
+
+    @property
+    def selection_frequencies(self) -> np.ndarray:
+        """The share of the members in which each coefficient is not zero."""
+        return np.mean(self.coefs != 0, axis=0)
+
+    def coef_quantiles(self, q: ArrayLike) -> np.ndarray:
+        """How each coefficient varies over the members. A penalty biases them all towards 0."""
+        return np.quantile(self.coefs, np.asarray(q, float), axis=0)
+
+    def __repr__(self) -> str:
+        return summary.of_bag(self)
+
+
+def bag(
+    model: Model,
+    X: Any,
+    y: Any,
+    splits: Any = _HUNDRED_BAGS,
+    at: Any = None,
+    *,
+    grid: Any = None,
+    keep_predictions: bool = True,
+    **options: Any,
+) -> Bag:
+    """Fit `model` to every resample at one grid value, and average the fits.
+
+    Args:
+        at: The grid value, or a dict of them. By default, or with "one_se", it is tuned by
+            `resample` on the same splits and on `grid`.
+        keep_predictions: Has no effect, since out-of-bag predictions are always kept.
+        options: `resample`'s keyword arguments.
+    """
+    study = Study.of(model, X, y, **options)
+    dealt, tuned, notes = study.deal(splits), at is None or isinstance(at, str), []
+    if tuned:
+        if at not in (None, "best", "one_se"):
+            raise ValueError(f'at must be "best", "one_se" or a grid value; got {at!r}.')
+        result = tune(study, dealt, grid)
+        chosen, pick = np.unique(result._choices[at or "best"], return_inverse=True)
+        values, notes = (
+            {name: v[chosen] for name, v in result._grid.items()},
+            concerns.of_result(result),
+        )
+    else:
+        values, pick = read_grid(model, at, study.dataset.data), np.zeros(1, int)
+        if grid is not None or any(len(v) > 1 for v in values.values()):
+            raise ValueError("at must be one grid value. To tune over several, pass them as grid.")
+    members, held_out, warnings = _fit(study, dealt, values, pick)
+    concerns.warn([*notes, *warnings])
+    at = public(values, study.dataset.per_target(pick) if tuned else 0)
+    return Bag(study, dealt, name_of(splits), at, tuned, members, held_out)
+
+
+def _fit(
+    study: Study, splits: Splits, grid: Grid, pick: np.ndarray
+) -> tuple[list[Predictor], RowMeans, list[str]]:
+    """The members at grid position `pick[t]` for target t, and their held-out predictions."""
+    (B, n), members = splits.shape, {}
+    held_out, absent = RowMeans(n), AbsentClasses(study.dataset)
+
+    def keep(batch: Batch) -> None:
+        index = np.broadcast_to(pick, study.dataset.data.y.shape[1])
+        for lane in np.flatnonzero(batch.outcome.trained):
+            member = jax.tree.map(lambda part, lane=lane: part[lane], batch.outcome.predictor)
+            members[batch.resamples.index[lane]] = member.at(index)
+
+    job, table = study.job(splits, grid, Readout(study.scorers[:1], predicted, predictors=True))
+    run(job, table, absent, keep, picking(np.broadcast_to(pick, (B, len(pick))), held_out))
+    if not (members and table.converged.all()):
+        raise ValueError("Some resamples could not be fitted at this value. Try a larger penalty.")
+    return [members[b] for b in sorted(members)], held_out, absent.warnings()

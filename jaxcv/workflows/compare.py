@@ -1,0 +1,116 @@
+"""`compare`: paired differences between models that were scored on the same resamples."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxcv.workflows import summary
+from jaxcv.workflows.nested import NestedResult
+from jaxcv.workflows.result import Result
+from jaxcv.workflows.table import Curve, summarize
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """One entry for each pair of models, with a last axis of targets if there are several."""
+
+    pairs: list[tuple[Any, Any]]
+    difference: np.ndarray
+    """The first model's mean score less the second's."""
+    se: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    """The ends of each difference's t interval, which is not adjusted for the number of pairs."""
+    p_value: np.ndarray
+    """Two-sided, and adjusted by Holm's method over all entries."""
+    p_unadjusted: np.ndarray
+    metric: str
+    greater_is_better: bool
+    level: float
+
+    def __repr__(self) -> str:
+        return summary.of_comparison(self)
+
+
+def compare(results: Mapping[Any, Result | NestedResult], *, level: float = 0.95) -> Comparison:
+    """Test each pair of `nested` results, or of results with one grid value, on the same splits.
+
+    Training sets overlap, so the variance has Nadeau and Bengio's correction.
+    """
+    from scipy import special  # slow to import, and needed here alone
+
+    if not isinstance(results, Mapping) or len(results) < 2:
+        raise ValueError("compare needs a dict of at least two results, by name.")
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1; got {level!r}.")
+    first = next(iter(results.values()))
+    curves = {name: _comparable(name, result, first) for name, result in results.items()}
+    pairs = list(itertools.combinations(results, 2))
+    paired = [
+        summarize(curves[a].scores - curves[b].scores, first._scored.tally, None) for a, b in pairs
+    ]
+    difference, se = (
+        np.concatenate(parts) for parts in ([c.mean for c in paired], [c.se for c in paired])
+    )
+    freedom = np.array([curve.counted.sum(axis=0) - 1 for curve in paired])
+    half = special.stdtrit(freedom, (1 + level) / 2) * se
+    with np.errstate(divide="ignore", invalid="ignore"):
+        p = 2 * special.stdtr(
+            freedom, -np.where((difference == 0) & (se == 0), 0, np.abs(difference) / se)
+        )
+    study = first._study
+    scorer, per_target = study.scorers[study.position(first.metric)], study.dataset.per_target
+    return Comparison(
+        pairs=pairs,
+        difference=per_target(difference),
+        se=per_target(se),
+        low=per_target(difference - half),
+        high=per_target(difference + half),
+        p_value=per_target(_holm(p)),
+        p_unadjusted=per_target(p),
+        metric=scorer.name,
+        greater_is_better=scorer.greater_is_better,
+        level=level,
+    )
+
+
+def _comparable(name: Any, result: Any, first: Any) -> Curve:
+    if not isinstance(result, Result | NestedResult):
+        raise ValueError(f"{name!r} must be a result of resample or nested; got {result!r}.")
+    study, position = result._study, result._study.position(result.metric)
+    curve, mine, theirs = (
+        result._scored.curves[position],
+        study.dataset.data,
+        first._study.dataset.data,
+    )
+    tuned = len(curve.mean) > 1
+    problems = {
+        "was tuned on the rows that score it, which is optimistic. Use jaxcv.nested": tuned,
+        "has other splits than the first result. Pass the same Splits to both": result.splits
+        != first.splits,
+        f"has the metric {result.metric}, and the first has {first.metric}": result.metric
+        != first.metric,
+        "has another y or sample_weight than the first result": not (
+            mine.y.shape == theirs.y.shape
+            and np.allclose(mine.y, theirs.y, 1e-6, 0)
+            and np.allclose(mine.weight, theirs.weight)
+        ),
+        "has a single resample, which gives no spread. Use KFold or MonteCarlo": len(result.splits)
+        < 2,
+        f'has test sets of one row, which have no {result.metric} of their own. Use "mse"': (
+            study.scorers[position].finish is not None and result.splits.scores_single_rows
+        ),
+    }
+    for problem, present in problems.items():
+        if present:
+            raise ValueError(f"{name!r} {problem}.")
+    return curve
+
+
+def _holm(p: np.ndarray) -> np.ndarray:
+    order = np.argsort(p, axis=None)
+    adjusted = np.maximum.accumulate(p.ravel()[order] * np.arange(p.size, 0, -1))
+    return np.minimum(adjusted, 1)[np.argsort(order)].reshape(p.shape)

@@ -1,0 +1,179 @@
+"""`nested`: the error of the whole tuning procedure."""
+
+import dataclasses
+import numbers
+from typing import Any
+
+import numpy as np
+
+from jaxcv.engine.kernel import Readout
+from jaxcv.engine.runner import run
+from jaxcv.models.protocol import Grid, Model
+from jaxcv.splits.convert import as_scheme, name_of
+from jaxcv.splits.nesting import nest
+from jaxcv.splits.scheme import Scheme
+from jaxcv.splits.splits import Splits
+from jaxcv.workflows import concerns, summary
+from jaxcv.workflows.collectors import AbsentClasses
+from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.resample import TEN_FOLDS, tune
+from jaxcv.workflows.result import Result
+from jaxcv.workflows.scoring import Scored, kernel_scorers, reduce, score
+from jaxcv.workflows.selection import choose
+from jaxcv.workflows.study import Study
+from jaxcv.workflows.table import Tally
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class NestedResult:
+    """What `nested` found. With y of shape n×T, each array has a last axis of T targets."""
+
+    splits: Splits
+    """The outer resamples."""
+    chosen: Any
+    """The grid value that each outer resample's own tuning chose."""
+    inner_mean: np.ndarray
+    """Each outer resample's inner error curve, over its own grid."""
+    final: Result
+    """The model tuned by the inner scheme on all rows. It predicts at the `rule`'s value."""
+    _scheme: str
+    _scored: Scored
+    _metric: int = 0
+
+    @property
+    def metric(self) -> str:
+        return self._study.scorers[self._metric].name
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Each outer resample's score at its chosen value."""
+        return self._study.dataset.per_target(self._scored.curves[self._metric].scores[:, 0])
+
+    @property
+    def mean(self) -> Any:
+        return self._study.dataset.per_target(self._scored.curves[self._metric].mean[0])
+
+    @property
+    def se(self) -> Any:
+        return self._study.dataset.per_target(self._scored.curves[self._metric].se[0])
+
+    @property
+    def converged(self) -> np.ndarray:
+        """Whether each outer fit was verified."""
+        return self._scored.converged[:, 0]
+
+    @property
+    def predictions(self) -> np.ndarray | None:
+        """Each row's held-out prediction, or None without `keep_predictions`."""
+        kept = self._scored.predictions
+        return None if kept is None else self._study.dataset.per_output(kept[:, 0])
+
+    @property
+    def _study(self) -> Study:
+        return self.final._study
+
+    def __getitem__(self, metric: str) -> "NestedResult":
+        """The same procedure, tuned by the first metric, and scored by another."""
+        return dataclasses.replace(self, _metric=self._study.position(metric))
+
+    def __repr__(self) -> str:
+        return summary.of_nested(self)
+
+
+def nested(
+    model: Model,
+    X: Any,
+    y: Any,
+    outer: Any = TEN_FOLDS,
+    inner: Any = TEN_FOLDS,
+    grid: Any = None,
+    *,
+    rule: str = "best",
+    keep_predictions: bool = False,
+    **options: Any,
+) -> NestedResult:
+    """Tune within each outer training set, and score the choice on rows that it never saw.
+
+    Args:
+        outer: The resamples that score, in any form that `resample` takes.
+        inner: The scheme that tunes. It is dealt afresh over each outer training set.
+        rule: "best" or "one_se".
+        options: `resample`'s keyword arguments.
+    """
+    if rule not in ("best", "one_se"):
+        raise ValueError(f'rule must be "best" or "one_se"; got {rule!r}.')
+    if not (isinstance(inner, Scheme | numbers.Integral) or hasattr(inner, "get_n_splits")):
+        raise ValueError("inner is dealt afresh in each outer resample, so it must be a scheme.")
+    study = Study.of(model, X, y, **options)
+    splits = study.deal(outer)
+    kernel_scorers(study.scorers, splits)  # refuses a metric now, before the work
+    dealt, grids = _inner_problems(study, splits, as_scheme(inner, classifies=False), grid)
+    pick, curves, notes = _tune_inside(study, splits, dealt, grids, rule)
+    scored = score(study, splits, grids, keep_predictions=keep_predictions, pick=pick)
+    final = tune(study, inner, grid, rule=rule)
+
+    if not scored.converged.all():
+        notes.append("Some outer fits did not converge. `converged` marks them.")
+    concerns.warn([*notes, *scored.warnings, *concerns.of_result(final)])
+    per_target = study.dataset.per_target
+    chosen = public({name: per_target(np.take_along_axis(v, pick, 1)) for name, v in grids.items()})
+    return NestedResult(splits, chosen, per_target(curves), final, name_of(outer), scored)
+
+
+def _inner_problems(
+    study: Study, outer: Splits, inner: Any, grid: Any
+) -> tuple[list[Splits], Grid]:
+    """Each outer resample's inner splits and grid, from its training rows alone."""
+    data, dealt, grids = study.dataset.data, [], []
+    for o, counts in enumerate(row for train, _ in outer.blocks() for row in train):
+        if not (weight := counts * data.weight).any():
+            raise ValueError(f"Outer resample {o} has no rows to train on, so it cannot be tuned.")
+        grids.append(read_grid(study.model, grid, data.replace(weight=weight)))
+        try:
+            dealt.append(
+                study.deal(
+                    inner.reseeded(o) if isinstance(inner, Scheme) else inner,
+                    np.flatnonzero(counts),
+                )
+            )
+        except ValueError as error:
+            raise ValueError(f"In the training set of outer resample {o}: {error}") from None
+    L = max(len(values) for one in grids for values in one.values())
+    return dealt, {
+        name: np.stack([np.pad(one[name], (0, L - len(one[name])), "edge") for one in grids])
+        for name in grids[0]
+    }
+
+
+def _tune_inside(
+    study: Study, outer: Splits, dealt: list[Splits], grids: Grid, rule: str
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The O×T chosen grid positions, the O×L×T inner curves, and any warnings."""
+    data, scorer, sizes = study.dataset.data, study.scorers[0], [len(one) for one in dealt]
+    everything, absent = nest(outer, dealt), AbsentClasses(study.dataset)
+    kernel_scorers(study.scorers, dealt[0])  # `final` will need them all
+    readout = Readout(kernel_scorers((scorer,), everything))
+    job, table = study.job(
+        everything, {k: v.repeat(sizes, axis=0) for k, v in grids.items()}, readout
+    )
+    run(job, table, absent)
+
+    picks, curves, start = [], [], 0
+    for o, counts in enumerate(row for train, _ in outer.blocks() for row in train):
+        rows, inner, part = (
+            np.flatnonzero(counts),
+            dealt[o],
+            slice(start, start := start + sizes[o]),
+        )
+        tally = Tally.of(
+            inner.resamples(np.arange(len(inner)), float), (counts * data.weight)[rows]
+        )
+        curve = reduce(scorer, table.scores[0, part], tally, inner, data.y[rows], everything)
+        complexity = study.model.complexity({name: values[o] for name, values in grids.items()})
+        picks.append(choose(curve, table.converged[part].all(axis=0), complexity, scorer)[rule])
+        curves.append(curve.mean)
+    return (
+        np.array(picks),
+        np.array(curves),
+        [*absent.warnings(), *concerns.unconverged(table.converged.all(axis=0))],
+    )
