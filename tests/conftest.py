@@ -1,7 +1,9 @@
 import jax
+import matplotlib
 import pytest
 from hypothesis import settings
 
+matplotlib.use("agg")
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

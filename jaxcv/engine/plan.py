@@ -7,7 +7,8 @@ from jaxcv.models.protocol import Method, Shape
 
 _MEMORY_CELLS = 2**26  # numbers that the chunks in flight may hold: 512 MB in float64
 _DEVICE_CELLS = 2**29  # ... and on an accelerator
-_CACHE_CELLS = 2**20  # numbers that a CPU thread works on at once, to stay in cache
+_CACHE_CELLS = 2**18  # numbers that a CPU thread works on at once, to stay in cache
+_LEAST_LANES = 4  # fewer run no faster than one, and take longer to compile
 _CPU_CHUNK = 128  # resamples: enough to pay for a call, and for work that a chunk shares
 
 
@@ -28,7 +29,8 @@ def plan(
     threads = max(
         1, min(_cores() if method.concurrent else 1, most_threads or count, _MEMORY_CELLS // cells)
     )
-    lanes = max(1 if method.concurrent else _cores(), _CACHE_CELLS // cells)
+    lanes = _CACHE_CELLS // cells if _LEAST_LANES * cells <= _CACHE_CELLS else 1
+    lanes = max(lanes, 1 if method.concurrent else _cores())  # LAPACK takes a thread for each
     most = min(max(lanes, _CPU_CHUNK), _MEMORY_CELLS // (cells * threads))
     chunk = _even(-(-count // threads), most)
     lanes = _even(chunk, lanes)
@@ -38,7 +40,7 @@ def plan(
 def datasets_at_once(method: Method, shape: Shape, count: int, on_cpu: bool) -> int:
     """How many of `count` data sets, with all their resamples, go into one call."""
     cells = _cells(method, shape) * shape.layout.B + 3 * shape.n * shape.p
-    return _even(count, (4 * _CACHE_CELLS if on_cpu else _DEVICE_CELLS) // cells)
+    return _even(count, (16 * _CACHE_CELLS if on_cpu else _DEVICE_CELLS) // cells)
 
 
 def _cells(method: Method, shape: Shape) -> int:

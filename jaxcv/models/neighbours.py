@@ -84,7 +84,7 @@ class _Neighbourhood(Predictor):
             x, centre = deviations(training.X, w)
             scale = jnp.where(varies(centre, w @ x**2), lax.rsqrt(w @ x**2), 0)
 
-        def ordered(usable: jax.Array | None, depth: int) -> jax.Array:
+        def ordered(usable: jax.Array | None, depth: int, X: jax.Array) -> jax.Array:
             def of_block(queries: jax.Array) -> jax.Array:
                 return means(
                     order(queries, training.X, scale, centre, usable, depth),
@@ -96,12 +96,12 @@ class _Neighbourhood(Predictor):
             return _by_blocks(of_block, X, n + depth * X.shape[1])
 
         if known is None:  # without the weights, vmap shares this ordering between bagged fits
-            predicted = ordered(usable if self.standardize else None, self.depth)
+            predicted = ordered(usable if self.standardize else None, self.depth, X)
         else:
             predicted = means(known, self.weight, training.y, self.k)
         for depth in sorted({min(_DEEPER * self.depth, n), n} - {self.depth}):
             short = (jnp.isnan(predicted[..., 0]) & reachable).any()
-            predicted = _if(short, partial(ordered, usable, depth), predicted)
+            predicted = _if(short, partial(ordered, usable, depth), X, predicted)
         return predicted
 
 
@@ -141,11 +141,19 @@ class _Ordered(Method):
         return fit.search(weights.scored(data.X), data, known)
 
 
-def _if(condition: jax.Array, then: Callable[[], jax.Array], otherwise: jax.Array) -> jax.Array:
+def _if(
+    condition: jax.Array,
+    then: Callable[[jax.Array], jax.Array],
+    argument: jax.Array,
+    otherwise: jax.Array,
+) -> jax.Array:
     """A loop that runs at most once. Unlike `lax.cond`, it is still a branch under vmap."""
-    return lax.while_loop(
-        lambda state: state[0], lambda _: (jnp.asarray(False), then()), (condition, otherwise)
-    )[1]
+
+    def once(state: Any) -> Any:
+        # Reading the state keeps the compiler from moving the work out of the loop.
+        return jnp.asarray(False), then(jnp.where(state[0], argument, 0))
+
+    return lax.while_loop(lambda state: state[0], once, (condition, otherwise))[1]
 
 
 def _by_blocks(function: Callable[[jax.Array], Any], rows: jax.Array, cells: int) -> Any:

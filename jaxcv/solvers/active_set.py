@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
 
+from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.optimality import optimal, violated
 from jaxcv.solvers.precision import epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
@@ -20,18 +21,26 @@ _SPARE_STEPS = 50  # beyond a few for each column, which a cold start can need
 
 
 def active_set(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
-    """The L×p coefficients for one target. Each fit starts from its neighbour, or from `start`."""
+    """The L×p coefficients for one target. Each starts from its neighbour or from `start`."""
     order = jnp.lexsort((-penalty.lam, penalty.ratio))
 
     def along_grid(previous: jax.Array, at: jax.Array) -> tuple[jax.Array, jax.Array]:
         one = penalty.replace(lam=penalty.lam[at], ratio=penalty.ratio[at])
         if start is not None:
-            previous = jnp.where(optimal(gram, one, start[at]), start[at], previous)
+            better = optimal(gram, one, start[at]) | (
+                _objective(gram, one, start[at]) < _objective(gram, one, previous)
+            )
+            previous = jnp.where(better, start[at], previous)
         return (descend(gram, one, previous),) * 2
 
     _, coef = lax.scan(along_grid, jnp.zeros_like(gram.xy), order)
     coef = coef[jnp.argsort(order)]
     return coef, optimal(gram, penalty, coef)
+
+
+def polished_homotopy(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
+    """The lasso for nearly collinear columns, on which the path alone drifts from the optimum."""
+    return active_set(gram, penalty, homotopy(gram, penalty)[0])
 
 
 def descend(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
@@ -73,3 +82,7 @@ def descend(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
 
     coef = jnp.where(jnp.isfinite(coef).all(), coef, 0)
     return lax.while_loop(unfinished, step, inspect(coef, jnp.sign(coef), True, 0))[0]
+
+
+def _objective(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
+    return coef @ ((gram.xx @ coef + penalty.l2 * coef) / 2 - gram.xy) + penalty.l1 @ jnp.abs(coef)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty
 
-_ROUNDINGS = 16  # rounding errors, of the size of its largest terms, that a gradient may carry
+_ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
 
 
 def violated(correlation: jax.Array, coef: jax.Array, penalty: Penalty, yy: jax.Array) -> jax.Array:

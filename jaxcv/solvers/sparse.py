@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.active_set import active_set
+from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.precision import accuracy, divide
 from jaxcv.solvers.problem import Gram, Penalty, Problem, Rows, Solution, Solver
+from jaxcv.solvers.proximal import proximal
 from jaxcv.solvers.ridge import Singular
 from jaxcv.struct import static
 
@@ -38,7 +39,7 @@ class Sparse(Solver):
 
     @property
     def uses_lapack(self) -> bool:
-        return self.solve is active_set
+        return self.solve not in (homotopy, proximal)
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
         return 3 * (self.capacity or p) ** 2 + (4 + T) * p * L

@@ -12,7 +12,10 @@ def nest(outer: Splits, inner: list[Splits]) -> Splits:
     """Inner weights times outer training weights. `inner[o]` is over the rows that o trains on."""
     starts = np.cumsum([0, *map(len, inner)])
     shape = int(starts[-1]), outer.shape[1]
-    return Splits.from_storage(Generated(shape, partial(_products, outer, inner, starts)))
+    widths = [one.layout.width for one in inner]
+    # Unless the training sets are alike in size, their largest would change with the seed.
+    width = max(widths) if outer.passes and np.ptp(widths) <= 1 else None
+    return Splits.from_storage(Generated(shape, partial(_products, outer, inner, starts), width))
 
 
 def _products(

@@ -60,9 +60,12 @@ class Generated:
 
     shape: tuple[int, int]
     matrices: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    width: int | None = None  # the size of the largest test set, where it is known
 
     def layout(self) -> Layout:
         B, n = self.shape
+        if self.width:
+            return Layout(B, self.width)
         _, test = self.matrices(np.arange(min(B, _SAMPLED_RESAMPLES)))
         return Layout(B, _padded(np.count_nonzero(test, axis=1).max(), n))
 

@@ -41,7 +41,10 @@ class TimeSeries(Scheme):
         units.require_consecutive(self)
         size = count_of(self.test_size or len(units) // (self.n_splits + 1), units)
         units.require(self.n_splits * size + self.gap + 1, self)
-        return Splits.from_storage(Generated((self.n_splits, n), partial(self._cut, units, size)))
+        width = size if groups is None else None
+        return Splits.from_storage(
+            Generated((self.n_splits, n), partial(self._cut, units, size), width)
+        )
 
     def _cut(self, units: Units, size: int, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         start = len(units) - (self.n_splits - index[:, None]) * size

@@ -17,7 +17,7 @@ from jaxcv.models.linear.leave_one_out import RankOneRidge
 from jaxcv.models.linear.many_targets import ManyTargets, ranks
 from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.protocol import Data, Method, Shape
-from jaxcv.solvers.active_set import active_set
+from jaxcv.solvers.active_set import active_set, polished_homotopy
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.proximal import proximal
@@ -59,14 +59,14 @@ class _Gaussian(Penalized):
         return [*fast, FromRows(self, Singular()), *last]
 
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
-        first, *larger = capacities(shape.n, shape.p)
-        path = Sparse(homotopy if lasso else proximal, first)
-        fast: list[Method] = [] if first else [self._from_moments(shape, path)]
-        if lasso:
-            fast.append(FromRows(self, path))
-        return fast + [
-            FromRows(self, Thorough(Sparse(active_set, size))) for size in (first, *larger)
-        ]
+        sizes = capacities(shape.n, shape.p)
+        fast: list[Method] = []
+        if sizes[0] is None:
+            fast = [self._from_moments(shape, Sparse(homotopy if lasso else proximal))]
+        elif lasso:
+            fast = [FromRows(self, Sparse(homotopy, sizes[0]))]
+        sure = polished_homotopy if lasso else active_set
+        return fast + [FromRows(self, Thorough(Sparse(sure, size))) for size in sizes]
 
     def _from_moments(self, shape: Shape, solver: Solver) -> LeastSquares:
         layout = shape.layout
