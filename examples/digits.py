@@ -25,6 +25,7 @@ errors = {
     "test set": [np.mean(folds.predict(test[:, :2], at=k) != test[:, 2]) for k in ks],
 }
 chosen = {name: ks[np.argmin(curve)] for name, curve in errors.items()}
+chosen |= {"10-fold": folds.best, "bootstrap": bags.best}  # a tie goes to the larger k
 
 _, ax = plt.subplots(layout="constrained")
 for name, curve in errors.items():

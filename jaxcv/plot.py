@@ -15,7 +15,6 @@ except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
 _NAMED_PATHS = 8  # the largest coefficients get a colour and a name
-_BAND: dict[str, Any] = {"alpha": 0.15, "linewidth": 0}
 
 
 def curve(result: Result, ax: Axes | None, target: int) -> Axes:
@@ -24,7 +23,7 @@ def curve(result: Result, ax: Axes | None, target: int) -> Axes:
         _column(v, target)[order] for v in (result.mean, result.se, result.apparent)
     )
     [line] = ax.plot(x, mean, marker="o" if len(x) == 1 else None, label="held out ± se")
-    ax.fill_between(x, mean - se, mean + se, color=line.get_color(), **_BAND)
+    ax.fill_between(x, mean - se, mean + se, color=line.get_color(), alpha=0.2, linewidth=0)
     ax.plot(x, apparent, color="grey", label="apparent")
     _mark_choices(result, ax, target)
     return _with_legend(ax)
@@ -51,14 +50,22 @@ def path(result: Result, ax: Axes | None, target: int) -> Axes:
 def simulation(result: Simulation, ax: Axes | None, target: int) -> Axes:
     ax, x, order = _along_grid(result._grid, ax, f"{result.metric}, mean ± spread")
     truth, names, marker = _column(result.truth, target)[order], {}, "o" if len(x) == 1 else None
-    for name in result.estimates:
-        mean, spread = (
-            truth + _column(result.bias[name], target)[order],
+    for i, name in enumerate(result.estimates):
+        mean = truth + _column(result.bias[name], target)[order]
+        turns = (
+            i % len(x),
+            len(result.estimates),
+        )  # estimates take turns, so that bars do not overlap
+        bars = ax.errorbar(
+            x,
+            mean,
             _column(result.spread[name], target)[order],
+            errorevery=turns,
+            marker=marker,
+            capsize=2,
+            elinewidth=0.8,
         )
-        [line] = ax.plot(x, mean, marker=marker)
-        ax.fill_between(x, mean - spread, mean + spread, color=line.get_color(), **_BAND)
-        names[line] = str(name)
+        names[bars] = str(name)
     ax.plot(x, truth, color="black", linewidth=2.5, marker=marker, label="truth")
     return _with_legend(ax, names)
 
@@ -97,8 +104,9 @@ def _mark_choices(result: Result, ax: Axes, target: int) -> None:
 
 def _with_legend(ax: Axes, names: dict[Any, str] | None = None) -> Axes:
     entries = (names or {}) | dict(zip(*ax.get_legend_handles_labels(), strict=True))
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if names else {}
     # The names go in afterwards: matplotlib hides one that starts with _, and typesets $...$.
-    legend = ax.legend(list(entries), ["name"] * len(entries), fontsize="small")
+    legend = ax.legend(list(entries), ["name"] * len(entries), fontsize="small", **beside)
     for text, name in zip(legend.get_texts(), entries.values(), strict=True):
         text.set(text=name, parse_math=False)
     return ax
