@@ -9,7 +9,7 @@ from tests import reference
 
 
 def exact_curve(work: Workload) -> np.ndarray:
-    if work.spec.model in ("ridge", "knn"):  # the first peer is a direct method
+    if work.spec.model in ("ridge", "kernel", "knn"):  # the first peer is a direct method
         return next(iter(peers.peers_for(work.spec).values()))(work)
     model = MODELS[work.spec.model]
     return reference.scores(model, work.X, work.y, work.train, work.test, work.grid).mean(axis=0)

@@ -4,6 +4,7 @@ glmnet.control(fdev = 0, devmax = 1)  # finish the grid
 
 arguments <- commandArgs(trailingOnly = TRUE)
 model <- arguments[2]
+family <- switch(model, ridge = , lasso = "gaussian", multinomial = , poisson = model, "binomial")
 size <- setNames(as.list(as.integer(arguments[3:6])), c("n", "p", "B", "L"))
 input <- file(arguments[1], "rb")
 read <- function(count) readBin(input, "double", count)
@@ -17,9 +18,16 @@ errors <- function(counts) {
   used <- counts > 0
   # glmnet standardizes y, which changes the scale of a ridge penalty.
   unit <- if (model == "ridge") sqrt(cov.wt(cbind(y), counts, method = "ML")$cov[1]) else 1
-  fit <- glmnet(x[used, ], y[used], weights = counts[used], lambda = grid * unit,
-                alpha = as.numeric(model == "lasso"), standardize = FALSE)
-  colMeans((predict(fit, x[!used, ]) - y[!used])^2)
+  fit <- glmnet(x[used, ], y[used], family, weights = counts[used], lambda = grid * unit,
+                alpha = as.numeric(!model %in% c("ridge", "logistic-l2")), standardize = FALSE)
+  fitted <- predict(fit, x[!used, ], type = "response")
+  truth <- y[!used]
+  colMeans(switch(family,
+    gaussian = (fitted - truth)^2,
+    binomial = -log(truth * fitted + (1 - truth) * (1 - fitted)),
+    poisson = 2 * (truth * log(pmax(truth, 1) / fitted) - truth + fitted),
+    multinomial = -log(apply(fitted, 3, function(p) p[cbind(seq_along(truth), truth + 1)]))
+  ))
 }
 
 invisible(errors(train[, 1]))

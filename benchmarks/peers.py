@@ -8,8 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from scipy import special
 
+from benchmarks.subject import MODELS
 from benchmarks.workloads import Spec, Workload
+from tests.reference import losses
 
 
 def peers_for(spec: Spec) -> dict[str, Callable[[Workload], np.ndarray]]:
@@ -18,14 +21,21 @@ def peers_for(spec: Spec) -> dict[str, Callable[[Workload], np.ndarray]]:
         return {"scikit-learn": sklearn_loo}
     if spec.model == "knn":
         return {"scikit-learn": sklearn_knn}
-    if spec.model == "ridge":
-        slow_elsewhere = spec.p > spec.n or spec.T > 1  # himalaya takes minutes on tall data
-        return {"NumPy loop": numpy_ridge} | ({"himalaya": himalaya} if slow_elsewhere else {})
-    return {"scikit-learn": sklearn_lasso, "adelie": adelie}
+    if spec.model in ("ridge", "kernel"):
+        tall = spec.model == "ridge" and spec.n > spec.p and spec.T == 1  # himalaya takes minutes
+        return {"NumPy loop": numpy_ridge} | ({} if tall else {"himalaya": himalaya})
+    sklearn = {"lasso": sklearn_lasso, "logistic-l2": sklearn_logistic}.get(spec.model)
+    return ({"scikit-learn": sklearn} if sklearn else {}) | (
+        {"adelie": adelie} if spec.T == 1 else {}
+    )
 
 
 def glmnet_runs(spec: Spec) -> bool:
-    return spec.scheme != "loo" and spec.T == 1 and spec.model != "knn"
+    return (
+        spec.scheme != "loo"
+        and spec.model not in ("knn", "kernel")
+        and (spec.T == 1 or spec.model == "multinomial")
+    )
 
 
 def installed(peer: str) -> bool:
@@ -41,6 +51,8 @@ def installed(peer: str) -> bool:
 
 def numpy_ridge(work: Workload) -> np.ndarray:
     """One Gram or kernel matrix, less each fold's share, and one `eigh` for each resample."""
+    if work.spec.model == "kernel":
+        return numpy_kernel_ridge(work)
     X, Y = work.X, work.y.reshape(len(work.y), -1)
     wide, bootstrap = X.shape[1] > len(X), work.spec.scheme == "bootstrap"
     whole = X @ X.T if wide else None if bootstrap else (X.T @ X, X.T @ Y)
@@ -75,6 +87,31 @@ def numpy_ridge(work: Workload) -> np.ndarray:
     return np.mean(errors, axis=0)
 
 
+def numpy_kernel_ridge(work: Workload) -> np.ndarray:
+    from sklearn.metrics.pairwise import rbf_kernel
+
+    kernel, errors = rbf_kernel(work.X), []
+    for train, test in work.pairs():
+        values, vectors = np.linalg.eigh(kernel[np.ix_(train, train)])
+        dual = vectors @ (
+            (work.y[train] @ vectors)[:, None] / (values[:, None] + work.grid * len(train))
+        )
+        errors.append(
+            np.mean((kernel[np.ix_(test, train)] @ dual - work.y[test, None]) ** 2, axis=0)
+        )
+    return np.mean(errors, axis=0)
+
+
+def sklearn_logistic(work: Workload) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegressionCV
+
+    Cs = 1 / (work.grid * work.train[0].sum())
+    fit = LogisticRegressionCV(
+        Cs=Cs, cv=work.pairs(), scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False
+    )
+    return -fit.fit(work.X, work.y).scores_.mean(axis=0).ravel()
+
+
 def sklearn_loo(work: Workload) -> np.ndarray:
     from sklearn.linear_model import RidgeCV
 
@@ -106,22 +143,30 @@ def himalaya(work: Workload) -> np.ndarray:
     from himalaya.kernel_ridge import KernelRidgeCV
     from himalaya.ridge import RidgeCV
 
-    model = KernelRidgeCV if work.spec.p > work.spec.n else RidgeCV
-    model(alphas=work.grid * work.train[0].sum(), cv=work.pairs(), fit_intercept=True).fit(
-        work.X, work.y
-    )
+    options = {"alphas": work.grid * work.train[0].sum(), "cv": work.pairs()}
+    if work.spec.model == "kernel":
+        model = KernelRidgeCV(kernel="rbf", **options)
+    else:
+        model = (KernelRidgeCV if work.spec.p > work.spec.n else RidgeCV)(
+            fit_intercept=True, **options
+        )
+    model.fit(work.X, work.y)
     return np.nan
 
 
 def adelie(work: Workload) -> np.ndarray:
     import adelie as ad
 
-    X, errors = np.asfortranarray(work.X), []
+    X, model, errors = np.asfortranarray(work.X), MODELS[work.spec.model], []
+    families = {"lasso": (ad.glm.gaussian, np.asarray), "poisson": (ad.glm.poisson, np.exp)}
+    family, mean = families.get(work.spec.model, (ad.glm.binomial, special.expit))
     for counts in work.train:
-        family = ad.glm.gaussian(work.y, weights=counts / counts.sum())
-        path = ad.grpnet(X, family, lmda_path=work.grid, early_exit=False, progress_bar=False)
-        predicted = work.X[counts == 0] @ path.betas.T + path.intercepts
-        errors.append(np.mean((predicted - work.y[counts == 0, None]) ** 2, axis=0))
+        glm, test = family(work.y, weights=counts / counts.sum()), counts == 0
+        path = ad.grpnet(
+            X, glm, alpha=model.l1_ratio, lmda_path=work.grid, early_exit=False, progress_bar=False
+        )
+        predicted = mean(work.X[test] @ path.betas.T + path.intercepts)
+        errors.append(losses(model, work.y[test], predicted).mean(axis=0))
     return np.mean(errors, axis=0)
 
 
@@ -129,7 +174,8 @@ def glmnet(work: Workload) -> tuple[np.ndarray, float]:
     """The curve, and the seconds that R measured, which leave out its start and the transfer."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "work")
-        np.concatenate([work.X.T.ravel(), work.y, work.train.ravel(), work.grid]).tofile(path)
+        y = work.y.argmax(axis=1) if work.y.ndim == 2 else work.y
+        np.concatenate([work.X.T.ravel(), y, work.train.ravel(), work.grid]).tofile(path)
         sizes = (*work.X.shape, len(work.train), len(work.grid))
         script = Path(__file__).with_name("glmnet.R")
         command = ["Rscript", script, path, work.spec.model, *map(str, sizes)]

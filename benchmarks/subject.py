@@ -13,6 +13,11 @@ from benchmarks.workloads import Spec, Workload, build
 MODELS = {
     "ridge": jaxcv.Ridge(standardize=False),
     "lasso": jaxcv.Lasso(standardize=False),
+    "logistic-l2": jaxcv.Logistic(standardize=False),
+    "logistic-l1": jaxcv.Logistic(1, standardize=False),
+    "multinomial": jaxcv.Logistic(1, standardize=False),
+    "poisson": jaxcv.Poisson(1, standardize=False),
+    "kernel": jaxcv.KernelRidge(intercept=False),
     "knn": jaxcv.KNNRegressor(),
 }
 
@@ -20,7 +25,8 @@ MODELS = {
 def job(work: Workload) -> Callable[[], np.ndarray]:
     """From NumPy inputs to the mean curve, with the input checks and the refit."""
     splits = jaxcv.Splits(work.train, work.test)
-    return lambda: jaxcv.resample(MODELS[work.spec.model], work.X, work.y, splits, work.grid).mean
+    y = work.y.argmax(axis=1) if work.spec.model == "multinomial" else work.y
+    return lambda: jaxcv.resample(MODELS[work.spec.model], work.X, y, splits, work.grid).mean
 
 
 def first_call(spec: Spec, seed: int) -> tuple[float, float]:

@@ -9,14 +9,14 @@ FOLDS = 10
 
 
 class Spec(NamedTuple):
-    model: str  # ridge, lasso, logistic-l1, logistic-l2 or knn
+    model: str  # a key of `subject.MODELS`
     n: int
     p: int
     scheme: str  # kfold, bootstrap or loo
     B: int
     rho: float = 0.5  # the correlation of neighbouring columns
     signals: int = 20  # columns that affect the outcome
-    T: int = 1
+    T: int = 1  # targets, or classes
     depth: float = 1e-3  # the lowest L1 penalty over the highest
 
 
@@ -31,6 +31,12 @@ SPECS = {
     "lasso-corr": Spec("lasso", 1_000, 100, "kfold", 50, rho=0.98),
     "lasso-wide": Spec("lasso", 200, 5_000, "kfold", 10, depth=1e-2),
     "lasso-mid": Spec("lasso", 3_000, 1_000, "kfold", 10, signals=50),
+    "logistic-l2": Spec("logistic-l2", 5_000, 100, "kfold", 10),
+    "logistic-l1": Spec("logistic-l1", 5_000, 100, "kfold", 10),
+    "logistic-wide": Spec("logistic-l1", 200, 5_000, "kfold", 10, depth=1e-2),
+    "multinomial": Spec("multinomial", 2_000, 40, "kfold", 10, T=4),
+    "poisson": Spec("poisson", 5_000, 100, "kfold", 10),
+    "kernel-ridge": Spec("kernel", 1_500, 10, "kfold", 10, signals=5),
     "knn-boot": Spec("knn", 2_000, 10, "bootstrap", 100, signals=5),
 }
 
@@ -67,6 +73,12 @@ def build(spec: Spec, seed: int = 0) -> Workload:
     signal /= signal.std(axis=0)
     if spec.model.startswith("logistic"):
         y = (rng.random(signal.shape) < 1 / (1 + np.exp(-2 * signal))).astype(float)
+    elif spec.model == "multinomial":
+        y = np.eye(spec.T)[np.argmax(2 * signal + rng.gumbel(size=signal.shape), axis=1)]
+    elif spec.model == "poisson":
+        y = rng.poisson(np.exp(signal / 2)).astype(float)
+    elif spec.model == "kernel":
+        y = np.sin(2 * signal) + rng.standard_normal(signal.shape) / 3
     else:
         y = signal + rng.standard_normal(signal.shape) / np.sqrt(3)
     y = y[:, 0] if spec.T == 1 else y
@@ -87,5 +99,7 @@ def _grid(spec: Spec, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.arange(1, 101, 2)
     if spec.model in ("ridge", "logistic-l2"):
         return np.geomspace(1e2, 1e-4, 100)
-    top = np.abs((y - y.mean()) @ X).max() / len(y)
+    if spec.model == "kernel":
+        return np.geomspace(1, 1e-6, 30)
+    top = np.abs((y - y.mean(axis=0)).T @ X).max() / len(y)
     return np.geomspace(top, top * spec.depth, 100)

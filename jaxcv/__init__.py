@@ -1,14 +1,21 @@
 """Which tuning value predicts best, and how well? Exact resampling, as one JAX kernel."""
 
 from jaxcv.metrics import Metric
+from jaxcv.models.kernel_ridge import KernelRidge
 from jaxcv.models.linear.gaussian import ElasticNet, Lasso, Ridge
+from jaxcv.models.linear.glm import Logistic, Poisson
 from jaxcv.models.neighbours import KNNClassifier, KNNRegressor
+from jaxcv.models.optax_model import OptaxModel
+from jaxcv.models.preprocessed import Preprocessed
 from jaxcv.models.protocol import Model
+from jaxcv.models.steps import PCA, TopCorrelated
 from jaxcv.splits.bootstrap import BlockBootstrap, Bootstrap
 from jaxcv.splits.kfold import KFold, LeaveOneOut
 from jaxcv.splits.monte_carlo import Holdout, MonteCarlo
+from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.time_series import TimeSeries
+from jaxcv.struct import static
 from jaxcv.workflows.bag import Bag, bag
 from jaxcv.workflows.compare import Comparison, compare
 from jaxcv.workflows.curves import curves
@@ -18,6 +25,7 @@ from jaxcv.workflows.result import Result
 from jaxcv.workflows.simulate import Simulation, simulate
 
 __all__ = [
+    "PCA",
     "Bag",
     "BlockBootstrap",
     "Bootstrap",
@@ -27,21 +35,29 @@ __all__ = [
     "KFold",
     "KNNClassifier",
     "KNNRegressor",
+    "KernelRidge",
     "Lasso",
     "LeaveOneOut",
+    "Logistic",
     "Metric",
     "Model",
     "MonteCarlo",
     "NestedResult",
+    "OptaxModel",
+    "Poisson",
+    "Preprocessed",
     "Result",
     "Ridge",
+    "Scheme",
     "Simulation",
     "Splits",
     "TimeSeries",
+    "TopCorrelated",
     "bag",
     "compare",
     "curves",
     "nested",
     "resample",
     "simulate",
+    "static",
 ]

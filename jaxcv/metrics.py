@@ -67,7 +67,8 @@ class Metric:
 
 def average(values: jax.Array, weight: jax.Array) -> jax.Array:
     """The weighted mean over rows. A row of weight 0 cannot spoil it, whatever it holds."""
-    flat = jnp.where(weight[:, None] > 0, values.reshape(len(values), -1), 0)
+    flat = values.reshape(len(values), -1)
+    flat = jnp.where((weight[:, None] > 0) | jnp.isfinite(flat), flat, 0)
     return (weight @ flat).reshape(values.shape[1:]) / weight.sum()  # faster on CPU than a sum
 
 

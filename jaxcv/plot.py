@@ -9,15 +9,18 @@ from jaxcv.workflows.result import Result
 from jaxcv.workflows.simulate import Simulation
 
 try:
-    from matplotlib import pyplot
+    from matplotlib import colors, pyplot
     from matplotlib.axes import Axes
 except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
+_SHADES = 12
 _NAMED_PATHS = 8  # the largest coefficients get a colour and a name
 
 
 def curve(result: Result, ax: Axes | None, target: int) -> Axes:
+    if len(result._grid) == 2:
+        return _heat_map(result, ax or pyplot.subplots(layout="constrained")[1], target)
     ax, x, order = _along_grid(result._grid, ax, result.metric)
     mean, se, apparent = (
         _column(v, target)[order] for v in (result.mean, result.se, result.apparent)
@@ -70,6 +73,61 @@ def simulation(result: Simulation, ax: Axes | None, target: int) -> Axes:
     return _with_legend(ax, names)
 
 
+def _heat_map(result: Result, ax: Axes, target: int) -> Axes:
+    """One band for each value of the second parameter, whose penalties may be its own."""
+    (name, values), (other, others) = result._grid.items()
+    mean, (levels, band) = _column(result.mean, target), np.unique(others, return_inverse=True)
+    # Most of the colours go to the scores near the best, where the choice is made.
+    bounds = np.unique(np.quantile(mean[np.isfinite(mean)], np.linspace(0, 1, _SHADES + 1)))
+    norm = colors.BoundaryNorm(bounds, 256) if len(bounds) > 1 else colors.Normalize()
+    palette = "viridis" if result._scorer.greater_is_better else "viridis_r"
+    _scale(ax, values)
+    for row in range(len(levels)):
+        x, first = np.unique(values[band == row], return_index=True)
+        mesh = ax.pcolormesh(
+            _edges(ax, x),
+            [row - 0.5, row + 0.5],
+            mean[band == row][None, first],
+            norm=norm,
+            cmap=palette,
+        )
+    ax.figure.colorbar(mesh, ax=ax, format="%.3g").set_label(result.metric, parse_math=False)
+    for rule, label, marker in (("best", "best", "*"), ("one_se", "one-SE", "o")):
+        at = result._choices[rule][target]
+        ax.plot(
+            values[at],
+            band[at],
+            marker,
+            color="white",
+            markeredgecolor="black",
+            markersize=11,
+            label=label,
+        )
+    ax.set_yticks(range(len(levels)), [f"{level:.3g}" for level in levels])
+    ax.set_xlabel(name, parse_math=False)
+    ax.set_ylabel(other, parse_math=False)
+    return _with_legend(ax)
+
+
+def _edges(ax: Axes, x: np.ndarray) -> np.ndarray:
+    """The borders of cells around sorted values, midway on the axis's own scale."""
+    transform = ax.xaxis.get_transform()
+    at = transform.transform(x)
+    around = (
+        np.pad(at, 1, "reflect", reflect_type="odd") if len(x) > 1 else at + np.array([-1, 0, 1])
+    )
+    return transform.inverted().transform((around[1:] + around[:-1]) / 2)
+
+
+def _scale(ax: Axes, values: np.ndarray) -> None:
+    positive = values[values > 0]
+    if positive.size and values.max() > 30 * positive.min():
+        if values.min() > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=positive.min())
+
+
 def _column(values: np.ndarray, target: int) -> np.ndarray:
     columns = values.reshape(len(values), -1)
     if not 0 <= target < columns.shape[1]:
@@ -83,12 +141,7 @@ def _along_grid(grid: Grid, ax: Axes | None, label: str) -> tuple[Axes, np.ndarr
         raise ValueError(f"This plot needs a grid of one parameter; got {list(grid)}.")
     [(name, values)] = grid.items()
     ax = ax or pyplot.subplots(layout="constrained")[1]
-    positive = values[values > 0]
-    if positive.size and values.max() > 30 * positive.min():
-        if values.min() > 0:
-            ax.set_xscale("log")
-        else:
-            ax.set_xscale("symlog", linthresh=positive.min())
+    _scale(ax, values)
     ax.set_xlabel(name, parse_math=False)
     ax.set_ylabel(label, parse_math=False)
     order = np.argsort(values)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 matplotlib.use("agg")
+jax.config.update("jax_disable_most_optimizations", True)  # the tests spend their time compiling
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

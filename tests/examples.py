@@ -34,6 +34,13 @@ def regression(n, p, seed=0, rho=0.5, noise=0.5):
     return X * rng.uniform(0.5, 2, p) + rng.normal(size=p), y
 
 
+def outcome_for(model, y):
+    """`regression`'s outcome as counts or classes, if the model needs those."""
+    if isinstance(model, jaxcv.Poisson):
+        return np.round(np.exp((y - y.mean()) / y.std()))
+    return 1.0 * (y + 2 * np.sin(50 * y) > np.median(y)) if model.classifies else y
+
+
 def close(actual, expected, rtol=1e-6, atol=0):
     assert np.shape(actual) == np.shape(expected)
     np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol)

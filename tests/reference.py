@@ -1,9 +1,13 @@
-"""Plain refits in NumPy and scikit-learn, which share no code with jaxcv."""
+"""Plain refits in NumPy and scikit-learn, which take nothing from jaxcv but a model's options."""
 
 import warnings
 
 import numpy as np
+from scipy import special
 from sklearn.linear_model import enet_path
+from sklearn.metrics.pairwise import rbf_kernel
+
+import jaxcv
 
 
 def polish(xx, xy, l1, l2, coef):
@@ -92,17 +96,120 @@ def knn_predictions(model, X, y, w, grid, new):
     return np.array(predictions)
 
 
-def predictions(model, *problem):
-    return (knn_predictions if "KNN" in type(model).__name__ else linear_predictions)(
-        model, *problem
+def _moments(model, eta):
+    """The means, and each row's K×K covariance."""
+    if isinstance(model, jaxcv.Poisson):
+        return np.exp(eta), np.exp(eta)[..., None]
+    mean = special.expit(eta) if eta.shape[1] == 1 else special.softmax(eta, axis=1)
+    return mean, mean[..., None] * (np.eye(eta.shape[1]) - mean[:, None])
+
+
+def glm_predictions(model, X, y, w, grid, new, offset=0.0, new_offset=0.0):
+    """m×L means, or m×L×K for one-hot y, by Newton's method with `polish` for each step."""
+    rows, Y = w > 0, y.reshape(len(y), -1)
+    X, Y, offset, w = X[rows], Y[rows], (offset + 0 * w)[rows, None], w[rows] / w.sum()
+    centre, used = w @ X, np.ptp(X, axis=0) > 0
+    scale = np.sqrt(w @ (X - centre) ** 2)[used] if model.standardize else 1
+    Z, new = (
+        np.column_stack([np.ones(len(v)), (v - model.intercept * centre)[:, used] / scale])[
+            :, 1 - model.intercept :
+        ]
+        for v in (X, new)
     )
+    factor = np.ones(len(used)) if model.penalty_factor is None else model.penalty_factor
+    K, factor = Y.shape[1], np.append(0, factor[used])[1 - model.intercept :]
+    theta, means = np.zeros((K, len(factor))), {}
+    for lam in sorted(grid, reverse=True):
+        l1, l2 = lam * model.l1_ratio * factor, lam * (1 - model.l1_ratio) * factor
+        for _ in range(200):
+            mean, covariance = _moments(model, Z @ theta.T + offset)
+            pull = (w * (Y - mean).T) @ Z
+            on = ((theta != 0) | (np.abs(pull) > l1) | (l1 == 0)).any(axis=0)  # those that may move
+            part, old = Z[:, on], theta[:, on].ravel()
+            hessian = np.block(
+                [[part.T * (w * covariance[:, a, b]) @ part for b in range(K)] for a in range(K)]
+            )
+            hessian += 1e-11 * np.eye(len(old))  # a shift of all classes is free
+            move = (
+                polish(
+                    hessian,
+                    hessian @ old + pull[:, on].ravel(),
+                    np.tile(l1[on], K),
+                    np.tile(l2[on], K),
+                    old,
+                )
+                - old
+            ).reshape(K, -1)
+            change = part @ move.T
+            size = np.abs(change - (K > 1) * change.mean(axis=1, keepdims=True)).max(initial=0)
+            theta[:, on] += move / max(1, size / 2)
+            if size < 1e-9:
+                break
+        else:
+            raise AssertionError("the reference did not converge")
+        means[lam] = _moments(model, new @ theta.T + np.reshape(new_offset, (-1, 1)))[0]
+    return np.stack([means[lam] for lam in grid], axis=1).reshape(len(new), len(grid), *y.shape[1:])
+
+
+def kernel_predictions(model, X, y, w, grid, new):
+    """For the rbf kernel, by one bordered system for each penalty."""
+    X, y, w = X[w > 0], y[w > 0], w[w > 0] / w.sum()
+    own, across = (rbf_kernel(rows, X, gamma=model.gamma) for rows in (X, new))
+    ones, columns = np.ones((len(w), int(model.intercept))), []
+    for lam in grid:
+        system = np.block([[own + np.diag(lam / w), ones], [ones.T, 0 * ones.T @ ones]])
+        solution = np.linalg.solve(system, np.append(y, 0 * ones[0]))
+        columns.append(across @ solution[: len(w)] + solution[len(w) :].sum())
+    return np.column_stack(columns)
+
+
+def preprocessed_predictions(model, X, y, w, grid, new):
+    covariance = np.cov(np.column_stack([X, y]).T, aweights=w)
+    if isinstance(model.step, jaxcv.PCA):
+        scale = np.diag(covariance)[:-1, None] ** (-0.5 * model.step.standardize)
+        basis = (
+            scale * np.linalg.eigh(covariance[:-1, :-1] * scale * scale.T)[1][:, -model.step.k :]
+        )
+    else:
+        strength = np.abs(covariance[-1, :-1]) / np.sqrt(np.diag(covariance)[:-1])
+        basis = np.eye(X.shape[1])[:, np.argsort(strength)[-model.step.k :]]
+    return predictions(model.model, X @ basis, y, w, grid, new @ basis)
+
+
+def predictions(model, *problem):
+    if isinstance(model, jaxcv.KNNRegressor | jaxcv.KNNClassifier):
+        return knn_predictions(model, *problem)
+    if isinstance(model, jaxcv.Logistic | jaxcv.Poisson):
+        return glm_predictions(model, *problem)
+    if isinstance(model, jaxcv.KernelRidge):
+        return kernel_predictions(model, *problem)
+    if isinstance(model, jaxcv.Preprocessed):
+        return preprocessed_predictions(model, *problem)
+    if isinstance(model, jaxcv.OptaxModel):  # the tests' linear one, trained to the optimum
+        model = jaxcv.Ridge(standardize=False, intercept=False)
+    return linear_predictions(model, *problem)
+
+
+def losses(model, y, predicted):
+    """m×L, by the model's default metric."""
+    model, y = getattr(model, "model", model), y[:, None]
+    if isinstance(model, jaxcv.Poisson):
+        return 2 * (special.xlogy(y, y / predicted) - y + predicted)
+    if isinstance(model, jaxcv.Logistic):
+        truth = (
+            np.sum(y * predicted, axis=2)
+            if y.ndim == 3
+            else np.where(y > 0, predicted, 1 - predicted)
+        )
+        return -np.log(np.maximum(truth, 1e-15))
+    return (y - predicted) ** 2
 
 
 def scores(model, X, y, train, test, grid):
-    """B×L mean squared errors."""
+    """B×L mean losses."""
     table = np.full((len(train), len(grid)), np.nan)
     for b, (fit, score) in enumerate(zip(train, test, strict=True)):
         if fit.any() and (rows := score > 0).any():
-            residual = predictions(model, X, y, fit, grid, X[rows]) - y[rows, None]
-            table[b] = np.average(residual**2, axis=0, weights=score[rows])
+            predicted = predictions(model, X, y, fit, grid, X[rows])
+            table[b] = np.average(losses(model, y[rows], predicted), axis=0, weights=score[rows])
     return table

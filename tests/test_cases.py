@@ -105,13 +105,16 @@ def test_copies_stay_on_one_side_of_the_inner_folds():
     assert result.inner_mean.tolist() == [[1]]
 
 
-def test_a_class_that_is_missing_from_a_training_set():
+@pytest.mark.parametrize("model", [KNNClassifier(), jaxcv.Logistic()], ids=["knn", "logistic"])
+def test_a_class_that_is_missing_from_a_training_set(model):
     X, y, splits = column(0, 1, 2, 4, 7, 8), [0, 0, 1, 0, 2, 2], [([0, 1, 3, 4, 5], [2])]
     with pytest.warns(UserWarning, match="no row of class 1"):
-        result = jaxcv.resample(
-            KNNClassifier(), X, y, splits, [3], metric="log_loss", keep_predictions=True
-        )
-    assert result.predictions[2, 0].tolist() == [1, 0, 0]
+        result = jaxcv.resample(model, X, y, splits, [3], metric="log_loss", keep_predictions=True)
+    assert result.converged.all()
+    assert result.predictions[2, 0, 1] == 0
+    close(result.predictions[2, 0].sum(), 1)
+    if isinstance(model, KNNClassifier):
+        assert result.predictions[2, 0].tolist() == [1, 0, 0]
     close(result.mean, [-np.log(1e-15)])
 
 
@@ -173,3 +176,13 @@ def test_the_no_information_error():
         no_information(scorer("mse", False), Y8[:, None], fitted[:, None, None], np.ones(8)),
         [[28.4659356]],
     )
+
+
+def test_separable_classes():
+    X, y = column(-3, -2, -1, 1, 2, 3), [0, 0, 0, 1, 1, 1]
+    with pytest.warns(UserWarning, match="did not converge at 1 of 4"):
+        result = jaxcv.resample(jaxcv.Logistic(standardize=False), X, y, 3, [1, 0.01, 1e-6, 0])
+    close(result.coef_path[:3, 0], [0.4930609578, 2.628221224, 10.37730791])
+    assert result.converged.tolist() == [[True, True, True, False]] * 3
+    assert np.isfinite([*result.coef_path.ravel(), *result.scores.ravel()]).all()
+    assert result.best == 1e-6

@@ -27,3 +27,9 @@ def test_the_estimators_err_in_the_known_directions(example):
         bias["apparent"] < -0.5 < bias["optimism"] < 0 < bias["10-fold"] < 0.3 < bias["out-of-bag"]
     )
     assert abs(bias["leave-one-out"]) < 0.06
+
+
+def test_a_penalty_for_each_group_predicts_fresh_rows_better(example):
+    found = example("group_penalties.py")
+    assert found["fresh"]["one for each group"] < 0.85 * found["fresh"]["one penalty"]
+    assert found["penalties"].argmin() == 0

@@ -8,11 +8,7 @@ import pytest
 import jaxcv
 from tests.examples import DATA, close, real
 
-ENTRIES = [
-    entry
-    for entry in json.loads((DATA / "references.json").read_text())
-    if entry["model"] in ("Ridge", "Lasso", "KNNRegressor")
-]
+ENTRIES = json.loads((DATA / "references.json").read_text())
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry["name"])

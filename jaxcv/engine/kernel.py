@@ -12,7 +12,7 @@ from jaxcv.models.protocol import Data, Grid, Method, Predictor
 from jaxcv.splits.resamples import Resamples, Weights
 
 # On GPU and TPU, float32 products drop bits unless they ask for them.
-_full_precision = partial(jax.default_matmul_precision, "highest")
+full_precision = partial(jax.default_matmul_precision, "highest")
 _RESCORED_AT_ONCE = 8
 
 
@@ -66,7 +66,7 @@ def kernel(
             trained=trained,
         ), fit
 
-    with _full_precision():
+    with full_precision():
         chunk = resamples, jax.vmap(summarize)(resamples), own_grid
         if lanes == len(resamples.index) > 1:
             return jax.vmap(evaluate)(*chunk)
@@ -77,7 +77,7 @@ def kernel(
 
 @jax.jit
 def prepare(method: Method, data: Data, folds: Resamples | None) -> Any:
-    with _full_precision():
+    with full_precision():
         return method.prepare(data, folds)
 
 
@@ -93,7 +93,7 @@ def apparent(
     scorers: tuple[Scorer, ...],
 ) -> Outcome:
     """The predictor of the refit on all rows, found at `lane` of `fits`, and its scores on them."""
-    with _full_precision():
+    with full_precision():
         fit = jax.tree.map(lambda x: x[lane], fits)
         weights = Weights(jnp.asarray(B), data.weight, None, data.weight)
         return _read(method, data, shared, weights, fit, Readout(scorers, predictors=True))
@@ -103,7 +103,7 @@ def apparent(
 def predict(
     predictor: Predictor, X: jax.Array, offset: jax.Array | None, training: Data
 ) -> jax.Array:
-    with _full_precision():
+    with full_precision():
         return predictor.predict(X, offset, training)
 
 
@@ -111,7 +111,7 @@ def predict(
 def rescore(scorer: Scorer, y: jax.Array, predicted: jax.Array, weights: jax.Array) -> jax.Array:
     """The R×L×T scores of the same m×L×K predictions under R×m weights."""
     y = y[:, None]
-    with _full_precision():
+    with full_precision():
         if scorer.loss is None:
             return jax.lax.map(partial(scorer, y, predicted), weights, batch_size=_RESCORED_AT_ONCE)
         losses = jnp.where(weights.any(axis=0)[:, None, None], scorer.loss(y, predicted), 0)

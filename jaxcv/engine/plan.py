@@ -1,8 +1,8 @@
 """How to cut a job into chunks, from its shape alone."""
 
-import os
 from typing import NamedTuple
 
+from jaxcv.engine.threads import cores
 from jaxcv.models.protocol import Method, Shape
 
 _MEMORY_CELLS = 2**26  # numbers that the chunks in flight may hold: 512 MB in float64
@@ -26,11 +26,8 @@ def plan(
     if not on_cpu:
         chunk = _even(count, _DEVICE_CELLS // cells)
         return Plan(chunk, chunk, 1)
-    threads = max(
-        1, min(_cores() if method.concurrent else 1, most_threads or count, _MEMORY_CELLS // cells)
-    )
+    threads = max(1, min(cores(), most_threads or count, _MEMORY_CELLS // cells))
     lanes = _CACHE_CELLS // cells if _LEAST_LANES * cells <= _CACHE_CELLS else 1
-    lanes = max(lanes, 1 if method.concurrent else _cores())  # LAPACK takes a thread for each
     most = min(max(lanes, _CPU_CHUNK), _MEMORY_CELLS // (cells * threads))
     chunk = _even(-(-count // threads), most)
     lanes = _even(chunk, lanes)
@@ -53,7 +50,3 @@ def _even(count: int, most: int) -> int:
     """The size of the fewest equal parts, of at most `most`, that cover `count`."""
     parts = -(-count // max(most, 1))
     return -(-count // parts)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,13 +14,13 @@ import numpy as np
 from jaxcv.engine import kernel
 from jaxcv.engine.kernel import Outcome, Readout
 from jaxcv.engine.plan import Plan, plan
+from jaxcv.engine.threads import exclusive, must_run_alone
 from jaxcv.metrics import Scorer
 from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.splits.resamples import Resamples
 from jaxcv.splits.splits import Splits
 
 _FEW = 4  # resamples in a chunk when only some need another method, however many they are
-exclusive = threading.RLock()  # held while any method runs; see `Method.concurrent`
 
 
 class Batch(NamedTuple):
@@ -45,8 +46,6 @@ class Job:
 
 
 def describe(data: Data, splits: Splits, grid: Grid) -> Shape:
-    """The shape of a job. Values that are not NumPy's may be traced, and count as unknown."""
-    known = all(isinstance(values, np.ndarray) for values in grid.values())
     equal = isinstance(data.weight, np.ndarray) and bool((data.weight == 1).all())
     (n, p), L = data.X.shape, next(iter(grid.values())).shape[-1]
     return Shape(
@@ -56,8 +55,7 @@ def describe(data: Data, splits: Splits, grid: Grid) -> Shape:
         L,
         splits.layout,
         equal,
-        tuple(grid),
-        grid if known else None,
+        grid,
     )
 
 
@@ -85,7 +83,7 @@ def run(job: Job, *collectors: Collector, refit: tuple[Scorer, ...] = ()) -> Out
                 index = batch.resamples.index
                 done = batch.outcome.verified.all(axis=1) | (method is methods[-1])
                 unverified.append(index[~done])
-                for lane in np.flatnonzero(done & (index == B)).tolist():
+                for lane in np.flatnonzero(done & (index == B)).tolist():  # always the last chunk
                     final = kernel.apparent(method, data, shared, fits, lane, B, scorers=refit)
                     final = jax.device_get(final)._replace(verified=batch.outcome.verified[lane])
                 if (keep := done & (index < B)).any():
@@ -100,22 +98,24 @@ def run(job: Job, *collectors: Collector, refit: tuple[Scorer, ...] = ()) -> Out
 def _chunks(
     job: Job, method: Method, data: Data, shared: Any, index: np.ndarray, plan: Plan
 ) -> Iterator[tuple[Batch, Any]]:
-    dtype, compiling = data.X.dtype, threading.Lock()
-    programs: dict[int, Any] = {}
+    dtype, compiling, alone = data.X.dtype, threading.Lock(), threading.Lock()
+    programs: dict[int, Any] = {}  # by the width of the test sets
 
     def evaluate(start: int) -> tuple[Batch, Any]:
         chosen = index[start : start + plan.chunk]
         padded = np.pad(chosen, (0, plan.chunk - len(chosen)), mode="edge")
         resamples = job.splits.resamples(padded, dtype)
         grid = {k: (v[padded] if v.ndim == 2 else v).astype(dtype) for k, v in job.grid.items()}
+        arguments, width = (method, data, shared, resamples, grid), resamples.rows.shape[1]
         with jax.enable_x64(dtype == np.float64):
-            arguments, width = (method, data, shared, resamples, grid), resamples.rows.shape[1]
             with compiling:  # or each thread would compile the same program
                 if width not in programs:
-                    lowered = kernel.kernel.lower(*arguments, readout=job.readout, lanes=plan.lanes)
-                    programs[width] = lowered.compile()
-            outcome, fits = programs[width](*arguments)
-            batch = Batch(resamples, jax.device_get(outcome))
+                    traced = kernel.kernel.trace(*arguments, readout=job.readout, lanes=plan.lanes)
+                    programs[width] = traced.lower().compile(), must_run_alone(traced.jaxpr)
+            program, solitary = programs[width]
+            with alone if solitary else nullcontext():
+                outcome, fits = program(*arguments)
+                batch = Batch(resamples, jax.device_get(outcome))
         return jax.tree.map(lambda x: x[: len(chosen)], batch), fits
 
     starts = range(0, len(index), plan.chunk)

@@ -1,7 +1,7 @@
 """Run the kernel over all resamples as one traceable function."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,54 +12,105 @@ from jaxcv.engine import kernel
 from jaxcv.engine.kernel import Readout
 from jaxcv.engine.plan import Plan, plan
 from jaxcv.engine.runner import Job
-from jaxcv.models.protocol import Data, Grid, Method
+from jaxcv.models.protocol import Data, Grid, Method, Model
 from jaxcv.splits.resamples import Resamples
+
+
+class _Setup(NamedTuple):
+    readout: Readout
+    plans: tuple[Plan, ...]
+    partition: bool
 
 
 def scores(job: Job) -> jax.Array:
     """The B×metrics×L×T table, with NaN where no method could verify the fit."""
     shape, B, dtype = job.shape(), len(job.splits), job.data.X.dtype
-    methods = list(job.model.methods(shape))
-    plans = tuple(
-        plan(method, shape, B, jax.default_backend() == "cpu", most_threads=1) for method in methods
-    )
+    methods, on_cpu = list(job.model.methods(shape)), jax.default_backend() == "cpu"
+    plans = tuple(plan(method, shape, B, on_cpu, most_threads=1) for method in methods)
     grid = {name: jnp.asarray(values, dtype) for name, values in job.grid.items()}
-    resamples = job.splits.resamples(np.arange(B), dtype)
-    return _scores(methods, job.data, resamples, grid, job.readout, plans, shape.layout.partition)
+    inputs = job.model, methods, job.data, job.splits.resamples(np.arange(B), dtype), grid
+    function = _with_implicit_gradients if job.model.implicit else _scores
+    return function(_Setup(job.readout, plans, shape.layout.partition), *inputs)
 
 
-@partial(jax.jit, static_argnums=(4, 5, 6))
-def _scores(
-    methods: list[Method],
-    data: Data,
-    resamples: Resamples,
-    grid: Grid,
-    readout: Readout,
-    plans: tuple[Plan, ...],
-    partition: bool,
-) -> jax.Array:
+@partial(jax.jit, static_argnums=0)
+def _solve(
+    setup: _Setup, model: Model, methods: list[Method], data: Data, resamples: Resamples, grid: Grid
+) -> Any:
+    """The scores, which are verified, and the solutions if the readout asks for predictors."""
     B = len(resamples.index)
 
     def attempt(method: Method, plan: Plan, so_far: Any) -> Any:
-        """Run `method` on each chunk that `so_far`, scores and flags, has not verified."""
-        shared = kernel.prepare(method, data, resamples if partition else None)
+        """Run `method` on each chunk that is not verified `so_far`."""
+        shared = kernel.prepare(method, data, resamples if setup.partition else None)
 
         def evaluate(index: jax.Array) -> Any:
             chunk, before = jax.tree.map(lambda x: x[index], (resamples, so_far))
-            own = {name: v[index] if v.ndim == 2 else v for name, v in grid.items()}
 
             def fit() -> Any:
                 outcome, _ = kernel.kernel(
-                    method, data, shared, chunk, own, readout=readout, lanes=plan.lanes
+                    method,
+                    data,
+                    shared,
+                    chunk,
+                    _own(grid, index),
+                    readout=setup.readout,
+                    lanes=plan.lanes,
                 )
-                return outcome.scores, outcome.verified
+                return (
+                    outcome.scores,
+                    outcome.verified,
+                    outcome.predictor and jax.vmap(model.solution)(outcome.predictor),
+                )
 
             return fit() if before is None else lax.cond(before[1].all(), lambda: before, fit)
 
         chunks = np.pad(np.arange(B), (0, -B % plan.chunk), mode="edge").reshape(-1, plan.chunk)
         return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:B], lax.map(evaluate, chunks))
 
-    table = attempt(methods[0], plans[0], None)
-    for method, later in zip(methods[1:], plans[1:], strict=True):
+    table = attempt(methods[0], setup.plans[0], None)
+    for method, later in zip(methods[1:], setup.plans[1:], strict=True):
         table = lax.cond(table[1].all(), lambda done: done, partial(attempt, method, later), table)
-    return jnp.where(table[1][:, None, :, None], table[0], jnp.nan)
+    return table
+
+
+def _scores(setup: _Setup, *inputs: Any) -> jax.Array:
+    table, verified, _ = _solve(setup, *inputs)
+    return jnp.where(verified[:, None, :, None], table, jnp.nan)
+
+
+@partial(jax.jit, static_argnums=0)
+def _differentiable(
+    setup: _Setup, model: Model, methods: list[Method], data: Data, resamples: Resamples, grid: Grid
+) -> jax.Array:
+    """`_scores` again: solve with derivatives off, then score by the model's own formula."""
+    solving = setup._replace(readout=setup.readout._replace(predictors=True))
+    table, verified, solutions = _solve(
+        solving, *lax.stop_gradient((model, methods, data, resamples, grid))
+    )
+    defined = verified[:, None, :, None] & ~jnp.isnan(table)
+    # A resample with no score borrows another's, or its NaN would reach every gradient.
+    scored = defined.any(axis=(1, 2, 3))
+    source = jnp.where(scored, jnp.arange(len(scored)), scored.argmax())
+
+    @jax.checkpoint
+    def evaluate(index: jax.Array) -> jax.Array:
+        resample, solution = jax.tree.map(lambda x: x[index], (resamples, solutions))
+        weights = resample.weighted(data.weight)
+        predicted = model.differentiable(data, weights, _own(grid, index), solution)
+        predicted = jnp.where(defined[index].any(axis=0), predicted, lax.stop_gradient(predicted))
+        y = weights.scored(data.y)[:, None]
+        return jnp.stack([scorer(y, predicted, weights.test) for scorer in setup.readout.scorers])
+
+    with kernel.full_precision():
+        return jnp.where(defined, lax.map(evaluate, source), jnp.nan)
+
+
+_with_implicit_gradients = jax.custom_jvp(_scores, nondiff_argnums=(0,))
+_with_implicit_gradients.defjvp(
+    lambda setup, inputs, tangents: jax.jvp(partial(_differentiable, setup), inputs, tangents)
+)
+
+
+def _own(grid: Grid, index: jax.Array) -> Grid:
+    return {name: values[index] if values.ndim == 2 else values for name, values in grid.items()}

@@ -34,13 +34,13 @@ class _Neighbours(Model):
         checks.require_flag("standardize", self.standardize)
 
     def methods(self, shape: Shape) -> list[Method]:
-        k = _TRACED_K if shape.grid is None else shape.grid["k"].max()
+        k = shape.grid["k"].max() if isinstance(shape.grid["k"], np.ndarray) else _TRACED_K
         rows = k * shape.n / max(shape.n - shape.layout.width, 1) if shape.layout.complement else k
         # Resampled weights vary like Poisson counts, so go some standard deviations further.
         depth = _DEPTH_STEP * math.ceil((rows + 5 * math.sqrt(rows) + 8) / _DEPTH_STEP)
         return [_Ordered(self.standardize, min(depth, shape.n))]
 
-    def auto_grid(self, data: Data) -> np.ndarray:
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         """Odd values from 1, ever further apart, up to half the rows."""
         n = int(np.count_nonzero(data.weight))
         top = max(1, min(n // 2, max(_MOST_K, math.isqrt(n))))
@@ -110,10 +110,6 @@ class _Ordered(Method):
 
     standardize: bool = static()
     depth: int = static()
-
-    @property
-    def concurrent(self) -> bool:
-        return True
 
     def footprint(self, shape: Shape) -> int:
         m = shape.layout.width

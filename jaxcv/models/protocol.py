@@ -17,6 +17,7 @@ from jaxcv.splits.resamples import Layout, Resamples, Weights
 from jaxcv.struct import Struct
 
 Grid = dict[str, Any]  # for each parameter, its L values
+_SIMPLER = {"l1_ratio": -1}  # of other secondary parameters, the smaller value is the simpler
 
 
 class Data(Struct):
@@ -24,6 +25,18 @@ class Data(Struct):
     y: Any  # (n, K); see `jaxcv.metrics` for how classes are coded
     weight: Any  # (n,)
     offset: Any = None  # (n,)
+
+    def for_training(self, weight: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """X and y for a user's code: rows of weight 0 are copies of the others, so none can leak.
+
+        y is a vector if it has one column.
+        """
+        used = weight > 0
+        stand_ins = jnp.flatnonzero(used, size=len(used))[
+            jnp.arange(len(used)) % jnp.maximum(used.sum(), 1)
+        ]
+        rows = jnp.where(used, jnp.arange(len(used)), stand_ins)
+        return self.X[rows], self.y[rows, 0] if self.y.shape[1] == 1 else self.y[rows]
 
 
 class Shape(NamedTuple):
@@ -35,8 +48,20 @@ class Shape(NamedTuple):
     L: int
     layout: Layout
     equal_weights: bool
-    parameters: tuple[str, ...]  # those that the grid sets
-    grid: Grid | None  # the values, where they are not traced
+    grid: Grid  # NumPy arrays, unless the values are traced
+
+    def paths(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Grid positions in G rows that each share one value of `name`, and the way back.
+
+        `table.ravel()[back]` is in the grid's order again. Short rows repeat their last position.
+        """
+        values = self.grid.get(name, np.zeros(self.L))
+        keys = (
+            values.reshape(-1, self.L)[0] if isinstance(values, np.ndarray) else np.arange(self.L)
+        )
+        rows = [np.flatnonzero(keys == key) for key in np.unique(keys)]
+        table = np.stack([np.pad(row, (0, max(map(len, rows)) - len(row)), "edge") for row in rows])
+        return table, np.unique(table, return_index=True)[1]
 
 
 class Predictor(Struct):
@@ -60,15 +85,6 @@ class Predictor(Struct):
 
 class Method(Struct):
     """One way to fit a model. Every function here is traced, and all but `prepare` are vmapped."""
-
-    @property
-    def concurrent(self) -> bool:
-        """Whether CPU threads may run chunks side by side.
-
-        Say so only if nothing calls LAPACK: its batched routines wait for XLA's threads, and
-        deadlock when all of those are waiting too.
-        """
-        return False
 
     def footprint(self, shape: Shape) -> int:
         """About how many numbers `fit` holds at once for one resample."""
@@ -113,6 +129,7 @@ class Model(Struct):
     metric: ClassVar[str] = "mse"
     classifies: ClassVar[bool] = False
     takes_offset: ClassVar[bool] = False
+    implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
 
     def fit(self, X: jax.Array, y: jax.Array, weight: jax.Array, *args: Any, **values: Any) -> Any:
         """Parameters fitted to rows with these weights. Grid values come as keywords."""
@@ -125,13 +142,16 @@ class Model(Struct):
     def methods(self, shape: Shape) -> Sequence[Method]:
         return [_EachValue(self)]
 
-    def auto_grid(self, data: Data) -> np.ndarray:
-        """Values of the first parameter for this weighted NumPy data."""
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        """Values of the first parameter for this weighted NumPy data, given those of the others."""
         raise ValueError(f"{type(self).__name__} has no automatic grid. Pass grid.")
 
     def complexity(self, grid: Grid) -> list[np.ndarray]:
         """Keys that sort the grid from the simplest fit up, the most important first."""
-        return [-grid[self.parameters[0]]]
+        return [
+            -grid[self.parameters[0]],
+            *(_SIMPLER.get(name, 1) * grid[name] for name in self.parameters[1:] if name in grid),
+        ]
 
     def check(self, data: Data) -> None:
         """Raise a ValueError if the model cannot take this data, whose values may be traced."""
@@ -143,6 +163,17 @@ class Model(Struct):
                 values >= 0, "grid", values, ("position",), "A penalty is at least 0."
             )
         return values.astype(float)
+
+    def solution(self, predictor: Predictor) -> Any:
+        """What `differentiable` needs from a fit: arrays with the same form for every method."""
+        return None
+
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
+        """The held-out predictions again, as a function that JAX can differentiate.
+
+        A model whose methods cannot be differentiated defines this, and sets `implicit`.
+        """
+        raise NotImplementedError
 
 
 class _Selected(Predictor):
@@ -161,9 +192,10 @@ class _EachValue(Method):
     model: Model
 
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        X, y = data.for_training(weights.train)
+
         def one(values: Grid) -> tuple[Any, jax.Array]:
-            y = data.y[:, 0] if data.y.shape[1] == 1 else data.y
-            params = self.model.fit(data.X, y, weights.train, **values)
+            params = self.model.fit(X, y, weights.train, **values)
             return params, jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(params)]).all()
 
         params, finite = jax.vmap(one)(grid)

@@ -25,7 +25,7 @@ def active_set(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> 
     order = jnp.lexsort((-penalty.lam, penalty.ratio))
 
     def along_grid(previous: jax.Array, at: jax.Array) -> tuple[jax.Array, jax.Array]:
-        one = penalty.replace(lam=penalty.lam[at], ratio=penalty.ratio[at])
+        one = penalty.at(at)
         if start is not None:
             better = optimal(gram, one, start[at]) | (
                 _objective(gram, one, start[at]) < _objective(gram, one, previous)
@@ -85,4 +85,4 @@ def descend(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
 
 
 def _objective(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
-    return coef @ ((gram.xx @ coef + penalty.l2 * coef) / 2 - gram.xy) + penalty.l1 @ jnp.abs(coef)
+    return coef @ (gram.xx @ coef / 2 - gram.xy) + penalty(coef)

@@ -12,10 +12,17 @@ from jaxcv.solvers.problem import Gram, Penalty
 _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
 
 
-def violated(correlation: jax.Array, coef: jax.Array, penalty: Penalty, yy: jax.Array) -> jax.Array:
+def violated(
+    correlation: jax.Array,
+    coef: jax.Array,
+    penalty: Penalty,
+    yy: jax.Array | float,
+    slack: jax.Array | float = 0,
+) -> jax.Array:
     """Which coefficients break their condition, given `correlation` = x'(y − x b).
 
-    Those that pass are optimal for a penalty within `accuracy` of the one asked for.
+    Those that pass are optimal for a penalty within `accuracy` of the one asked for, and a
+    gradient within `slack`.
     """
     shrinkage = penalty.l2 * coef
     gradient = correlation - shrinkage
@@ -26,7 +33,7 @@ def violated(correlation: jax.Array, coef: jax.Array, penalty: Penalty, yy: jax.
     allowed = (
         accuracy(coef) * (penalty.l1 + jnp.abs(shrinkage)) + _ROUNDINGS * epsilon(coef) * terms
     )
-    return ~(excess <= allowed)
+    return ~(excess <= allowed + slack)
 
 
 def optimal(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:

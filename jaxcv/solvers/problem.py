@@ -3,7 +3,7 @@
     minimize over b:  ½‖y − x b‖² + lam · Σ_j (ratio · w1_j · |b_j| + (1 − ratio)/2 · w2_j · b_j²)
 
 `Rows` holds x and y. `Gram` holds only their products, which is smaller for tall data but squares
-the condition number. Solvers expect columns of length at most 1.
+the condition number. Solvers expect columns of length at most 1, and positive w1 and w2.
 """
 
 from collections.abc import Callable
@@ -21,8 +21,8 @@ _MOST_CANCELLATION = 1e3  # products that lost more than three digits are formed
 class Penalty(Struct):
     lam: jax.Array  # (L,)
     ratio: jax.Array  # (L,)
-    w1: jax.Array  # (p,), positive
-    w2: jax.Array  # (p,), positive
+    w1: jax.Array  # (p,)
+    w2: jax.Array  # (p,)
 
     @property
     def l1(self) -> jax.Array:
@@ -31,6 +31,16 @@ class Penalty(Struct):
     @property
     def l2(self) -> jax.Array:
         return (self.lam * (1 - self.ratio))[..., None] * self.w2
+
+    def at(self, index: jax.Array) -> "Penalty":
+        return self.replace(lam=self.lam[index], ratio=self.ratio[index])
+
+    def scaled(self, factor: jax.Array) -> "Penalty":
+        """The same penalty, for columns that have been multiplied by `factor`."""
+        return self.replace(w1=self.w1 * factor, w2=self.w2 * factor**2)
+
+    def __call__(self, coef: jax.Array) -> jax.Array:
+        return jnp.sum(self.l1 * jnp.abs(coef) + self.l2 * coef**2 / 2, axis=-1)
 
 
 class Gram(Struct):
@@ -106,10 +116,6 @@ Solution = tuple[jax.Array, jax.Array]  # coefficients (L, p, T), and which are 
 class Solver(Struct):
     def __call__(self, problem: Any, penalty: Penalty) -> Solution:
         raise NotImplementedError
-
-    @property
-    def uses_lapack(self) -> bool:
-        return True
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
         """About how many numbers it holds at once."""

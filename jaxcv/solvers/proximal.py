@@ -5,7 +5,8 @@ is b plus Nesterov's momentum. The momentum restarts wherever it points uphill. 
 √κ steps a digit, so strongly correlated columns are left to `active_set`.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,41 +16,107 @@ from jaxcv.solvers.optimality import optimal
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Gram, Penalty, Solution
 
-_BLOCK = 20  # steps between convergence tests
-_MOST_STEPS = 400  # about the cost of the active-set method
+_BLOCK = 10  # steps between convergence tests
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
+_MOMENTUM = 0.95
+
+Step = Callable[[jax.Array], jax.Array]  # the plain proximal step
 
 
-def proximal(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
-    """The L×p elastic-net coefficients for one target."""
-    rate = 1 / (_MARGIN * jnp.maximum(_largest_eigenvalue(gram.xx), 1))
+class Descent(NamedTuple):
+    """A way to accelerate proximal steps. A state's first entry is the latest coefficients."""
 
-    def step(_: int, state: Any) -> Any:
-        coef, ahead, age = state
-        moved = ahead + rate * (gram.xy - ahead @ gram.xx)
-        new = (moved - jnp.clip(moved, -rate * penalty.l1, rate * penalty.l1)) / (
-            1 + rate * penalty.l2
+    start: Callable[[jax.Array], Any]
+    advance: Callable[[Step, Any], Any]
+    most_steps: int
+
+    def minimize(
+        self,
+        xx: jax.Array,
+        xy: jax.Array,
+        penalty: Penalty,
+        coef: jax.Array,
+        rate: jax.Array,
+        done: Callable[[jax.Array, jax.Array], jax.Array],
+    ) -> tuple[jax.Array, jax.Array]:
+        """Step until `done(coef, the coef of a block before)` holds in each row, and give both."""
+        l1, l2 = rate * penalty.l1, 1 + rate * penalty.l2
+
+        def step(coef: jax.Array) -> jax.Array:
+            moved = coef + rate * (xy - coef @ xx)
+            return (moved - jnp.clip(moved, -l1, l1)) / l2
+
+        def block(carry: Any) -> Any:
+            steps, before, _ = carry
+            state = lax.fori_loop(0, _BLOCK, lambda _, state: self.advance(step, state), before)
+            return steps + _BLOCK, state, done(state[0], before[0])
+
+        carry = 0, self.start(coef), jnp.zeros(len(coef), bool)
+        _, state, finished = lax.while_loop(
+            lambda c: (c[0] < self.most_steps) & ~c[2].all(), block, carry
         )
-        uphill = jnp.sum((ahead - new) * (new - coef), axis=1, keepdims=True) > 0
-        age = jnp.where(uphill, 0, age + 1)
-        return new, new + age / (age + 3) * (new - coef), age
+        return state[0], finished
 
-    def advance(carry: Any) -> Any:
-        steps, state, _ = carry
-        state = lax.fori_loop(0, _BLOCK, step, state)
-        return steps + _BLOCK, state, optimal(gram, penalty, state[0])
+    def __call__(self, gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
+        """The L×p elastic-net coefficients for one target."""
+        coef = jnp.zeros_like(penalty.l1) if start is None else start
+        coef, verified = self.minimize(
+            gram.xx,
+            gram.xy,
+            penalty,
+            coef,
+            safe_rate(gram.xx),
+            lambda coef, _: optimal(gram, penalty, coef),
+        )
+        return coef, verified & (penalty.lam > 0)  # at 0 the optimum need not be unique
 
-    coef = jnp.zeros_like(penalty.l1) if start is None else start
-    carry = 0, (coef, coef, jnp.zeros_like(coef[:, :1])), jnp.zeros(len(coef), bool)
-    _, (coef, _, _), verified = lax.while_loop(
-        lambda c: (c[0] < _MOST_STEPS) & ~c[2].all(), advance, carry
-    )
-    return coef, verified & (penalty.lam > 0)  # at 0 the optimum need not be unique
 
+def safe_rate(A: jax.Array) -> jax.Array:
+    """The reciprocal of the largest eigenvalue, for a matrix with a unit diagonal."""
 
-def _largest_eigenvalue(A: jax.Array) -> jax.Array:
     def step(_: int, vector: jax.Array) -> jax.Array:
         return A @ divide(vector, jnp.linalg.norm(vector))
 
     start = jnp.cos(jnp.arange(len(A), dtype=A.dtype) ** 2) + 0.5  # aligned with nothing special
-    return jnp.linalg.norm(lax.fori_loop(0, _POWER_STEPS, step, start))
+    return 1 / (
+        _MARGIN * jnp.maximum(jnp.linalg.norm(lax.fori_loop(0, _POWER_STEPS, step, start)), 1)
+    )
+
+
+def _uphill(coef: jax.Array, ahead: jax.Array, new: jax.Array) -> jax.Array:
+    return jnp.sum((ahead - new) * (new - coef), axis=1, keepdims=True) > 0
+
+
+def _fista_start(coef: jax.Array) -> Any:
+    return coef, coef, jnp.zeros_like(coef[:, :1])
+
+
+def _fista(step: Step, state: Any) -> Any:
+    coef, ahead, age = state
+    new = step(ahead)
+    age = jnp.where(_uphill(coef, ahead, new), 0, age + 1)
+    return new, new + age / (age + 3) * (new - coef), age
+
+
+def _optimizer() -> Any:
+    import optax  # slow to import, so only on use
+
+    return optax.sgd(1.0, momentum=_MOMENTUM, nesterov=True)
+
+
+def _optax_start(coef: jax.Array) -> Any:
+    return coef, coef, _optimizer().init(coef)
+
+
+def _optax(step: Step, state: Any) -> Any:
+    """The optimizer takes the proximal step as its gradient, which is zero just at the optimum."""
+    coef, ahead, momentum = state
+    new = step(ahead)
+    uphill = _uphill(coef, ahead, new)
+    momentum = jax.tree.map(lambda part: jnp.where(uphill, 0, part), momentum)
+    update, momentum = _optimizer().update(ahead - new, momentum)
+    return new, ahead + update, momentum
+
+
+proximal = Descent(_fista_start, _fista, 400)  # by then the active-set method would have finished
+proximal_optax = Descent(_optax_start, _optax, 5000)

@@ -73,10 +73,6 @@ class Primal(Solver):
 
     solve: ShiftedSolver = static()
 
-    @property
-    def uses_lapack(self) -> bool:
-        return self.solve is eigen
-
     def __call__(self, problem: Problem, penalty: Penalty) -> Solution:
         factor = jax.lax.rsqrt(penalty.w2)
         gram = problem.gram().scaled(factor)

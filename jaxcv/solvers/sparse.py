@@ -13,10 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.precision import accuracy, divide
 from jaxcv.solvers.problem import Gram, Penalty, Problem, Rows, Solution, Solver
-from jaxcv.solvers.proximal import proximal
 from jaxcv.solvers.ridge import Singular
 from jaxcv.struct import static
 
@@ -25,21 +23,14 @@ _MOST_ROUNDS = 12  # two to five are usual
 PathSolver = Callable[[Gram, Penalty, jax.Array | None], Solution]
 
 
-def capacities(n: int, p: int) -> list[int | None]:
-    """Working-set sizes to try in turn. A lasso path visits fewer than 2n columns; a net, more."""
-    size, sizes = 2 * n + 48, list[int]()
-    while 2 * size < p:
-        size, sizes = 3 * size, [*sizes, size]
-    return [*sizes, None]
+def capacities(size: int, p: int) -> list[int | None]:
+    """Working-set sizes to try in turn, from `size` up to None, which stands for all p columns."""
+    return [size, *capacities(3 * size, p)] if 2 * size < p else [None]
 
 
 class Sparse(Solver):
     solve: PathSolver = static()
     capacity: int | None = static(default=None)  # columns in the working set; None for all
-
-    @property
-    def uses_lapack(self) -> bool:
-        return self.solve not in (homotopy, proximal)
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
         return 3 * (self.capacity or p) ** 2 + (4 + T) * p * L
@@ -63,7 +54,7 @@ class Sparse(Solver):
 
         def solve_round(carry: Any) -> Any:
             rounds, promise, before, fit, _, _ = carry
-            chosen = _largest(promise, capacity)
+            chosen = largest(promise, capacity)
             part = Rows(x[:, chosen], y)
             weights = penalty.replace(w1=penalty.w1[chosen], w2=penalty.w2[chosen])
             fit, solved = self.solve(part.gram(), weights, spread(fit, before, chosen))
@@ -118,6 +109,6 @@ class Thorough(Solver):
         return jnp.where(solved[:, None, None], ridge, coef), solved | verified
 
 
-def _largest(values: jax.Array, count: int) -> jax.Array:
+def largest(values: jax.Array, count: int) -> jax.Array:
     """The positions of the largest values. XLA selects quickly on CPU in float32 alone."""
     return lax.top_k(values.astype(jnp.float32), count)[1]

@@ -11,7 +11,7 @@ from jaxcv.models.protocol import Grid
 if TYPE_CHECKING:
     from jaxcv.workflows.result import Result
 
-_LOWEST = {"lam": 0, "k": 1}  # a grid cannot be widened below these
+_LIMITS = {"lam": (0,), "k": (1,), "l1_ratio": (0, 1)}  # a grid cannot be widened past these
 
 
 def of_result(result: "Result") -> list[str]:
@@ -29,16 +29,23 @@ def unconverged(usable: np.ndarray) -> list[str]:
 
 
 def at_edge(grid: Grid, best: np.ndarray) -> list[str]:
-    name, values = next(iter(grid.items()))
-    low, high = values.min(), values.max()
-    ends = [
-        f"{end} edge of the grid ({value:.4g})"
-        for end, value in (("lower", low), ("upper", high))
-        if low < high and value != _LOWEST.get(name) and value in values[best]
-    ]
+    """Automatic penalties differ with the other parameters, so each best is held to its own row."""
+    first, *others = grid
+    found: dict[str, dict[str, float]] = {}
+    for at in np.unique(best):
+        row = np.all(
+            [np.ones(len(grid[first]), bool), *(grid[name] == grid[name][at] for name in others)],
+            axis=0,
+        )
+        for name, values in (grid | {first: grid[first][row]}).items():
+            value, low, high = grid[name][at], values.min(), values.max()
+            if low < high and value in (low, high) and value not in _LIMITS.get(name, ()):
+                found.setdefault(name, {})["lower" if value == low else "upper"] = value
     return [
-        f"The best {name} is at the {' or the '.join(ends)}. A wider grid may do better."
-    ] * bool(ends)
+        f"The best {name} is at the {' or the '.join(ends)} edge of the grid "
+        f"({', '.join(f'{value:.4g}' for value in ends.values())}). A wider grid may do better."
+        for name, ends in found.items()
+    ]
 
 
 def warn(messages: Iterable[str]) -> None:

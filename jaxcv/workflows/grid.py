@@ -28,7 +28,8 @@ def read_grid(model: Model, grid: Any, data: Data, B: int | None = None) -> Grid
         if v is not None
     }
     if first in axes:
-        return _combinations(axes)
+        combined = _combinations(axes)
+        return {first: combined[first]} | combined
     if B is not None:
         raise ValueError(f"grid must give values of {first!r} here; there is no automatic grid.")
     others = _combinations(axes)
@@ -36,9 +37,7 @@ def read_grid(model: Model, grid: Any, data: Data, B: int | None = None) -> Grid
         dict(zip(others, row, strict=True))
         for row in zip(*(v.tolist() for v in others.values()), strict=True)
     ]
-    grids = [model.replace(**setting).auto_grid(data) for setting in settings] or [
-        model.auto_grid(data)
-    ]
+    grids = [model.auto_grid(data, **setting) for setting in settings or [{}]]
     return {first: np.concatenate(grids)} | {
         k: np.repeat(v, [len(one) for one in grids]) for k, v in others.items()
     }

@@ -11,7 +11,10 @@ _TIE = 1e-12  # means this close, relatively, differ by rounding alone
 def choose(
     curve: Curve, usable: np.ndarray, complexity: list[np.ndarray], scorer: Scorer
 ) -> dict[str, np.ndarray]:
-    """The grid positions of `best` and `one_se` for each target, among the `usable` ones."""
+    """The grid positions of `best` and `one_se` for each target, among the `usable` ones.
+
+    Penalties compare only where other parameters are equal, so `one_se` keeps `best`'s.
+    """
     if not usable.any():
         raise ValueError(
             "No grid value converged in every resample. Try larger penalties, standardized "
@@ -30,4 +33,7 @@ def choose(
     least = least + _TIE * np.abs(least)
     best = order[(error <= least).argmax(axis=0)]
     se = np.nan_to_num(curve.se[best, np.arange(len(best))])
-    return {"best": best, "one_se": order[(error <= least + se).argmax(axis=0)]}
+    close = error <= least + se
+    for key in complexity[1:]:
+        close &= key[order, None] == key[best]
+    return {"best": best, "one_se": order[close.argmax(axis=0)]}

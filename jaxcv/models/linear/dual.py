@@ -8,12 +8,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
 
-from jaxcv.models.linear.penalized import Linear
+from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Predictor, Shape
 from jaxcv.solvers.moments import deviations, pivot
-from jaxcv.solvers.precision import divide, epsilon
-from jaxcv.solvers.ridge import ShiftedSolver, eigen
+from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.ridge import ShiftedSolver, shifted_solvers
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
 
@@ -27,55 +28,176 @@ class DualFit(Struct):
         return jnp.einsum("mn,lnt->mlt", kernel, self.dual) + self.level
 
 
-class SharedKernel(Method):
-    """Subclasses `prepare` the kernel and `export` the fit."""
+class Kernel(Struct):
+    intercept: bool = static()
 
-    model: Any
+    def matrix(self, data: Data) -> jax.Array:
+        raise NotImplementedError
+
+    def predictor(self, data: Data, fit: DualFit) -> Predictor:
+        raise NotImplementedError
+
+
+class LinearKernel(Kernel):
+    """Wide ridge, where the columns' scale does not depend on the resample."""
+
+    model: Penalized
+
+    def matrix(self, data: Data) -> jax.Array:
+        x, _, _ = self._columns(data)
+        return x @ x.T
+
+    def predictor(self, data: Data, fit: DualFit) -> Predictor:
+        x, factor, centre = self._columns(data)
+        return Linear(jnp.einsum("lnt,np->lpt", fit.dual, x) * factor[:, None], fit.level, centre)
+
+    def _columns(self, data: Data) -> tuple[jax.Array, jax.Array, jax.Array]:
+        centre = pivot(data.X) * self.intercept
+        factor = jax.lax.rsqrt(self.model.factors(centre))
+        return (data.X - centre) * factor, factor, centre
+
+
+def dual_methods(kernel: Kernel, shape: Shape, ill_conditioned: bool) -> list[Method]:
+    """Lanczos suits a flat spectrum, and one decomposition a steep one or leave-one-out."""
+    each: list[Method] = [EachSystem(kernel, solve) for solve in shifted_solvers(shape.n, shape.K)]
+    m = shape.layout.width
+    # A resample costs L·m²·n by the shortcut, and about five n³ by a decomposition of its own.
+    pays = shape.L * m**2 < 2 * shape.n**2 if ill_conditioned else m == 1
+    if shape.layout.complement and shape.equal_weights and pays:
+        return [OneDecomposition(kernel), each[-1]]
+    return each
+
+
+def solve_dual(
+    matrix: jax.Array,
+    y: jax.Array,
+    weight: jax.Array,
+    lam: jax.Array,
+    intercept: bool,
+    solve: ShiftedSolver,
+) -> tuple[DualFit, jax.Array]:
+    w = weight / weight.sum()
+    root = jnp.sqrt(w)
+    system, y, level, mean, noise = _centred(matrix, y, w, intercept)
+    dual, verified = solve(
+        system * root * root[:, None], root[:, None] * y, lam, jnp.zeros_like(level), noise
+    )
+    dual *= root[:, None]
+    if intercept:
+        dual -= w[:, None] * dual.sum(axis=1, keepdims=True)  # 0 but for rounding
+    return DualFit(dual, level - mean @ dual), verified
+
+
+class EachSystem(Method):
+    """Solve each resample's own system."""
+
+    kernel: Kernel
     solve: ShiftedSolver = static()
-
-    @property
-    def concurrent(self) -> bool:
-        return self.solve is not eigen
 
     def footprint(self, shape: Shape) -> int:
         return 3 * shape.n * (shape.n + shape.L * shape.K)
 
+    def prepare(self, data: Data, folds: Resamples | None) -> jax.Array:
+        return self.kernel.matrix(data)
+
     def fit(
         self, data: Data, shared: jax.Array, weights: Weights, grid: Grid
     ) -> tuple[DualFit, jax.Array]:
-        w = weights.train / weights.train.sum()
-        root = jnp.sqrt(w)
-        y, level, mean = data.y, jnp.zeros_like(data.y[0]), jnp.zeros_like(w)
-        if self.model.intercept:
-            (y, level), mean = deviations(y, w), shared @ w
-        system = (shared - mean - mean[:, None] + w @ mean) * root * root[:, None]
-        noise = epsilon(w) * jnp.maximum(
-            divide(w @ jnp.diagonal(shared), jnp.abs(jnp.trace(system))), 1
+        return solve_dual(
+            shared, data.y, weights.train, grid["lam"], self.kernel.intercept, self.solve
         )
-        dual, verified = self.solve(
-            system, root[:, None] * y, grid["lam"], jnp.zeros_like(level), noise
-        )
-        dual *= root[:, None]
-        if self.model.intercept:
-            dual -= w[:, None] * dual.sum(axis=1, keepdims=True)  # 0 but for rounding
-        return DualFit(dual, level - mean @ dual), verified
+
+    def export(self, data: Data, shared: jax.Array, fit: DualFit) -> Predictor:
+        return self.kernel.predictor(data, fit)
 
     def held_out(self, data: Data, shared: jax.Array, weights: Weights, fit: DualFit) -> jax.Array:
         return fit.combine(weights.scored(shared))
 
 
-class LinearKernel(SharedKernel):
-    """Wide ridge, where the columns' scale does not depend on the resample."""
+class _Spectrum(Struct):
+    matrix: jax.Array
+    values: jax.Array  # of the centred matrix, without the constant direction
+    vectors: jax.Array
+    target: jax.Array  # the centred y in that basis
+    noise: jax.Array
 
-    def prepare(self, data: Data, folds: Resamples | None) -> jax.Array:
-        x, _, _ = self._columns(data)
-        return x @ x.T
 
-    def export(self, data: Data, shared: jax.Array, fit: DualFit) -> Predictor:
-        x, factor, centre = self._columns(data)
-        return Linear(jnp.einsum("lnt,np->lpt", fit.dual, x) * factor[:, None], fit.level, centre)
+class _Removal(Struct):
+    shift: jax.Array  # (L,)
+    rows: jax.Array  # (m,)
+    residual: jax.Array  # (L, m, T), held out
 
-    def _columns(self, data: Data) -> tuple[jax.Array, jax.Array, jax.Array]:
-        centre = pivot(data.X) * self.model.intercept
-        factor = jax.lax.rsqrt(self.model.factors(centre))
-        return (data.X - centre) * factor, factor, centre
+
+class OneDecomposition(Method):
+    """Decompose the kernel of all rows once, where weights are equal and the rest is scored.
+
+    With H = (K + lam·(n − m)·I)⁻¹, the residuals of the m rows S left out are H_SS⁻¹ (H y)_S.
+    """
+
+    kernel: Kernel
+
+    def footprint(self, shape: Shape) -> int:
+        m = shape.layout.width
+        return 3 * m * shape.n + shape.L * (m * (m + shape.K) + shape.n)
+
+    def prepare(self, data: Data, folds: Resamples | None) -> _Spectrum:
+        matrix, intercept, n = self.kernel.matrix(data), self.kernel.intercept, len(data.y)
+        system, y, _, _, noise = _centred(matrix, data.y, data.weight / n, intercept)
+        # The intercept fits the constant direction exactly: make it the last, and drop it.
+        values, vectors = jnp.linalg.eigh(system + intercept * 2 * jnp.linalg.norm(system) / n)
+        values, vectors = values[: n - intercept], vectors[:, : n - intercept]
+        return _Spectrum(matrix, values, vectors, vectors.T @ y, noise)
+
+    def fit(
+        self, data: Data, shared: _Spectrum, weights: Weights, grid: Grid
+    ) -> tuple[_Removal, jax.Array]:
+        shift = grid["lam"] * (len(data.y) - weights.test.sum())
+        own, padding = (
+            weights.scored(shared.vectors) * weights.test[:, None],
+            jnp.diag(1 - weights.test),
+        )
+        inverse = 1 / (shared.values + shift[:, None])
+        pulls = jnp.einsum("mk,lkt->lmt", own, inverse[..., None] * shared.target)
+        if len(own) == 1:
+            residual = pulls / (inverse @ own[0] ** 2 + padding[0, 0])[:, None, None]
+        else:
+            residual = jax.lax.map(
+                lambda one: cho_solve(
+                    (jnp.linalg.cholesky((own * one[0]) @ own.T + padding), True), one[1]
+                ),
+                (inverse, pulls),
+            )
+        verified = shared.noise * shared.values[-1] < accuracy(shift) * (shared.values[0] + shift)
+        return _Removal(shift, weights.rows, residual), verified & (shared.values[-1] > 0)
+
+    def export(self, data: Data, shared: _Spectrum, fit: _Removal) -> Predictor:
+        return self.kernel.predictor(data, self._dual(data, shared, fit))
+
+    def held_out(self, data: Data, shared: _Spectrum, weights: Weights, fit: _Removal) -> jax.Array:
+        if weights.rows is None:
+            return self._dual(data, shared, fit).combine(shared.matrix)
+        return weights.scored(data.y)[:, None] - fit.residual.swapaxes(0, 1)
+
+    def _dual(self, data: Data, shared: _Spectrum, fit: _Removal) -> DualFit:
+        """The fit to all rows, had those left out lain on it."""
+        own = shared.vectors.at[fit.rows].get(mode="fill", fill_value=0)
+        target = (shared.target - own.T @ fit.residual) / (shared.values + fit.shift[:, None])[
+            ..., None
+        ]
+        dual = jnp.einsum("lkt,nk->lnt", target, shared.vectors)
+        level = (
+            data.y.mean(axis=0)
+            - fit.residual.sum(axis=1) / len(data.y)
+            - shared.matrix.mean(axis=0) @ dual
+        )
+        return DualFit(dual, level * self.kernel.intercept)
+
+
+def _centred(matrix: jax.Array, y: jax.Array, w: jax.Array, intercept: bool) -> Any:
+    """The centred kernel and y, the means of both, and the kernel's relative rounding error."""
+    level, mean = jnp.zeros_like(y[0]), jnp.zeros_like(w)
+    if intercept:
+        (y, level), mean = deviations(y, w), matrix @ w
+    before = w @ jnp.diagonal(matrix)
+    noise = epsilon(w) * jnp.maximum(divide(before, jnp.abs(before - w @ mean)), 1)
+    return matrix - mean - mean[:, None] + w @ mean, y, level, mean, noise

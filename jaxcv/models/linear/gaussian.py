@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxcv.models.linear.dual import LinearKernel
-from jaxcv.models.linear.grids import penalty_grid
+from jaxcv.models.linear.dual import LinearKernel, dual_methods
+from jaxcv.models.linear.grids import Depths, null_residual, penalty_grid
 from jaxcv.models.linear.least_squares import (
     FromFolds,
     FromRows,
@@ -20,21 +20,26 @@ from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers.active_set import active_set, polished_homotopy
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.problem import Solver
-from jaxcv.solvers.proximal import proximal
+from jaxcv.solvers.proximal import proximal, proximal_optax
 from jaxcv.solvers.ridge import Dual, Primal, Singular, eigen, shifted_solvers
 from jaxcv.solvers.sparse import Sparse, Thorough, capacities
 
+# Tall spectra have their optimum far down, while wide data is soon interpolated.
+_DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8)}
 _MANY_TARGETS = 8  # from which compressing the grid pays for finding the compression
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 
 
 class _Gaussian(Penalized):
-    def auto_grid(self, data: Data) -> np.ndarray:
-        return penalty_grid(self, data)
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        return penalty_grid(self.replace(**others), data, null_residual(self, data), _DEPTHS)
 
     def methods(self, shape: Shape) -> list[Method]:
         ratio = self.fixed_ratio(shape)
-        return self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
+        exact = self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
+        if self.solver == "optax":
+            return [self._from_moments(shape, Sparse(proximal_optax)), *exact]
+        return exact
 
     def _ridge(self, shape: Shape) -> list[Method]:
         wide, layout = shape.p > shape.n, shape.layout
@@ -51,7 +56,7 @@ class _Gaussian(Penalized):
         elif not wide:
             fast = [self._from_moments(shape, Primal(solve)) for solve in solvers]
         elif same_columns:
-            fast = [LinearKernel(self, solve) for solve in solvers]
+            fast = dual_methods(LinearKernel(self.intercept, self), shape, ill_conditioned=False)
         else:
             fast = [FromRows(self, Dual(solve)) for solve in solvers]
         # Only Cholesky's method is indifferent to the columns' units, and it needs p×p.
@@ -59,9 +64,9 @@ class _Gaussian(Penalized):
         return [*fast, FromRows(self, Singular()), *last]
 
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
-        sizes = capacities(shape.n, shape.p)
+        sizes = capacities(2 * shape.n + 48, shape.p)  # a lasso path visits fewer than 2n columns
         fast: list[Method] = []
-        if sizes[0] is None:
+        if sizes[0] is None and (lasso or self.solver == "auto"):
             fast = [self._from_moments(shape, Sparse(homotopy if lasso else proximal))]
         elif lasso:
             fast = [FromRows(self, Sparse(homotopy, sizes[0]))]

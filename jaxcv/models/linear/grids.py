@@ -1,5 +1,7 @@
 """Automatic penalty grids, from weighted NumPy data. Rows of weight 0 have no effect on them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxcv.models.linear.penalized import Penalized
@@ -8,22 +10,30 @@ from jaxcv.models.protocol import Data
 SIZE = 100
 _BLOCK_CELLS = 2**16  # a block of rows stays in cache
 _ROUND_UP = 1 + 1e-10  # rounding in the kernel must not let a column in at the top of the grid
-# The lowest penalty, for tall and for wide data. Tall spectra have their optimum far down, while
-# wide data is already interpolated.
-_L1_DEPTH = {True: 1e-6, False: 1e-3}  # times the highest
-_RIDGE_DEPTH = {True: 1e-12, False: 1e-8}  # times the trace, were all columns as small as the least
 _RIDGE_TOP = 1e2  # times the trace, so that every direction is shrunk a hundredfold
 _LEAST_RATIO = 1e-3  # a smaller l1_ratio is tuned as a ridge
 
 
-def penalty_grid(model: Penalized, data: Data, residual: np.ndarray | None = None) -> np.ndarray:
+class Depths(NamedTuple):
+    """The lowest penalty of a grid."""
+
+    l1: float  # times the highest
+    ridge: float  # times the trace, were all columns as small as the least
+
+
+def penalty_grid(
+    model: Penalized,
+    data: Data,
+    residual: np.ndarray,
+    depths: dict[bool, Depths],
+    curvature: float = 1,
+) -> np.ndarray:
     """SIZE penalties, evenly spaced in logarithm, from the simplest fit down.
 
-    `residual` is that of the fit with no penalized column; by default, of least squares.
+    `residual` and the loss's mean `curvature` are those of the fit with no penalized column.
+    `depths` has an entry for tall data, under True, and one for wide.
     """
     X, w = data.X, data.weight / data.weight.sum(dtype=float)
-    if residual is None:
-        residual = _null_residual(model, data, w)
     mean, variance, correlation = _column_sums(X, w, w[:, None] * residual)
     if not model.intercept:
         correlation += np.outer(mean, w @ residual)
@@ -31,23 +41,17 @@ def penalty_grid(model: Penalized, data: Data, residual: np.ndarray | None = Non
     size = variance if model.intercept else variance + mean**2
     spread = variance if model.standardize else np.ones_like(variance)
     used = (factor > 0) & (size > 0) & (spread > 0)
-    tall = _is_tall(X, w)
+    depth = depths[_is_tall(X, w)]
     if not used.any():
-        return np.geomspace(1, _L1_DEPTH[tall], SIZE)
+        return np.geomspace(1, depth.l1, SIZE)
     if model.l1_ratio < _LEAST_RATIO:
-        return ridge_grid(size[used] / (spread * factor)[used], tall)
+        sizes = (curvature or 1) * size[used] / (spread * factor)[used]
+        return np.geomspace(_RIDGE_TOP * sizes.sum(), depth.ridge * sizes.min() * len(sizes), SIZE)
     pull = np.abs(correlation[used]).max(axis=1) / (np.sqrt(spread) * factor)[used]
     top = pull.max() * _ROUND_UP / model.l1_ratio or 1.0
     # The grid goes on until the column that is hardest to bring in has had its chance.
     reach = np.sqrt(size[used] / spread[used]) / factor[used]
-    return np.geomspace(top, top * _L1_DEPTH[tall] * min(1, _uneven(reach)), SIZE)
-
-
-def ridge_grid(sizes: np.ndarray, tall: bool) -> np.ndarray:
-    """For a positive semidefinite matrix with this positive diagonal."""
-    return np.geomspace(
-        _RIDGE_TOP * sizes.sum(), _RIDGE_DEPTH[tall] * sizes.min() * len(sizes), SIZE
-    )
+    return np.geomspace(top, top * depth.l1 * min(1, _uneven(reach)), SIZE)
 
 
 def _uneven(reach: np.ndarray) -> float:
@@ -55,7 +59,9 @@ def _uneven(reach: np.ndarray) -> float:
     return 10 * reach.min() / reach.max()
 
 
-def _null_residual(model: Penalized, data: Data, w: np.ndarray) -> np.ndarray:
+def null_residual(model: Penalized, data: Data) -> np.ndarray:
+    """Of least squares on the intercept and the free columns."""
+    w = data.weight / data.weight.sum(dtype=float)
     y, free = data.y.astype(float), data.X[:, list(model.free)].astype(float)
     if model.intercept:
         y, free = (v - v[w.argmax()] for v in (y, free))

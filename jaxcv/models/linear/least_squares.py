@@ -32,10 +32,6 @@ class LeastSquares(Method):
     model: Penalized
     solver: Solver
 
-    @property
-    def concurrent(self) -> bool:
-        return not (self.solver.uses_lapack or self.model.free)
-
     def footprint(self, shape: Shape) -> int:
         return self.solver.footprint(shape.n, shape.p, shape.L, shape.K)
 

@@ -10,9 +10,12 @@ import numpy as np
 
 from jaxcv import checks
 from jaxcv.models.protocol import Data, Grid, Model, Predictor, Shape
-from jaxcv.solvers.moments import varies
+from jaxcv.solvers.families import Gaussian
+from jaxcv.solvers.implicit import at_root
+from jaxcv.solvers.moments import deviations, varies
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, Problem, Solution, Solver
+from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
 
 
@@ -52,6 +55,8 @@ class Linear(Predictor):
 class Penalized(Model):
     """Options of the models whose penalty is lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
 
+    implicit: ClassVar[bool] = True
+
     if TYPE_CHECKING:
 
         @property
@@ -61,11 +66,14 @@ class Penalized(Model):
     standardize: bool = static(default=True)
     intercept: bool = static(default=True)
     penalty_factor: Any = None
+    solver: str = static(default="auto")
     free: tuple[int, ...] = static(init=False, repr=False)  # the unpenalized columns
 
     def __post_init__(self) -> None:
         checks.require_flag("standardize", self.standardize)
         checks.require_flag("intercept", self.intercept)
+        if self.solver not in ("auto", "exact", "optax"):
+            raise ValueError(f'solver must be "auto", "exact" or "optax"; got {self.solver!r}.')
         factor, free = self.penalty_factor, tuple[int, ...]()
         if factor is not None and not checks.is_traced(factor):
             factor = checks.as_non_negative("penalty_factor", factor, ("column",)).astype(float)
@@ -74,7 +82,13 @@ class Penalized(Model):
 
     def fixed_ratio(self, shape: Shape) -> float | None:
         """The l1_ratio of every fit, or None if the grid varies it."""
-        return None if "l1_ratio" in shape.parameters else self.l1_ratio
+        return None if "l1_ratio" in shape.grid else self.l1_ratio
+
+    def ratios(self, grid: Grid) -> jax.Array:
+        return jnp.full_like(grid["lam"], grid.get("l1_ratio", self.l1_ratio))
+
+    def family(self, K: int) -> Gaussian:
+        return Gaussian()
 
     def check(self, data: Data) -> None:
         p = data.X.shape[1]
@@ -108,8 +122,7 @@ class Penalized(Model):
         penalized = (unit > 0) & (factor > 0)
         w1 = jnp.where(penalized, factor * spread * unit, 1)
         w2 = jnp.where(penalized, factor * (spread * unit) ** 2, 1)
-        lam = grid["lam"]
-        penalty = Penalty(lam, jnp.full_like(lam, grid.get("l1_ratio", self.l1_ratio)), w1, w2)
+        penalty = Penalty(grid["lam"], self.ratios(grid), w1, w2)
 
         problem = problem.scaled(unit)
         if self.free:
@@ -121,9 +134,47 @@ class Penalized(Model):
             coef = coef.at[:, free].set(on_y - on_x @ coef)
         return jnp.where(unit[:, None] > 0, coef * unit[:, None], 0), verified & problem.reliable()
 
+    def solution(self, predictor: Any) -> Any:
+        coef = predictor.coef
+        return coef, jnp.broadcast_to(predictor.level, coef.shape[::2]), predictor.centre
+
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
+        coefs, levels, centre = solution
+        family, w = self.family(data.y.shape[1]), weights.train / weights.train.sum()
+        centred, mean = deviations(data.X, w)
+        spread = jnp.append(self.intercept, self.spread(mean, w @ centred**2))
+        factor = jnp.append(0, self.factors(mean))
+        x = jnp.column_stack([jnp.ones_like(w), data.X - centre])
+        offset = jnp.zeros_like(w) if data.offset is None else data.offset
+
+        def one(fit: Any) -> jax.Array:
+            lam, ratio, coef, level = fit
+            theta = jnp.column_stack([level, coef.T])
+            l1, l2, sign = (
+                lam * ratio * factor * spread,
+                lam * (1 - ratio) * factor * spread**2,
+                jnp.sign(theta),
+            )
+
+            def gradient(flat: jax.Array) -> jax.Array:
+                theta = flat.reshape(sign.shape)
+                return (
+                    l1 * sign
+                    + l2 * theta
+                    - (w * family.residual(data.y.T, theta @ x.T + offset)) @ x
+                ).ravel()
+
+            moves = (spread > 0) & ((theta != 0) | (l1 == 0))
+            theta = at_root(gradient, theta.ravel(), moves.ravel()).reshape(theta.shape)
+            return family.mean(theta @ weights.scored(x).T + weights.scored(offset)).T
+
+        return jax.lax.map(one, (grid["lam"], self.ratios(grid), coefs, levels)).swapaxes(0, 1)
+
 
 class Mixed(Penalized):
     """A model whose mix of the two penalties is the user's to choose."""
+
+    parameters: ClassVar[tuple[str, ...]] = ("lam", "l1_ratio")
 
     l1_ratio: float = static(default=0.5)
 
@@ -131,3 +182,9 @@ class Mixed(Penalized):
         super().__post_init__()
         if not (isinstance(self.l1_ratio, numbers.Real) and 0 <= float(self.l1_ratio) <= 1):
             raise ValueError(f"l1_ratio must be a number from 0 to 1; got {self.l1_ratio!r}.")
+
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
+        if name == "l1_ratio":
+            good = (values >= 0) & (values <= 1)
+            checks.require_all(good, "grid", values, ("position",), "l1_ratio is from 0 to 1.")
+        return super().check_values(name, values, data)

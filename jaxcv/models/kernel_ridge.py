@@ -1,0 +1,148 @@
+"""Kernel ridge regression. Its algebra is that of wide ridge, in `linear.dual`."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv import checks
+from jaxcv.models.linear.dual import DualFit, Kernel, dual_methods
+from jaxcv.models.linear.grids import SIZE
+from jaxcv.models.protocol import Data, Grid, Method, Model, Predictor, Shape
+from jaxcv.models.sweep import Sweep
+from jaxcv.solvers.moments import pivot
+from jaxcv.splits.resamples import Weights
+from jaxcv.struct import static
+
+_TOP, _DEPTH = 1e2, 1e-8  # the automatic grid's ends, times the mean of k(x, x)
+_ASYMMETRY = 1e-5  # relative; a kernel matrix computed in float32 has this much
+
+
+class KernelRidge(Model):
+    """Least squares with the penalty lam/2·‖f‖² in a kernel's space.
+
+    `kernel` is "rbf", exp(−gamma·‖x − z‖²) with gamma 1/p by default; "linear"; "precomputed", for
+    which X holds each row's kernel with the n training rows; or a function from m×p and n×p rows to
+    their m×n matrix. scikit-learn's alpha is lam·Σw.
+    """
+
+    parameters: ClassVar[tuple[str, ...]] = ("lam", "gamma")
+    implicit: ClassVar[bool] = True
+
+    kernel: str | Callable[[jax.Array, jax.Array], jax.Array] = static(default="rbf")
+    gamma: Any = None
+    intercept: bool = static(default=True)
+
+    def __post_init__(self) -> None:
+        checks.require_flag("intercept", self.intercept)
+        if not callable(self.kernel) and self.kernel not in ("rbf", "linear", "precomputed"):
+            raise ValueError(
+                f'kernel must be "rbf", "linear", "precomputed" or a function; got {self.kernel!r}.'
+            )
+        if self.gamma is not None and not checks.is_traced(self.gamma):
+            self._check_gamma(np.ravel(self.gamma))
+
+    def methods(self, shape: Shape) -> list[Method]:
+        if "gamma" not in shape.grid:
+            return dual_methods(self._kernel(self.gamma), shape, ill_conditioned=True)
+        table, back = shape.paths("gamma")
+        gammas = shape.grid["gamma"].reshape(-1, shape.L)[0, table[:, 0]]
+        methods = dual_methods(
+            self._kernel(gammas), shape._replace(L=table.shape[1]), ill_conditioned=True
+        )
+        return [Sweep(method, table, back) for method in methods]
+
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        X, w = data.X, data.weight / data.weight.sum(dtype=float)
+        if self.kernel == "rbf":
+            size = 1.0
+        elif self.kernel == "linear":
+            size = w @ np.sum((X - self.intercept * (w @ X)) ** 2, axis=1)
+        elif self.kernel == "precomputed":
+            size = w @ np.diagonal(X)
+        else:
+            own = jax.vmap(lambda row: self._kernel(None).between(row, row)[0, 0])
+            size = w[w > 0] @ np.asarray(own(jnp.asarray(X[:, None], jnp.float32)))[w > 0]
+        return (abs(size) or 1) * np.geomspace(_TOP, _DEPTH, SIZE // 2)
+
+    def check(self, data: Data) -> None:
+        X = data.X
+        if self.kernel == "precomputed" and not (
+            X.shape[0] == X.shape[1] and np.abs(X - X.T).max() <= _ASYMMETRY * np.abs(X).max()
+        ):
+            raise ValueError(
+                f"A precomputed kernel must be symmetric and n×n; X, of shape {X.shape}, is not."
+            )
+
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
+        if name == "gamma":
+            self._check_gamma(values)
+        return super().check_values(name, values, data)
+
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
+        """Solve (W·K + lam·I) a + w·level = W·y with Σ a = 0 directly, which JAX differentiates."""
+        w, n = weights.train / weights.train.sum(), len(data.y)
+        last = jnp.append(jnp.full_like(w, self.intercept), not self.intercept)
+        right = jnp.vstack([w[:, None] * data.y, jnp.zeros_like(data.y[:1])])
+
+        def one(values: Grid) -> jax.Array:
+            matrix = self._kernel(values.get("gamma", self.gamma)).matrix(data)
+            system = jnp.column_stack(
+                [w[:, None] * matrix + values["lam"] * jnp.eye(n, dtype=w.dtype), w]
+            )
+            dual = jnp.linalg.solve(jnp.vstack([system, last]), right)
+            return weights.scored(matrix) @ dual[:n] + dual[n]
+
+        return jax.lax.map(jax.checkpoint(one), grid).swapaxes(0, 1)
+
+    def _kernel(self, gamma: Any) -> "_Function":
+        return _Function(self.intercept, self.kernel, gamma)
+
+    def _check_gamma(self, values: np.ndarray) -> None:
+        if self.kernel != "rbf":
+            raise ValueError('gamma belongs to kernel="rbf". Leave it out.')
+        if not all(
+            isinstance(value, numbers.Real) and 0 < value < np.inf for value in values.tolist()
+        ):
+            raise ValueError(f"gamma must be positive and finite; got {values.tolist()}.")
+
+
+class _Function(Kernel):
+    kind: Any = static()
+    gamma: Any
+
+    def matrix(self, data: Data) -> jax.Array:
+        return self.between(data.X, data.X)
+
+    def predictor(self, data: Data, fit: DualFit) -> Predictor:
+        return _Expansion(self, fit)
+
+    def between(self, X: jax.Array, training: jax.Array) -> jax.Array:
+        if self.kind == "precomputed":
+            return X
+        if callable(self.kind):
+            matrix = jnp.asarray(self.kind(X, training), X.dtype)
+            if matrix.shape != (len(X), len(training)):
+                raise ValueError(
+                    f"kernel must map m×p and n×p rows to an m×n matrix; got shape {matrix.shape}."
+                )
+            return matrix
+        # A shift changes neither distances nor a linear fit with an intercept, and saves digits.
+        centre = jax.lax.stop_gradient(pivot(training)) * (self.intercept or self.kind == "rbf")
+        a, b = X - centre, training - centre
+        if self.kind == "linear":
+            return a @ b.T
+        distance = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1) - 2 * a @ b.T
+        gamma = 1 / X.shape[1] if self.gamma is None else jnp.asarray(self.gamma, X.dtype)
+        return jnp.exp(-gamma * jnp.maximum(distance, 0))
+
+
+class _Expansion(Predictor):
+    kernel: _Function
+    fit: DualFit
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return self.fit.combine(self.kernel.between(X, training.X))

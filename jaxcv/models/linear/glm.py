@@ -1,0 +1,107 @@
+"""Logistic and Poisson regression."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from jaxcv import checks
+from jaxcv.models.linear.grids import Depths, penalty_grid
+from jaxcv.models.linear.likelihood import MaximumLikelihood
+from jaxcv.models.linear.penalized import Mixed
+from jaxcv.models.protocol import Data, Method, Shape
+from jaxcv.solvers import families
+from jaxcv.solvers.newton import Damped, SharedHessian
+from jaxcv.solvers.proximal import proximal, proximal_optax
+from jaxcv.solvers.sparse import capacities
+from jaxcv.struct import static
+
+# Shallower than for least squares: further down, separable classes send the fit towards infinity.
+_DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
+_SPARE_COLUMNS = 16  # in a working set, beyond those that a lasso can use
+_NULL_STEPS = 50
+
+
+class _Generalized(Mixed):
+    l1_ratio: float = static(default=0.0)
+
+    def methods(self, shape: Shape) -> list[Method]:
+        ratio, paths = self.fixed_ratio(shape), shape.paths("l1_ratio")
+        sizes = capacities(shape.n * max(1, shape.K - 1) + _SPARE_COLUMNS, shape.p)
+        if ratio == 0:
+            sizes = [None]  # rotation leaves at most n columns
+        fast: list[Method] = []
+        if self.solver == "optax" or (self.solver == "auto" and sizes[0] is None):
+            descent = proximal_optax if self.solver == "optax" else proximal
+            fast = [MaximumLikelihood(self, SharedHessian(descent), paths, rotate=ratio == 0)]
+        rotate = ratio == 0 and shape.p > shape.n
+        return fast + [
+            MaximumLikelihood(self, Damped(size), paths, rotate)
+            for size in (sizes[:1] if ratio == 1 else sizes)
+        ]
+
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        w = data.weight / data.weight.sum(dtype=float)
+        mean, variance = self._null_fit(data, w)
+        return penalty_grid(
+            self.replace(**others), data, data.y - mean, _DEPTHS, float(w @ variance.mean(axis=1))
+        )
+
+    def _mean_and_variance(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
+    def _null_fit(self, data: Data, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The fit with no penalized column, by Newton steps for each output, in NumPy."""
+        free = data.X[:, list(self.free)] - self.intercept * (w @ data.X[:, list(self.free)])
+        x = np.column_stack([np.full(len(w), float(self.intercept)), free]) * (w > 0)[:, None]
+        eta = np.zeros(data.y.shape) + (
+            0 if data.offset is None else np.where(w > 0, data.offset, 0)[:, None]
+        )
+        damping = 1 if eta.shape[1] == 1 else 0.5  # the classes' separate steps add up
+        for _ in range(_NULL_STEPS * eta.shape[1]):
+            mean, variance = self._mean_and_variance(eta)
+            hessians = np.stack([x.T @ (v[:, None] * x) for v in w * variance.T])
+            move = (
+                x @ (np.linalg.pinv(hessians) @ ((w * (data.y - mean).T) @ x)[..., None])[..., 0].T
+            )
+            if np.abs(move).max() < 1e-12:
+                break
+            eta += damping * move / max(1, np.abs(move).max() / 2)
+        return mean, variance
+
+
+class Logistic(_Generalized):
+    """Binary or multinomial logistic regression, on any labels. scikit-learn's C is 1/(lam·Σw)."""
+
+    metric: ClassVar[str] = "log_loss"
+    classifies: ClassVar[bool] = True
+
+    def family(self, K: int) -> families.Family:
+        return families.Binomial() if K == 1 else families.Multinomial()
+
+    def _mean_and_variance(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        total = (
+            np.logaddexp(0, eta)
+            if eta.shape[1] == 1
+            else np.logaddexp.reduce(eta, 1, keepdims=True)
+        )
+        mean = np.exp(eta - total)
+        return mean, mean * (1 - mean)
+
+
+class Poisson(_Generalized):
+    """Poisson regression with a log link. `offset` is the logarithm of each row's exposure."""
+
+    metric: ClassVar[str] = "deviance"
+    takes_offset: ClassVar[bool] = True
+
+    def family(self, K: int) -> families.Family:
+        return families.Poisson()
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        if data.y.shape[1] > 1:
+            raise ValueError("Poisson takes a y with one column. Fit each target in turn.")
+        checks.require_all(data.y >= 0, "y", data.y, ("row",), "Poisson needs counts or rates.")
+
+    def _mean_and_variance(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.exp(eta), np.exp(eta)

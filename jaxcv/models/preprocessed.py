@@ -1,0 +1,133 @@
+"""A model behind a step that is fitted inside each resample."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv.models.protocol import Data, Grid, Method, Model, Predictor, Shape
+from jaxcv.models.steps import Transform
+from jaxcv.splits.resamples import Layout, Weights
+from jaxcv.struct import static
+
+Step = Callable[[jax.Array, jax.Array, jax.Array], Transform]
+
+
+class Preprocessed(Model):
+    """`step(X, y, w)` sees one resample's training rows and weights, and gives a function from
+    rows to new columns, on which `model` is fitted. The grid is the model's."""
+
+    step: Step = static()
+    model: Model
+
+    def __post_init__(self) -> None:
+        if not callable(self.step) or isinstance(self.step, type):
+            raise ValueError(
+                f"step must be a function of (X, y, w), such as PCA(5); got {self.step!r}."
+            )
+        if not isinstance(self.model, Model):
+            raise ValueError(f"model must be a jaxcv model, such as Ridge(); got {self.model!r}.")
+
+    parameters = property(lambda self: self.model.parameters)  # type: ignore[assignment]
+    metric = property(lambda self: self.model.metric)  # type: ignore[assignment]
+    classifies = property(lambda self: self.model.classifies)  # type: ignore[assignment]
+    takes_offset = property(lambda self: self.model.takes_offset)  # type: ignore[assignment]
+    implicit = property(lambda self: self.model.implicit)  # type: ignore[assignment]
+
+    def methods(self, shape: Shape) -> Sequence[Method]:
+        # Each resample has columns of its own, so it shares nothing with the others.
+        own = shape._replace(
+            p=self._width(shape.n, shape.p, shape.K),
+            layout=Layout(1, shape.layout.width),
+            equal_weights=False,
+        )
+        return [
+            _Stepwise(self.step, method, method.footprint(own))
+            for method in self.model.methods(own)
+        ]
+
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        with jax.enable_x64(data.X.dtype == np.float64):
+            X = np.asarray(_columns(self.step, data, data.weight.astype(data.X.dtype)))
+        return self.model.auto_grid(data.replace(X=X), **others)
+
+    def complexity(self, grid: Grid) -> list[np.ndarray]:
+        return self.model.complexity(grid)
+
+    def check(self, data: Data) -> None:
+        (n, p), K = data.X.shape, data.y.shape[1]
+        self.model.check(data.replace(X=np.broadcast_to(0.0, (n, self._width(n, p, K)))))
+
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
+        return self.model.check_values(name, values, data)
+
+    def solution(self, predictor: Any) -> Any:
+        return self.model.solution(predictor.inner)
+
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
+        return self.model.differentiable(
+            data.replace(X=_columns(self.step, data, weights.train)), weights, grid, solution
+        )
+
+    def _width(self, n: int, p: int, K: int) -> int:
+        X, y, w = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in ((n, p), (n, K), (n,)))
+        return _columns.eval_shape(self.step, Data(X, y, w), w).shape[1]
+
+
+class _Stepwise(Method):
+    step: Step = static()
+    inner: Method
+    inner_footprint: int = static()
+
+    def footprint(self, shape: Shape) -> int:
+        return self.inner_footprint + 3 * shape.n * shape.p
+
+    def fit(
+        self, data: Data, shared: Any, weights: Weights, grid: Grid
+    ) -> tuple[Predictor, jax.Array]:
+        transform, learned = _learn(self.step, data, weights.train)
+        own = data.replace(X=transform(learned, data.X))
+        shared = self.inner.prepare(own, None)
+        weights = weights.replace(summary=self.inner.summarize(own, shared, weights))
+        fit, verified = self.inner.fit(own, shared, weights, grid)
+        return _Transformed(self.step, learned, self.inner.export(own, shared, fit)), verified
+
+
+class _Transformed(Predictor):
+    step: Step = static()
+    learned: Any
+    inner: Predictor
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        transform, _ = _learn(self.step, training, training.weight)  # for its form alone
+        own = training.replace(X=transform(self.learned, training.X))
+        return self.inner.predict(transform(self.learned, X), offset, own)
+
+
+def _learn(
+    step: Step, data: Data, weight: jax.Array
+) -> tuple[Callable[[Any, jax.Array], jax.Array], Any]:
+    """A step's function split in two: a pure one, and the arrays that it had closed over.
+
+    It is traced on one row, so that no row's columns can depend on the other held-out rows.
+    """
+    traced = jax.make_jaxpr(step(*data.for_training(weight), weight))(data.X[:1])
+    if [(aval.ndim, aval.shape[:1]) for aval in traced.out_avals] != [(2, (1,))]:
+        raise ValueError("step must return a function from m×p rows to an m×k matrix.")
+
+    def transform(learned: Any, X: jax.Array) -> jax.Array:
+        return jax.vmap(lambda row: jax.core.eval_jaxpr(traced.jaxpr, learned, row[None])[0][0])(
+            X
+        ).astype(X.dtype)
+
+    return transform, list(traced.consts)
+
+
+@partial(jax.jit, static_argnums=0)
+def _columns(step: Step, data: Data, weight: jax.Array) -> jax.Array:
+    with jax.default_matmul_precision("highest"):
+        transform, learned = _learn(step, data, weight)
+        return transform(learned, data.X)

@@ -1,0 +1,60 @@
+"""Run a method once for each value of a parameter across which it can share nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxcv.models.protocol import Data, Grid, Method, Predictor, Shape
+from jaxcv.splits.resamples import Resamples, Weights
+
+
+class Sweep(Method):
+    methods: Method  # with a leading axis of G values on its arrays
+    table: Any  # (G, ·) the grid positions of each; see `Shape.paths`
+    back: Any
+
+    def footprint(self, shape: Shape) -> int:
+        return self.methods.footprint(shape)
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Any:
+        return jax.lax.map(lambda method: method.prepare(data, folds), self.methods)
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        grids = {name: values[self.table] for name, values in grid.items()}
+        fits, verified = self._each(
+            lambda method, own, grid: method.fit(data, own, weights, grid), shared, grids
+        )
+        return fits, verified.ravel()[self.back]
+
+    def export(self, data: Data, shared: Any, fit: Any) -> Predictor:
+        return _Swept(
+            self._each(lambda method, own, fit: method.export(data, own, fit), shared, fit),
+            self.back,
+        )
+
+    def held_out(self, data: Data, shared: Any, weights: Weights, fit: Any) -> jax.Array:
+        return _in_order(
+            self._each(
+                lambda method, own, fit: method.held_out(data, own, weights, fit), shared, fit
+            ),
+            self.back,
+        )
+
+    def _each(self, function: Callable[..., Any], *parts: Any) -> Any:
+        return jax.lax.map(lambda one: function(*one), (self.methods, *parts))
+
+
+class _Swept(Predictor):
+    predictors: Any
+    back: Any
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return _in_order(
+            jax.lax.map(lambda one: one.predict(X, offset, training), self.predictors), self.back
+        )
+
+
+def _in_order(predictions: jax.Array, back: jax.Array) -> jax.Array:
+    _, m, _, K = predictions.shape
+    return predictions.swapaxes(0, 1).reshape(m, -1, K)[:, back]

@@ -1,0 +1,101 @@
+"""Exponential families with their canonical links.
+
+Outcomes y and linear predictors eta have shape (..., K, n). The gradient of the negative
+log-likelihood in eta is −residual, and its Hessian in x·theta is `hessian`.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import block_diag
+
+_IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    def mean(self, eta: jax.Array) -> jax.Array:
+        return eta
+
+    def residual(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        return y - self.mean(eta)
+
+
+@dataclass(frozen=True)
+class Family(Gaussian):
+    """One that needs Newton's method."""
+
+    def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def variance(self, eta: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def link(self, mean: jax.Array) -> jax.Array:
+        return jnp.log(mean)
+
+    def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
+        root = x * jnp.sqrt(w * self.variance(eta)[0]).astype(x.dtype)[:, None]
+        return root.T @ root
+
+    def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
+        """What to add to each eta for an outcome that never occurs, whose optimum is at −∞."""
+        return jnp.where(y @ w > 0, 0, -_IMPOSSIBLE).astype(y.dtype)
+
+
+@dataclass(frozen=True)
+class Poisson(Family):
+    def mean(self, eta: jax.Array) -> jax.Array:
+        return jnp.exp(eta)
+
+    def variance(self, eta: jax.Array) -> jax.Array:
+        return jnp.exp(eta)
+
+    def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        return jnp.exp(eta) - y * eta
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    def mean(self, eta: jax.Array) -> jax.Array:
+        return jax.nn.sigmoid(eta)
+
+    def link(self, mean: jax.Array) -> jax.Array:
+        return jnp.log(mean / (1 - mean))
+
+    def residual(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        side = 2 * y - 1  # 1 − mean would lose a confident fit's residual to rounding
+        return side * jax.nn.sigmoid(-side * eta)
+
+    def variance(self, eta: jax.Array) -> jax.Array:
+        less = jax.nn.sigmoid(-jnp.abs(eta))
+        return less * (1 - less)
+
+    def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        return jax.nn.softplus((1 - 2 * y) * eta)
+
+    def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
+        return super().limit(y, w) - super().limit(1 - y, w)
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    def mean(self, eta: jax.Array) -> jax.Array:
+        return jax.nn.softmax(eta, axis=-2)
+
+    def variance(self, eta: jax.Array) -> jax.Array:
+        return self.mean(eta) * (1 - self.mean(eta))
+
+    def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        return -y * jax.nn.log_softmax(eta, axis=-2)
+
+    def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
+        """Each class's own block comes from its variance, since a difference would cancel."""
+        (K, n), q = eta.shape, x.shape[1]
+        scaled = ((jnp.sqrt(w) * self.mean(eta)).astype(x.dtype).T[..., None] * x[:, None]).reshape(
+            n, -1
+        )
+        own = jnp.einsum("knq,nr->kqr", (w * self.variance(eta)).astype(x.dtype)[..., None] * x, x)
+        same = jnp.arange(K * q) // q
+        return jnp.where(same == same[:, None], block_diag(*own), -scaled.T @ scaled)

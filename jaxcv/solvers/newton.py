@@ -1,0 +1,225 @@
+"""Penalized maximum likelihood along a path, by proximal Newton steps.
+
+    minimize over theta:  Σ w·loss(y, offset + x·theta) + penalty(theta)
+
+Each step minimizes the penalty plus a quadratic model of the loss, which is an elastic net.
+`SharedHessian` is fast: neighbouring penalties step together, as rows of a matrix, on one
+approximate Hessian. `Damped` is sure: exact Hessians, an exact inner solve and a line search.
+theta is flat, with the q coefficients of each of K outputs in turn.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.solvers.active_set import descend
+from jaxcv.solvers.families import Family
+from jaxcv.solvers.optimality import violated
+from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.problem import Gram, Penalty, Solution
+from jaxcv.solvers.proximal import Descent, safe_rate
+from jaxcv.solvers.sparse import largest
+from jaxcv.struct import Struct, static
+
+_GRADIENT_SLACK = 0.05  # of `accuracy`, in units of the residuals' size
+_PERFECT_FIT = 1e-4  # of the variance: the least size that residuals are taken to have
+_BLOCKS, _WIDEST_BLOCK = (
+    10,
+    12,
+)  # so a block spans a tenth of a path, over which curvature is steady
+_STEPS_PER_HESSIAN, _MOST_HESSIANS = 8, 5
+_INNER_SHARE = 0.03  # the inner solve stops when it changes the step by less than this
+_MOST_STEPS, _MOST_HALVINGS = 60, 40
+_SETTLED = 1e-2  # a last step in eta above this is a drift to infinity, as under separation
+
+
+class Likelihood(Struct):
+    x: jax.Array  # (n, q), with columns of weighted length at most 1
+    y: jax.Array  # (K, n)
+    w: jax.Array  # (n,), with sum 1
+    offset: jax.Array  # (K, n)
+    family: Family = static()
+
+    def eta(self, theta: jax.Array) -> jax.Array:
+        products = theta.reshape(-1, self.x.shape[1]) @ self.x.T
+        return products.reshape(*theta.shape[:-1], *self.y.shape) + self.offset
+
+    def inspect(
+        self, eta: jax.Array, theta: jax.Array, penalty: Penalty
+    ) -> tuple[jax.Array, jax.Array]:
+        """The negative gradient of the loss, and whether theta meets the optimality conditions."""
+        residual = self.family.residual(self.y, eta).reshape(-1, len(self.w))
+        pull = ((residual * self.w) @ self.x).reshape(theta.shape)
+        size = jnp.sqrt(
+            (residual**2 @ self.w).reshape(*theta.shape[:-1], -1).sum(axis=-1, keepdims=True)
+        )
+        typical = self.family.variance(eta.reshape(-1, *self.y.shape)[-1]).sum(axis=0) @ self.w
+        slack = _GRADIENT_SLACK * accuracy(theta) * (size + _PERFECT_FIT * typical)
+        return pull, ~violated(pull, theta, penalty, 0.0, slack).any(axis=-1) & jnp.isfinite(
+            size[..., 0]
+        )
+
+    def curvature(self, eta: jax.Array, dtype: Any) -> tuple[jax.Array, jax.Array]:
+        """The Hessian scaled to a unit diagonal, and the scale."""
+        hessian = self.family.hessian(self.x.astype(dtype), self.w, eta).astype(eta.dtype)
+        unit = divide(1, jnp.sqrt(jnp.diagonal(hessian)))
+        return hessian * unit * unit[:, None], unit
+
+
+class SharedHessian(Struct):
+    descent: Descent = static()
+
+    def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
+        """The L×Kq solutions, for penalties in descending order."""
+        L = len(penalty.lam)
+        size = min(-(-L // _BLOCKS), _WIDEST_BLOCK)
+        blocks = jnp.minimum(jnp.arange(L + -L % size), L - 1).reshape(-1, size)
+
+        def quadratic_model(theta: jax.Array) -> Any:
+            hessian, unit = problem.curvature(problem.eta(theta), jnp.float32)  # it only guides
+            return hessian, unit, safe_rate(hessian)
+
+        def solve_block(carry: Any, index: jax.Array) -> tuple[Any, Any]:
+            theta, pull, model, alive = carry
+            own = penalty.at(index)
+
+            def step(state: Any) -> Any:
+                steps, theta, pull, verified, model = state
+                # The first step, on the last block's model, is what starts this block well.
+                stale = (steps % _STEPS_PER_HESSIAN == 1) | (model[2] == 0)
+                left = jnp.cumsum(~verified)
+                middle = theta[jnp.argmax(2 * left >= left[-1])]
+                hessian, unit, rate = model = lax.cond(
+                    stale, quadratic_model, lambda _: model, middle
+                )
+                origin = divide(theta, unit)
+
+                def done(new: jax.Array, before: jax.Array) -> jax.Array:
+                    change, move = (jnp.abs(new - v).max(axis=1) for v in (before, origin))
+                    return (change <= _INNER_SHARE * move) | verified
+
+                target = origin @ hessian + pull * unit
+                theta = (
+                    unit
+                    * self.descent.minimize(hessian, target, own.scaled(unit), origin, rate, done)[
+                        0
+                    ]
+                )
+                return steps + 1, theta, *problem.inspect(problem.eta(theta), theta, own), model
+
+            def unfinished(state: Any) -> jax.Array:
+                steps, theta, _, verified, _ = state
+                return (
+                    alive
+                    & (steps < _STEPS_PER_HESSIAN * _MOST_HESSIANS)
+                    & ~verified.all()
+                    & jnp.isfinite(theta).all()
+                )
+
+            state = (
+                0,
+                jnp.tile(theta, (size, 1)),
+                jnp.tile(pull, (size, 1)),
+                jnp.zeros(size, bool),
+                model,
+            )
+            _, theta, pull, verified, model = lax.while_loop(unfinished, step, state)
+            return (theta[-1], pull[-1], model, verified.all()), (theta, verified)
+
+        pull, _ = problem.inspect(problem.eta(start), start, penalty.at(blocks[0, 0]))
+        no_model = jax.tree.map(jnp.zeros_like, jax.eval_shape(quadratic_model, start))
+        _, (theta, verified) = lax.scan(
+            solve_block, (start, pull, no_model, penalty.lam[-1] > 0), blocks
+        )
+        return theta.reshape(-1, len(start))[:L], verified.ravel()[:L]
+
+
+class Damped(Struct):
+    capacity: int | None = static(default=None)  # columns that a step may move; None for all
+
+    def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
+        def solve_one(previous: jax.Array, index: jax.Array) -> tuple[jax.Array, Any]:
+            own = penalty.at(index)
+
+            def step(state: Any) -> Any:
+                steps, theta, eta, pull, _, passes = state
+                theta, moved = self._step(problem, own, theta, eta, pull)
+                pull, optimal = problem.inspect(moved, theta, own)
+                drift = jnp.where(problem.w > 0, jnp.abs(moved - eta), 0).max()
+                return steps + 1, theta, moved, pull, drift, jnp.where(optimal, passes + 1, 0)
+
+            def unfinished(state: Any) -> jax.Array:
+                steps, theta, _, _, drift, passes = state
+                finished = (passes > 1) | ((passes > 0) & (drift < _SETTLED))
+                return (steps < _MOST_STEPS) & ~finished & self._has_room(problem, own, theta)
+
+            eta = problem.eta(previous)
+            pull, _ = problem.inspect(eta, previous, own)
+            _, theta, _, _, drift, passes = lax.while_loop(
+                unfinished, step, (0, previous, eta, pull, jnp.zeros_like(own.lam), 0)
+            )
+            return theta, (theta, (passes > 0) & (drift < _SETTLED))
+
+        return lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
+
+    def _has_room(self, problem: Likelihood, penalty: Penalty, theta: jax.Array) -> Any:
+        if self.capacity is None:
+            return True
+        used = (theta != 0).reshape(len(problem.y), -1).any(axis=0).sum()
+        return (used < self.capacity) & (penalty.lam * penalty.ratio > 0)
+
+    def _step(
+        self,
+        problem: Likelihood,
+        penalty: Penalty,
+        theta: jax.Array,
+        eta: jax.Array,
+        pull: jax.Array,
+    ) -> tuple[jax.Array, jax.Array]:
+        """The next theta and its eta."""
+        K, q, place = len(problem.y), problem.x.shape[1], jnp.arange(len(theta))
+        if self.capacity is not None:
+            promise = jnp.where(
+                (theta != 0) | (penalty.w1 == 0), jnp.inf, jnp.abs(pull) / penalty.w1
+            )
+            chosen = largest(promise.reshape(K, q).max(axis=0), self.capacity)
+            place = (jnp.arange(K)[:, None] * q + chosen).ravel()
+            problem = problem.replace(x=problem.x[:, chosen])
+        penalty, old = penalty.replace(w1=penalty.w1[place], w2=penalty.w2[place]), theta[place]
+
+        hessian, unit = problem.curvature(eta, theta.dtype)
+        origin, none = divide(old, unit), jnp.zeros_like(penalty.lam)
+        goal = unit * descend(
+            Gram(hessian, hessian @ origin + pull[place] * unit, none, none),
+            penalty.scaled(unit),
+            origin,
+        )
+        goal_eta = problem.eta(goal)
+
+        def part_way(halvings: Any) -> tuple[jax.Array, jax.Array]:
+            back = (
+                1 - jnp.asarray(0.5, theta.dtype) ** halvings
+            )  # 0 for the whole step, which keeps exact zeros
+            return goal + back * (old - goal), goal_eta + back * (eta - goal_eta)
+
+        def terms(eta: jax.Array) -> jax.Array:
+            return problem.family.loss(problem.y, eta).sum(axis=0) * problem.w
+
+        before = terms(eta)
+        allowed = (
+            before.sum()
+            + penalty(old)
+            + _MOST_HALVINGS * epsilon(theta) * (jnp.abs(before).sum() + penalty(old))
+        )
+
+        def too_far(halvings: jax.Array) -> jax.Array:
+            new, new_eta = part_way(halvings)
+            return ~(terms(new_eta).sum() + penalty(new) <= allowed) & (halvings < _MOST_HALVINGS)
+
+        halvings = lax.while_loop(too_far, lambda halvings: halvings + 1, 0)
+        new, new_eta = jax.tree.map(
+            lambda a, b: jnp.where(halvings < _MOST_HALVINGS, a, b), part_way(halvings), (old, eta)
+        )
+        return theta.at[place].set(new), new_eta

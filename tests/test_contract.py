@@ -1,0 +1,121 @@
+"""Every model, with every scheme and workflow, equals plain refits on the weighted rows."""
+
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxcv
+from tests import reference
+from tests.examples import close, outcome_for, regression
+
+X, Y = regression(48, 4)
+X = X / 3
+W = np.random.default_rng(0).uniform(0.2, 3, 48)
+W /= W.mean()
+
+
+def zeros(key, X):
+    return jnp.zeros(X.shape[1])
+
+
+def linear(params, X):
+    return X @ params
+
+
+MODELS = {
+    "lasso": jaxcv.Lasso(),
+    "knn": jaxcv.KNNRegressor(),
+    "logistic": jaxcv.Logistic(0.5),
+    "poisson": jaxcv.Poisson(),
+    "kernel": jaxcv.KernelRidge(),
+    "optax": jaxcv.OptaxModel(zeros, linear, optax.sgd(0.3, momentum=0.8), steps=400),
+    "preprocessed": jaxcv.Preprocessed(jaxcv.PCA(2), jaxcv.Ridge()),
+}
+SCHEMES = [
+    jaxcv.KFold(4),
+    jaxcv.MonteCarlo(4, 0.25),
+    jaxcv.LeaveOneOut(),
+    jaxcv.Holdout(),
+    jaxcv.Bootstrap(4),
+    jaxcv.BlockBootstrap(4, 3),
+    jaxcv.TimeSeries(4, 5),
+]
+
+
+@pytest.fixture(params=MODELS)
+def case(request):
+    model = MODELS[request.param]
+    return (
+        model,
+        outcome_for(model, Y),
+        np.array([9, 5, 2] if request.param == "knn" else [1, 0.2, 0.04]),
+    )
+
+
+def test_every_scheme(case):
+    model, y, grid = case
+    for scheme in SCHEMES:
+        result = jaxcv.resample(model, X, y, scheme, grid, sample_weight=W)
+        assert result.converged.all()
+        close(
+            result.scores,
+            reference.scores(model, X, y, result.splits.train * W, result.splits.test * W, grid),
+        )
+        close(result.apparent, reference.scores(model, X, y, [W], [W], grid)[0])
+
+
+def test_row_order_held_out_rows_and_compiling_once(case, compilations):
+    model, y, grid = case
+    splits = jaxcv.Bootstrap(4).weights(48)
+    result = jaxcv.resample(model, X, y, splits, grid, sample_weight=W)
+    compilations.clear()
+    back = jaxcv.Splits(splits.train[:, ::-1], splits.test[:, ::-1])
+    close(
+        jaxcv.resample(model, X[::-1], y[::-1], back, grid, sample_weight=W[::-1]).scores,
+        result.scores,
+    )
+    assert compilations == []
+
+    weight = W * (np.arange(48) > 0)  # a row of weight 0 changes nothing, whatever it holds
+    wild = np.vstack([X[:1] + 1e4, X[1:]])
+    close(
+        *(
+            jaxcv.resample(model, rows, y, splits, grid, sample_weight=weight).scores
+            for rows in (X, wild)
+        )
+    )
+    if not isinstance(model, jaxcv.OptaxModel):  # an optimizer's closures cannot be pickled
+        assert str(pickle.loads(pickle.dumps(result))) == str(result)
+
+
+def test_nested_and_bag(case):
+    model, y, grid = case
+    result = jaxcv.nested(model, X, y, 4, 4, grid, sample_weight=W)
+    for train, test, at, score in zip(
+        result.splits.train, result.splits.test, result.chosen, result.scores, strict=True
+    ):
+        close(score, reference.scores(model, X, y, [train * W], [test * W], [at])[0, 0])
+    bagged = jaxcv.bag(model, X, y, jaxcv.Bootstrap(4), grid[1], sample_weight=W)
+    expected = np.mean(
+        [
+            reference.predictions(model, X, y, w * W, grid[1:2], X[:5])[:, 0]
+            for w in bagged.splits.train
+        ],
+        axis=0,
+    )
+    close(
+        bagged.predict_proba(X[:5])[:, 1] if model.classifies else bagged.predict(X[:5]), expected
+    )
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("name", ["knn", "logistic", "optax"])
+def test_jit_and_vmap(name):
+    model, splits = MODELS[name], jaxcv.KFold(4).weights(48)
+    ys, grid = np.stack([outcome_for(model, Y), outcome_for(model, -Y)]), np.array([3, 1])
+    tables = jax.jit(jax.vmap(lambda y: jaxcv.curves(model, X, y, splits, grid)))(ys)
+    close(tables, [reference.scores(model, X, y, splits.train, splits.test, grid) for y in ys])

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+
+import jaxcv
+from jaxcv import KFold, Logistic, Poisson
+from tests import reference
+from tests.examples import close, outcome_for, regression
+
+X, Y = regression(60, 6)
+THREE = np.array(["b", "c", "a"])[(Y + 2 * np.sin(50 * Y)).argsort().argsort() // 20]
+GRID = np.geomspace(0.3, 0.003, 30)[np.random.default_rng(0).permutation(30)]
+
+
+def check(model, X, y, grid=GRID):
+    result = jaxcv.resample(model, X, y, KFold(3), grid)
+    assert result.converged.all()
+    outcomes = 1.0 * (y[:, None] == result.classes) if y.dtype.kind == "U" else y
+    close(
+        result.scores,
+        reference.scores(model, X, outcomes, result.splits.train, result.splits.test, grid),
+    )
+    return result
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (Logistic(1, standardize=False, intercept=False), (60, 6)),
+        (Logistic(penalty_factor=[1, 2, 1, 0.5, 3, 0]), (60, 6)),
+        (Logistic(0.5, solver="optax"), (60, 6)),
+        (Poisson(1, solver="exact", penalty_factor=[0, 2, 1, 0.5, 3, 1]), (60, 6)),
+        (Logistic(), (24, 100)),
+        (Logistic(1), (24, 100)),
+        (Poisson(0.1), (24, 100)),
+    ],
+    ids=lambda value: str(value)[:22],
+)
+def test_equals_plain_newton(model, shape):
+    X, y = regression(*shape)
+    check(model, X, outcome_for(model, y))
+
+
+def test_collinear_columns_offsets_and_an_outlier():
+    X, y = regression(60, 6, rho=0.9999)
+    X[:, 3], X[7, 2] = 5, 300
+    check(Logistic(1), X + 1e6, outcome_for(Logistic(), y), GRID / 100)
+
+
+@pytest.mark.parametrize("shape", [(60, 6), (24, 140)], ids=["tall", "wide"])
+def test_the_multinomial_lasso(shape):
+    result = check(Logistic(1), regression(*shape)[0], THREE[: shape[0]], GRID[:5])
+    assert result.coef.shape == (shape[1], 3)
+    assert (result.coef == 0).any()
+
+
+def test_the_multinomial_is_scikit_learns():
+    w = np.arange(60.0) % 4
+    result = jaxcv.resample(Logistic(standardize=False), X, THREE, 3, [0.01], sample_weight=w)
+    plain = LogisticRegression(C=1 / (0.01 * w.sum()), solver="newton-cg", tol=1e-12).fit(
+        X, THREE, w
+    )
+    close(result.coef, plain.coef_.T, atol=1e-7)
+    close(result.intercept, plain.intercept_, atol=1e-7)
+    close(result.predict_proba(X), plain.predict_proba(X))
+    assert (result.predict(X) == plain.predict(X)).all()
+
+
+def test_poisson_with_exposure_is_scikit_learns_on_rates():
+    exposure = np.random.default_rng(0).uniform(1, 50, 60)
+    y, offset, model = (
+        np.round(exposure * outcome_for(Poisson(), Y)),
+        np.log(exposure),
+        Poisson(standardize=False),
+    )
+    result = jaxcv.resample(model, X, y, 3, [0.5], offset=offset)
+    plain = PoissonRegressor(alpha=0.5 / exposure.mean(), solver="newton-cholesky", tol=1e-12).fit(
+        X, y / exposure, exposure
+    )
+    close(result.coef, plain.coef_)
+    close(result.predict(X, offset=offset), exposure * plain.predict(X))
+    train, test = result.splits.train[0], result.splits.test[0] > 0
+    held_out = reference.glm_predictions(model, X, y, train, [0.5], X[test], offset, offset[test])
+    close(result.scores[0], reference.losses(model, y[test], held_out).mean(axis=0))
+    with pytest.raises(ValueError, match="Pass offset to predict"):
+        result.predict(X)
+
+
+def test_no_penalty_gives_the_minimum_norm_fit():
+    y = outcome_for(Poisson(), Y)
+    result = jaxcv.resample(Poisson(), np.column_stack([X[:, :5], X[:, 0]]), y, 3, [0])
+    plain = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X[:, :5], y).coef_
+    close(result.coef, [plain[0] / 2, *plain[1:], plain[0] / 2])
+
+
+def test_a_training_set_with_one_class_or_no_counts_is_no_failure():
+    y, pairs = np.arange(60) < 2, [(np.arange(20, 60), np.arange(20))]
+    with pytest.warns(UserWarning, match="no row of class True"):
+        classes = jaxcv.resample(Logistic(), X, y, pairs, [1], keep_predictions=True)
+    assert classes.converged.all()
+    assert (classes.predictions[:20] == 0).all()
+    counts = jaxcv.resample(Poisson(), X, y, pairs, [1], metric="mse")
+    assert counts.mean == 0.1
+
+
+@pytest.mark.parametrize("kind", ["binary", "multinomial", "poisson"])
+def test_the_automatic_grid_starts_where_the_first_column_enters(kind):
+    model = (Poisson if kind == "poisson" else Logistic)(1, penalty_factor=[1, 2, 1, 0.5, 3, 0])
+    y = THREE if kind == "multinomial" else outcome_for(model, Y)
+    options = {"offset": np.sin(np.arange(60))} if kind == "poisson" else {}
+    grid = jaxcv.resample(model, X, y, 3, **options).grid
+    path = jaxcv.resample(
+        model, X, y, 3, np.append(grid[0] * (1 - 1e-4), grid[:-1]), **options
+    ).coef_path
+    assert np.count_nonzero(path[:2, :5].reshape(2, -1), axis=1).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: jaxcv.resample(Poisson(), X, Y), "Poisson needs counts"),
+        (lambda: jaxcv.resample(Poisson(), X, np.ones((60, 2))), "one column"),
+        (
+            lambda: jaxcv.resample(Poisson(), X, Y**2, offset=np.full(60, -np.inf)),
+            "offset has -inf at row 0",
+        ),
+        (lambda: Logistic(solver="saga"), "solver must be"),
+    ],
+)
+def test_bad_input(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
