@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from sklearn import linear_model, metrics, model_selection, neighbors
 
@@ -80,6 +82,60 @@ def simulation(seed: int) -> Pair:
     return own, loop
 
 
+def network(whole_run: bool, seed: int) -> Pair:
+    """10 folds × 16 penalties of a 5-8-1 network on 200 rows, by 300 Adam steps in float32."""
+    work, grid = (
+        build(Spec("ridge", 200, 5, "kfold", 10, signals=5), seed),
+        np.geomspace(1, 1e-4, 16),
+    )
+    splits, optimizer, steps = jaxcv.Splits(work.train, work.test), optax.adam(0.01), 300
+    rng = np.random.default_rng(seed)
+    start = [jnp.asarray(rng.normal(size=shape) / 3) for shape in ((5, 8), (8,), (8,), ())]
+
+    def predict(params: Any, X: jax.Array) -> jax.Array:
+        return jnp.tanh(X @ params[0] + params[1]) @ params[2] + params[3]
+
+    def objective(params: Any, X: jax.Array, y: jax.Array, lam: jax.Array) -> jax.Array:
+        return (
+            jnp.mean((predict(params, X) - y) ** 2) + lam * sum(jnp.sum(p**2) for p in params)
+        ) / 2
+
+    @jax.jit
+    def step(carry: Any, *problem: jax.Array) -> Any:
+        updates, state = optimizer.update(jax.grad(objective)(carry[0], *problem), carry[1])
+        return optax.apply_updates(carry[0], updates), state
+
+    def train(carry: Any, *problem: jax.Array) -> Any:
+        for _ in range(steps):
+            carry = step(carry, *problem)
+        return carry
+
+    scanned = jax.jit(
+        lambda carry, *problem: jax.lax.scan(
+            lambda c, _: (step(c, *problem), None), carry, length=steps
+        )[0]
+    )
+    error, first = (
+        jax.jit(lambda params, X, y: jnp.mean((predict(params, X) - y) ** 2)),
+        (start, optimizer.init(start)),
+    )
+
+    def loop() -> np.ndarray:
+        errors = []
+        for fit, test in work.pairs():
+            rows, held_out = (
+                [jnp.asarray(v[part]) for v in (work.X, work.y)] for part in (fit, test)
+            )
+            runs = (
+                (scanned if whole_run else train)(first, *rows, jnp.float32(lam)) for lam in grid
+            )
+            errors.append([error(params, *held_out) for params, _ in runs])
+        return np.mean(errors, axis=0)
+
+    model = jaxcv.OptaxModel(lambda key, X: start, predict, optimizer, steps=steps)
+    return lambda: jaxcv.resample(model, work.X, work.y, splits, grid, dtype="float32").mean, loop
+
+
 def _clipped_log_loss(y: np.ndarray, p: np.ndarray) -> np.ndarray:
     return -np.log(np.clip(np.where(y > 0, p, 1 - p), 1e-15, 1)).mean(axis=0)
 
@@ -130,6 +186,8 @@ JOBS: dict[str, Callable[[int], Pair]] = {
         bagged, jaxcv.KNNRegressor(), partial(neighbors.KNeighborsRegressor, 10), 10
     ),
     "simulate-ridge": simulation,
+    "optax-steps": partial(network, False),
+    "optax-scan": partial(network, True),
     **{f"metric-{name}": partial(metric, name) for name in METRICS},
 }
 

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jaxcv.solvers.precision import epsilon
 
 LEAST_PROBABILITY = 1e-15  # log loss clips here, so one impossible outcome costs 34.5, not infinity
-_TIE = 64  # probabilities within this many roundings of each other are tied
+_TIE = 16  # predictions within this many roundings of each other are tied
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,11 @@ def _deviations(values: jax.Array, weight: jax.Array) -> jax.Array:
 
 def _correlation(y: jax.Array, predicted: jax.Array, weight: jax.Array) -> jax.Array:
     a, b = _deviations(y, weight), _deviations(predicted, weight)
-    return average(a * b, weight) / jnp.sqrt(average(a**2, weight) * average(b**2, weight))
+    variance = average(b**2, weight)
+    constant = variance <= (_TIE * epsilon(b) * average(predicted, weight)) ** 2
+    return jnp.where(
+        constant, jnp.nan, average(a * b, weight) / jnp.sqrt(average(a**2, weight) * variance)
+    )
 
 
 def _auc(y: jax.Array, predicted: jax.Array, weight: jax.Array) -> jax.Array:
@@ -119,7 +123,7 @@ def _auc(y: jax.Array, predicted: jax.Array, weight: jax.Array) -> jax.Array:
     )
     through = jnp.cumsum(negative, axis=0)
     edge = jnp.ones_like(score[:1], bool)
-    steps = score[1:] != score[:-1]
+    steps = score[1:] - score[:-1] > _TIE * epsilon(score) * jnp.abs(score[1:])
     below = jax.lax.cummax(jnp.where(jnp.concatenate([edge, steps]), through - negative, 0))
     up_to = jax.lax.cummin(
         jnp.where(jnp.concatenate([steps, edge]), through, through[-1]), reverse=True
@@ -128,7 +132,7 @@ def _auc(y: jax.Array, predicted: jax.Array, weight: jax.Array) -> jax.Array:
 
 
 def _mean_auc(y: jax.Array, predicted: jax.Array, weight: jax.Array) -> jax.Array:
-    return _auc(y, predicted, weight).mean(axis=-1, keepdims=True)
+    return jnp.nanmean(_auc(y, predicted, weight), axis=-1, keepdims=True)  # over those present
 
 
 def _log_loss(multiclass: bool, y: jax.Array, p: jax.Array) -> jax.Array:

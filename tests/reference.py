@@ -27,7 +27,7 @@ def polish(xx, xy, l1, l2, coef):
             continue
         coef, gradient = goal, xy - xx[:, on] @ goal[on]
         excess = np.where(on, 0, np.abs(gradient) - l1 * (1 + 1e-10))
-        if excess.max() <= 0:
+        if excess.max(initial=0) <= 0:
             return coef
         sign[excess.argmax()] = np.sign(gradient[excess.argmax()])
     raise AssertionError("the reference did not converge")

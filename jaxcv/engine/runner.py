@@ -14,7 +14,7 @@ import numpy as np
 from jaxcv.engine import kernel
 from jaxcv.engine.kernel import Outcome, Readout
 from jaxcv.engine.plan import Plan, plan
-from jaxcv.engine.threads import exclusive, must_run_alone
+from jaxcv.engine.threads import exclusive, must_run_alone, single_threaded_blas
 from jaxcv.metrics import Scorer
 from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.splits.resamples import Resamples
@@ -122,7 +122,7 @@ def _chunks(
     if plan.threads == 1:
         yield from map(evaluate, starts)
     else:
-        with ThreadPoolExecutor(plan.threads) as pool:
+        with single_threaded_blas(), ThreadPoolExecutor(plan.threads) as pool:
             yield from pool.map(evaluate, starts)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 from jax.extend.core import Primitive
+from threadpoolctl import ThreadpoolController
 
 exclusive = threading.RLock()  # held for a whole job, against the user's own threads
 
@@ -22,6 +23,18 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):  # a container or a scheduler may allow fewer than exist
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def single_threaded_blas() -> Any:
+    """A context for running chunks side by side, which BLAS's own threads would slow threefold."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@lru_cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (the LAPACK that jaxlib calls must be loaded to be found)
+
+    return ThreadpoolController()
 
 
 @lru_cache(maxsize=256)

@@ -105,7 +105,8 @@ class KernelRidge(Model):
         if self.kernel != "rbf":
             raise ValueError('gamma belongs to kernel="rbf". Leave it out.')
         if not all(
-            isinstance(value, numbers.Real) and 0 < value < np.inf for value in values.tolist()
+            isinstance(value, numbers.Real) and 0 < float(value) < np.inf
+            for value in values.tolist()
         ):
             raise ValueError(f"gamma must be positive and finite; got {values.tolist()}.")
 

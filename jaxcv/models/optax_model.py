@@ -37,7 +37,7 @@ class OptaxModel(Model):
     parameters: ClassVar[tuple[str, ...]] = ("lam", "learning_rate")
 
     init: Callable[[jax.Array, jax.Array], Any] = static()
-    predict: Callable[[Any, jax.Array], jax.Array] = static()
+    predict: Callable[[Any, jax.Array], jax.Array] = static()  # type: ignore[assignment]
     optimizer: Any = static()
     _: dataclasses.KW_ONLY
     loss: Callable[[jax.Array, jax.Array], jax.Array] = static(default=half_squared_error)

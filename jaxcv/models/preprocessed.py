@@ -31,11 +31,11 @@ class Preprocessed(Model):
         if not isinstance(self.model, Model):
             raise ValueError(f"model must be a jaxcv model, such as Ridge(); got {self.model!r}.")
 
-    parameters = property(lambda self: self.model.parameters)  # type: ignore[assignment]
-    metric = property(lambda self: self.model.metric)  # type: ignore[assignment]
-    classifies = property(lambda self: self.model.classifies)  # type: ignore[assignment]
-    takes_offset = property(lambda self: self.model.takes_offset)  # type: ignore[assignment]
-    implicit = property(lambda self: self.model.implicit)  # type: ignore[assignment]
+    parameters = property(lambda self: self.model.parameters)
+    metric = property(lambda self: self.model.metric)
+    classifies = property(lambda self: self.model.classifies)
+    takes_offset = property(lambda self: self.model.takes_offset)
+    implicit = property(lambda self: self.model.implicit)
 
     def methods(self, shape: Shape) -> Sequence[Method]:
         # Each resample has columns of its own, so it shares nothing with the others.
@@ -63,6 +63,9 @@ class Preprocessed(Model):
 
     def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
         return self.model.check_values(name, values, data)
+
+    def admissible(self, grid: Grid) -> jax.Array:
+        return self.model.admissible(grid)
 
     def solution(self, predictor: Any) -> Any:
         return self.model.solution(predictor.inner)

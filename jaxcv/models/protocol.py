@@ -164,6 +164,11 @@ class Model(Struct):
             )
         return values.astype(float)
 
+    def admissible(self, grid: Grid) -> jax.Array:
+        """Which grid values `check_values` would pass, for when they are traced."""
+        first = grid[self.parameters[0]]
+        return first >= 0 if "lam" in grid else jnp.isfinite(first)
+
     def solution(self, predictor: Predictor) -> Any:
         """What `differentiable` needs from a fit: arrays with the same form for every method."""
         return None

@@ -29,14 +29,18 @@ class Family(Gaussian):
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         raise NotImplementedError
 
-    def variance(self, eta: jax.Array) -> jax.Array:
+    def variance(self, mean: jax.Array) -> jax.Array:
         raise NotImplementedError
+
+    def curvature(self, mean: jax.Array, direction: jax.Array) -> jax.Array:
+        """Terms that add up to the loss's second derivative along a direction in eta."""
+        return self.variance(mean) * direction**2
 
     def link(self, mean: jax.Array) -> jax.Array:
         return jnp.log(mean)
 
     def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
-        root = x * jnp.sqrt(w * self.variance(eta)[0]).astype(x.dtype)[:, None]
+        root = x * jnp.sqrt(w * self.variance(self.mean(eta))[0]).astype(x.dtype)[:, None]
         return root.T @ root
 
     def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
@@ -49,8 +53,8 @@ class Poisson(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
         return jnp.exp(eta)
 
-    def variance(self, eta: jax.Array) -> jax.Array:
-        return jnp.exp(eta)
+    def variance(self, mean: jax.Array) -> jax.Array:
+        return mean
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         return jnp.exp(eta) - y * eta
@@ -68,9 +72,8 @@ class Binomial(Family):
         side = 2 * y - 1  # 1 − mean would lose a confident fit's residual to rounding
         return side * jax.nn.sigmoid(-side * eta)
 
-    def variance(self, eta: jax.Array) -> jax.Array:
-        less = jax.nn.sigmoid(-jnp.abs(eta))
-        return less * (1 - less)
+    def variance(self, mean: jax.Array) -> jax.Array:
+        return mean * (1 - mean)
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         return jax.nn.softplus((1 - 2 * y) * eta)
@@ -84,8 +87,11 @@ class Multinomial(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
         return jax.nn.softmax(eta, axis=-2)
 
-    def variance(self, eta: jax.Array) -> jax.Array:
-        return self.mean(eta) * (1 - self.mean(eta))
+    def variance(self, mean: jax.Array) -> jax.Array:
+        return mean * (1 - mean)
+
+    def curvature(self, mean: jax.Array, direction: jax.Array) -> jax.Array:
+        return mean * (direction - jnp.sum(mean * direction, axis=-2, keepdims=True)) ** 2
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         return -y * jax.nn.log_softmax(eta, axis=-2)
@@ -96,6 +102,8 @@ class Multinomial(Family):
         scaled = ((jnp.sqrt(w) * self.mean(eta)).astype(x.dtype).T[..., None] * x[:, None]).reshape(
             n, -1
         )
-        own = jnp.einsum("knq,nr->kqr", (w * self.variance(eta)).astype(x.dtype)[..., None] * x, x)
+        own = jnp.einsum(
+            "knq,nr->kqr", (w * self.variance(self.mean(eta))).astype(x.dtype)[..., None] * x, x
+        )
         same = jnp.arange(K * q) // q
         return jnp.where(same == same[:, None], block_diag(*own), -scaled.T @ scaled)

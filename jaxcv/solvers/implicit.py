@@ -1,6 +1,8 @@
 """Derivatives of a penalized fit, from its optimality conditions and not from how it was found.
 
-On the coefficients that are not held at zero, F(theta, inputs) = 0, so dtheta = −F_theta⁻¹ dF.
+On the coefficients that are not held at zero, F(theta, inputs) = 0. A Newton step from the solution
+with a fixed Jacobian goes nowhere, but its derivative is the solution's, −F_theta⁻¹ dF. Each further
+step makes one more order of derivatives right.
 """
 
 from collections.abc import Callable
@@ -13,8 +15,9 @@ from jax.scipy.sparse.linalg import cg
 
 from jaxcv.solvers.precision import divide, epsilon
 
+_ORDERS = 3
 _LARGEST_DENSE = 1500  # unknowns; beyond this, the Jacobian is applied but never formed
-_DAMPING, _REFINEMENTS = 16, 3  # roundings that keep a singular system solvable, and their undoing
+_DAMPING = 16  # roundings that keep a singular system solvable; the further steps undo them
 
 Map = Callable[[jax.Array], jax.Array]
 
@@ -25,22 +28,21 @@ def at_root(gradient: Map, theta: jax.Array, moves: jax.Array) -> jax.Array:
     def conditions(theta: jax.Array) -> jax.Array:
         return jnp.where(moves, gradient(jnp.where(moves, theta, 0)), theta)
 
-    def linear_solve(apply: Map, right: jax.Array) -> jax.Array:
-        return lax.custom_linear_solve(apply, right, _solve, symmetric=True)
+    residual, jacobian = jax.linearize(conditions, theta)
+    solve = _solver(jacobian, theta)
+    for _ in range(_ORDERS):
+        theta -= solve(conditions(theta) - lax.stop_gradient(residual))
+    return theta
 
-    return lax.custom_root(conditions, theta, lambda _, theta: theta, linear_solve)
 
-
-def _solve(apply: Map, right: jax.Array) -> jax.Array:
-    size = len(right)
+def _solver(apply: Map, like: jax.Array) -> Map:
+    size = len(like)
     if size > _LARGEST_DENSE:
-        return cg(apply, right, tol=1e3 * epsilon(right))[0]
-    matrix = jax.vmap(apply)(jnp.eye(size, dtype=right.dtype))
+        return lambda right: cg(apply, right, tol=1e3 * epsilon(like))[0]
+    identity = jnp.eye(size, dtype=like.dtype)
+    matrix = lax.stop_gradient(jax.vmap(apply)(identity))
     unit = divide(1, jnp.sqrt(jnp.diagonal(matrix)))
-    damping = _DAMPING * size * epsilon(right) * jnp.eye(size, dtype=right.dtype)
-    factor = jnp.linalg.cholesky(matrix * unit * unit[:, None] + damping)
-
-    def refine(_: int, x: jax.Array) -> jax.Array:
-        return x + unit * cho_solve((factor, True), unit * (right - matrix @ x))
-
-    return lax.fori_loop(0, _REFINEMENTS, refine, jnp.zeros_like(right))
+    factor = jnp.linalg.cholesky(
+        matrix * unit * unit[:, None] + _DAMPING * size * epsilon(like) * identity
+    )
+    return lambda right: unit * cho_solve((factor, True), unit * right)

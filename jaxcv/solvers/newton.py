@@ -8,7 +8,7 @@ approximate Hessian. `Damped` is sure: exact Hessians, an exact inner solve and 
 theta is flat, with the q coefficients of each of K outputs in turn.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,14 +25,19 @@ from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 0.05  # of `accuracy`, in units of the residuals' size
 _PERFECT_FIT = 1e-4  # of the variance: the least size that residuals are taken to have
-_BLOCKS, _WIDEST_BLOCK = (
-    10,
-    12,
-)  # so a block spans a tenth of a path, over which curvature is steady
+_BLOCKS, _WIDEST_BLOCK = 6, 17  # over a sixth of a path, one Hessian still gains two digits a step
 _STEPS_PER_HESSIAN, _MOST_HESSIANS = 8, 5
+_LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
 _INNER_SHARE = 0.03  # the inner solve stops when it changes the step by less than this
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
 _SETTLED = 1e-2  # a last step in eta above this is a drift to infinity, as under separation
+
+
+class Inspection(NamedTuple):
+    pull: jax.Array  # the negative gradient of the loss
+    optimal: jax.Array
+    overall: jax.Array  # the loss's mean curvature in eta
+    radial: jax.Array  # its curvature along theta: theta'·Hessian·theta
 
 
 class Likelihood(Struct):
@@ -46,26 +51,39 @@ class Likelihood(Struct):
         products = theta.reshape(-1, self.x.shape[1]) @ self.x.T
         return products.reshape(*theta.shape[:-1], *self.y.shape) + self.offset
 
-    def inspect(
-        self, eta: jax.Array, theta: jax.Array, penalty: Penalty
-    ) -> tuple[jax.Array, jax.Array]:
-        """The negative gradient of the loss, and whether theta meets the optimality conditions."""
-        residual = self.family.residual(self.y, eta).reshape(-1, len(self.w))
-        pull = ((residual * self.w) @ self.x).reshape(theta.shape)
-        size = jnp.sqrt(
-            (residual**2 @ self.w).reshape(*theta.shape[:-1], -1).sum(axis=-1, keepdims=True)
-        )
-        typical = self.family.variance(eta.reshape(-1, *self.y.shape)[-1]).sum(axis=0) @ self.w
-        slack = _GRADIENT_SLACK * accuracy(theta) * (size + _PERFECT_FIT * typical)
-        return pull, ~violated(pull, theta, penalty, 0.0, slack).any(axis=-1) & jnp.isfinite(
+    def inspect(self, eta: jax.Array, theta: jax.Array, penalty: Penalty) -> "Inspection":
+        residual = self.family.residual(self.y, eta)
+        variance = self.family.variance(self.y - residual)
+        pull = ((residual * self.w).reshape(-1, len(self.w)) @ self.x).reshape(theta.shape)
+
+        def total(values: jax.Array) -> jax.Array:
+            sums = values.reshape(-1, len(self.w)) @ self.w
+            return sums.reshape(*theta.shape[:-1], -1).sum(axis=-1, keepdims=True)
+
+        size, overall = jnp.sqrt(total(residual**2)), total(variance)
+        slack = _GRADIENT_SLACK * accuracy(theta) * (size + _PERFECT_FIT * overall)
+        optimal = ~violated(pull, theta, penalty, 0.0, slack).any(axis=-1) & jnp.isfinite(
             size[..., 0]
         )
+        return Inspection(
+            pull,
+            optimal,
+            overall,
+            total(self.family.curvature(self.y - residual, eta - self.offset)),
+        )
 
-    def curvature(self, eta: jax.Array, dtype: Any) -> tuple[jax.Array, jax.Array]:
+    def hessian(self, eta: jax.Array, dtype: Any) -> tuple[jax.Array, jax.Array]:
         """The Hessian scaled to a unit diagonal, and the scale."""
         hessian = self.family.hessian(self.x.astype(dtype), self.w, eta).astype(eta.dtype)
         unit = divide(1, jnp.sqrt(jnp.diagonal(hessian)))
         return hessian * unit * unit[:, None], unit
+
+
+class _Model(NamedTuple):
+    hessian: jax.Array
+    unit: jax.Array
+    rate: jax.Array
+    overall: jax.Array  # the mean curvature where it was taken
 
 
 class SharedHessian(Struct):
@@ -77,63 +95,87 @@ class SharedHessian(Struct):
         size = min(-(-L // _BLOCKS), _WIDEST_BLOCK)
         blocks = jnp.minimum(jnp.arange(L + -L % size), L - 1).reshape(-1, size)
 
-        def quadratic_model(theta: jax.Array) -> Any:
-            hessian, unit = problem.curvature(problem.eta(theta), jnp.float32)  # it only guides
-            return hessian, unit, safe_rate(hessian)
+        def quadratic_model(theta: jax.Array, overall: jax.Array) -> _Model:
+            hessian, unit = problem.hessian(problem.eta(theta), jnp.float32)  # it only guides
+            return _Model(hessian, unit, safe_rate(hessian), overall)
 
         def solve_block(carry: Any, index: jax.Array) -> tuple[Any, Any]:
-            theta, pull, model, alive = carry
+            last, model, alive = carry
             own = penalty.at(index)
 
             def step(state: Any) -> Any:
-                steps, theta, pull, verified, model = state
+                steps, theta, seen, model = state
                 # The first step, on the last block's model, is what starts this block well.
-                stale = (steps % _STEPS_PER_HESSIAN == 1) | (model[2] == 0)
-                left = jnp.cumsum(~verified)
-                middle = theta[jnp.argmax(2 * left >= left[-1])]
-                hessian, unit, rate = model = lax.cond(
-                    stale, quadratic_model, lambda _: model, middle
+                stale = (steps % _STEPS_PER_HESSIAN == 1) | (model.rate == 0)
+                left = jnp.cumsum(~seen.optimal)
+                middle = jnp.argmax(2 * left >= left[-1])
+                model = lax.cond(
+                    stale, quadratic_model, lambda *_: model, theta[middle], seen.overall[middle]
                 )
-                origin = divide(theta, unit)
-
-                def done(new: jax.Array, before: jax.Array) -> jax.Array:
-                    change, move = (jnp.abs(new - v).max(axis=1) for v in (before, origin))
-                    return (change <= _INNER_SHARE * move) | verified
-
-                target = origin @ hessian + pull * unit
-                theta = (
-                    unit
-                    * self.descent.minimize(hessian, target, own.scaled(unit), origin, rate, done)[
-                        0
-                    ]
-                )
-                return steps + 1, theta, *problem.inspect(problem.eta(theta), theta, own), model
+                theta = self._step(model, own, theta, seen)
+                return steps + 1, theta, problem.inspect(problem.eta(theta), theta, own), model
 
             def unfinished(state: Any) -> jax.Array:
-                steps, theta, _, verified, _ = state
-                return (
+                steps, theta, seen, _ = state
+                hopeful = (
                     alive
                     & (steps < _STEPS_PER_HESSIAN * _MOST_HESSIANS)
-                    & ~verified.all()
                     & jnp.isfinite(theta).all()
                 )
+                return hopeful & ~seen.optimal.all()
 
-            state = (
-                0,
-                jnp.tile(theta, (size, 1)),
-                jnp.tile(pull, (size, 1)),
-                jnp.zeros(size, bool),
-                model,
+            theta, seen = jax.tree.map(
+                lambda part: jnp.broadcast_to(part, (size, *part.shape)), last
             )
-            _, theta, pull, verified, model = lax.while_loop(unfinished, step, state)
-            return (theta[-1], pull[-1], model, verified.all()), (theta, verified)
+            seen = seen._replace(optimal=jnp.zeros(size, bool))
+            _, theta, seen, model = lax.while_loop(unfinished, step, (0, theta, seen, model))
+            return (
+                jax.tree.map(lambda part: part[-1], (theta, seen)),
+                model,
+                seen.optimal.all(),
+            ), (theta, seen.optimal)
 
-        pull, _ = problem.inspect(problem.eta(start), start, penalty.at(blocks[0, 0]))
-        no_model = jax.tree.map(jnp.zeros_like, jax.eval_shape(quadratic_model, start))
+        seen = problem.inspect(problem.eta(start), start, penalty.at(blocks[0, 0]))
+        no_model = jax.tree.map(
+            jnp.zeros_like, jax.eval_shape(quadratic_model, start, seen.overall)
+        )
         _, (theta, verified) = lax.scan(
-            solve_block, (start, pull, no_model, penalty.lam[-1] > 0), blocks
+            solve_block, ((start, seen), no_model, penalty.lam[-1] > 0), blocks
         )
         return theta.reshape(-1, len(start))[:L], verified.ravel()[:L]
+
+    def _step(
+        self, model: "_Model", penalty: Penalty, theta: jax.Array, seen: Inspection
+    ) -> jax.Array:
+        """As a fit grows, its curvature changes mostly as a whole and along theta: match both."""
+        origin = divide(theta, model.unit)
+        radius = origin @ model.hessian
+        shared = jnp.sum(origin * radius, axis=1, keepdims=True)
+        whole = jnp.where(model.overall > 0, seen.overall / model.overall, 1)
+        radial = jnp.where(
+            shared > _LEAST_RADIUS * model.overall,
+            jnp.clip(seen.radial / shared, whole / 2, whole * 1.2),
+            whole,
+        )
+        bend = divide(radial - whole, shared) * radius
+
+        def descent(coef: jax.Array) -> jax.Array:
+            image = (coef - origin) @ model.hessian
+            return (
+                seen.pull * model.unit
+                - whole * image
+                - bend * jnp.sum(image * origin, axis=1, keepdims=True)
+            )
+
+        def done(new: jax.Array, before: jax.Array) -> jax.Array:
+            change, move = (jnp.abs(new - v).max(axis=1) for v in (before, origin))
+            return (change <= _INNER_SHARE * move) | seen.optimal
+
+        rate = model.rate / jnp.maximum(whole, radial)
+        return (
+            model.unit
+            * self.descent.minimize(descent, penalty.scaled(model.unit), origin, rate, done)[0]
+        )
 
 
 class Damped(Struct):
@@ -146,7 +188,7 @@ class Damped(Struct):
             def step(state: Any) -> Any:
                 steps, theta, eta, pull, _, passes = state
                 theta, moved = self._step(problem, own, theta, eta, pull)
-                pull, optimal = problem.inspect(moved, theta, own)
+                pull, optimal, *_ = problem.inspect(moved, theta, own)
                 drift = jnp.where(problem.w > 0, jnp.abs(moved - eta), 0).max()
                 return steps + 1, theta, moved, pull, drift, jnp.where(optimal, passes + 1, 0)
 
@@ -156,7 +198,7 @@ class Damped(Struct):
                 return (steps < _MOST_STEPS) & ~finished & self._has_room(problem, own, theta)
 
             eta = problem.eta(previous)
-            pull, _ = problem.inspect(eta, previous, own)
+            pull = problem.inspect(eta, previous, own).pull
             _, theta, _, _, drift, passes = lax.while_loop(
                 unfinished, step, (0, previous, eta, pull, jnp.zeros_like(own.lam), 0)
             )
@@ -189,7 +231,7 @@ class Damped(Struct):
             problem = problem.replace(x=problem.x[:, chosen])
         penalty, old = penalty.replace(w1=penalty.w1[place], w2=penalty.w2[place]), theta[place]
 
-        hessian, unit = problem.curvature(eta, theta.dtype)
+        hessian, unit = problem.hessian(eta, theta.dtype)
         origin, none = divide(old, unit), jnp.zeros_like(penalty.lam)
         goal = unit * descend(
             Gram(hessian, hessian @ origin + pull[place] * unit, none, none),
@@ -214,7 +256,7 @@ class Damped(Struct):
             + _MOST_HALVINGS * epsilon(theta) * (jnp.abs(before).sum() + penalty(old))
         )
 
-        def too_far(halvings: jax.Array) -> jax.Array:
+        def too_far(halvings: Any) -> jax.Array:
             new, new_eta = part_way(halvings)
             return ~(terms(new_eta).sum() + penalty(new) <= allowed) & (halvings < _MOST_HALVINGS)
 

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.precision import epsilon
+from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.struct import Struct
 
 _MOST_CANCELLATION = 1e3  # products that lost more than three digits are formed again, from rows
@@ -77,6 +77,10 @@ class Gram(Struct):
         )
         return residual, on_x, on_y
 
+    def distinct_from_zero(self, columns: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Which `columns` are more than the rounding of a regression, and whether that is sure."""
+        return columns, (~columns | (self.diagonal() > self.noise / accuracy(self.xx))).all()
+
     def reliable(self) -> jax.Array:
         """Whether cancellation has left digits to spare for an ill-conditioned solve."""
         return self.noise <= _MOST_CANCELLATION * epsilon(self.xx)
@@ -104,6 +108,9 @@ class Rows(Struct):
         inverse = jnp.linalg.pinv(block, rtol=rank_tolerance(block))
         on_x, on_y = inverse @ self.x, inverse @ self.y
         return Rows(self.x - block @ on_x, self.y - block @ on_y), on_x, on_y
+
+    def distinct_from_zero(self, columns: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return columns & (self.diagonal() > (8 * rank_tolerance(self.x)) ** 2), jnp.asarray(True)
 
     def reliable(self) -> jax.Array:
         return jnp.asarray(True)

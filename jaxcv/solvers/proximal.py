@@ -6,7 +6,8 @@ is b plus Nesterov's momentum. The momentum restarts wherever it points uphill. 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +21,11 @@ _BLOCK = 10  # steps between convergence tests
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
 _MOMENTUM = 0.95
 
-Step = Callable[[jax.Array], jax.Array]  # the plain proximal step
+Step = Callable[[jax.Array], jax.Array]
 
 
-class Descent(NamedTuple):
+@dataclass(frozen=True)
+class Descent:
     """A way to accelerate proximal steps. A state's first entry is the latest coefficients."""
 
     start: Callable[[jax.Array], Any]
@@ -32,18 +34,17 @@ class Descent(NamedTuple):
 
     def minimize(
         self,
-        xx: jax.Array,
-        xy: jax.Array,
+        descent: Step,
         penalty: Penalty,
         coef: jax.Array,
         rate: jax.Array,
         done: Callable[[jax.Array, jax.Array], jax.Array],
     ) -> tuple[jax.Array, jax.Array]:
-        """Step until `done(coef, the coef of a block before)` holds in each row, and give both."""
+        """Step along `descent` until `done(coef, the coef a block ago)` holds in each row."""
         l1, l2 = rate * penalty.l1, 1 + rate * penalty.l2
 
         def step(coef: jax.Array) -> jax.Array:
-            moved = coef + rate * (xy - coef @ xx)
+            moved = coef + rate * descent(coef)
             return (moved - jnp.clip(moved, -l1, l1)) / l2
 
         def block(carry: Any) -> Any:
@@ -61,8 +62,7 @@ class Descent(NamedTuple):
         """The L×p elastic-net coefficients for one target."""
         coef = jnp.zeros_like(penalty.l1) if start is None else start
         coef, verified = self.minimize(
-            gram.xx,
-            gram.xy,
+            lambda coef: gram.xy - coef @ gram.xx,
             penalty,
             coef,
             safe_rate(gram.xx),

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,6 +19,9 @@ _FEW_VALUES = 10  # a numeric outcome with no more distinct values than this is 
 
 class Scheme(ABC):
     """A way to split rows. It holds no data."""
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_static(cls)  # so that it can be an argument of a jitted function
 
     @abstractmethod
     def weights(

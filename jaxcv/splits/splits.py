@@ -132,12 +132,15 @@ class Splits:
             once, repeated = once or bool((train == 1).any()), repeated or bool((train > 1).any())
         return once and repeated
 
-    @cached_property
-    def scores_single_rows(self) -> bool:
-        """Whether no test set has more than one row."""
-        if isinstance(self._storage, Generated):
-            return all(np.count_nonzero(test, axis=1).max() <= 1 for _, test in self.blocks())
-        return self.layout.width == 1
+    def scores_single_rows(self, weight: np.ndarray) -> bool:
+        """Whether no test set has more than one row of positive weight."""
+        if self.layout.width == 1:
+            return True
+        if isinstance(self._storage, HeldOut):
+            return bool(
+                np.count_nonzero(np.append(weight, 0)[self._storage.rows], axis=1).max() <= 1
+            )
+        return all(np.count_nonzero(test * weight, axis=1).max() <= 1 for _, test in self.blocks())
 
     def __len__(self) -> int:
         return self.shape[0]

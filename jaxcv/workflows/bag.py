@@ -1,5 +1,6 @@
 """`bag`: the average of a model's fits to many resamples."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ from jaxcv.workflows import concerns, fitted, summary
 from jaxcv.workflows.collectors import AbsentClasses, RowMeans, picking, predicted
 from jaxcv.workflows.grid import public, read_grid
 from jaxcv.workflows.resample import tune
+from jaxcv.workflows.scoring import kernel_scorers
 from jaxcv.workflows.study import Study
 
 _HUNDRED_BAGS = Bootstrap(100)
@@ -112,7 +114,11 @@ def bag(
     *,
     grid: Any = None,
     keep_predictions: bool = True,
-    **options: Any,
+    metric: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    offset: Any = None,
+    dtype: Any = None,
 ) -> Bag:
     """Fit `model` to every resample at one grid value, and average the fits.
 
@@ -120,10 +126,21 @@ def bag(
         at: The grid value, or a dict of them. By default, or with "one_se", it is tuned by
             `resample` on the same splits and on `grid`.
         keep_predictions: Has no effect, since out-of-bag predictions are always kept.
-        options: `resample`'s keyword arguments.
+
+    The other arguments are `resample`'s.
     """
-    study = Study.of(model, X, y, **options)
+    study = Study.of(
+        model,
+        X,
+        y,
+        metric=metric,
+        sample_weight=sample_weight,
+        groups=groups,
+        offset=offset,
+        dtype=dtype,
+    )
     dealt, tuned, notes = study.deal(splits), at is None or isinstance(at, str), []
+    kernel_scorers(study.scorers, dealt.scores_single_rows(study.dataset.data.weight))  # may refuse
     if tuned:
         if at not in (None, "best", "one_se"):
             raise ValueError(f'at must be "best", "one_se" or a grid value; got {at!r}.')
@@ -134,13 +151,29 @@ def bag(
             concerns.of_result(result),
         )
     else:
-        values, pick = read_grid(model, at, study.dataset.data), np.zeros(1, int)
-        if grid is not None or any(len(v) > 1 for v in values.values()):
-            raise ValueError("at must be one grid value. To tune over several, pass them as grid.")
+        values, pick = _given(study, at)
+        if grid is not None:
+            raise ValueError("Pass either at, or a grid to tune over, but not both.")
     members, held_out, warnings = _fit(study, dealt, values, pick)
     concerns.warn([*notes, *warnings])
-    at = public(values, study.dataset.per_target(pick) if tuned else 0)
+    at = public(values, pick if len(pick) > 1 else pick[0])
     return Bag(study, dealt, name_of(splits), at, tuned, members, held_out)
+
+
+def _given(study: Study, at: Any) -> tuple[Grid, np.ndarray]:
+    """A grid of the distinct values in `at`, and each target's position in it."""
+    model, data = study.model, study.dataset.data
+    given = at if isinstance(at, Mapping) else {model.parameters[0]: at}
+    T = data.y.shape[1] if study.dataset.several_targets else 1
+    if model.parameters[0] not in given or any(np.size(v) not in (1, T) for v in given.values()):
+        raise ValueError("at must be one grid value, or one for each target. To tune, pass grid.")
+    each = [
+        dict(zip(given, row, strict=True)) for row in np.broadcast(*map(np.ravel, given.values()))
+    ]
+    grids = [read_grid(model, one, data) for one in each]
+    whole = {name: np.concatenate([one[name] for one in grids]) for name in grids[0]}
+    _, first, pick = np.unique(np.stack([*whole.values()]), True, True, axis=1)
+    return {name: values[first] for name, values in whole.items()}, pick.ravel()
 
 
 def _fit(
@@ -158,6 +191,8 @@ def _fit(
 
     job, table = study.job(splits, grid, Readout(study.scorers[:1], predicted, predictors=True))
     run(job, table, absent, keep, picking(np.broadcast_to(pick, (B, len(pick))), held_out))
-    if not (members and table.converged.all()):
-        raise ValueError("Some resamples could not be fitted at this value. Try a larger penalty.")
+    if not (members and table.converged.all()) or np.isnan(held_out.mean()[held_out.seen()]).any():
+        raise ValueError(
+            "Some resamples could not be fitted at this value. Try a larger lam or a smaller k."
+        )
     return [members[b] for b in sorted(members)], held_out, absent.warnings()

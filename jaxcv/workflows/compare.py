@@ -101,7 +101,8 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
         "has a single resample, which gives no spread. Use KFold or MonteCarlo": len(result.splits)
         < 2,
         f'has test sets of one row, which have no {result.metric} of their own. Use "mse"': (
-            study.scorers[position].finish is not None and result.splits.scores_single_rows
+            study.scorers[position].finish is not None
+            and result.splits.scores_single_rows(mine.weight)
         ),
     }
     for problem, present in problems.items():

@@ -15,7 +15,9 @@ _LIMITS = {"lam": (0,), "k": (1,), "l1_ratio": (0, 1)}  # a grid cannot be widen
 
 
 def of_result(result: "Result") -> list[str]:
-    edge = at_edge(result._grid, result._choices["best"])
+    coef = getattr(result._at("best"), "coef", None)
+    empty = coef is not None and not coef.any()  # no wider grid has a simpler fit than that
+    edge = [] if empty else at_edge(result._grid, result._choices["best"])
     return [*result._scored.warnings, *unconverged(result._usable), *edge]
 
 

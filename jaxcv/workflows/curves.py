@@ -34,6 +34,10 @@ def curves(
     ]
     dtype = jnp.result_type(jnp.float32, *floats) if floats else jnp.result_type(float)
 
+    valid: Any = True  # what cannot be refused, because it is traced, gives NaN
+    if isinstance(model, Model) and model.classifies:
+        y, valid = _class_outcomes(arrays[1])
+
     # Whatever is traced has its shape checked, through a stand-in.
     known = [_stand_in(v, model, v is y) if checks.is_traced(v) else v for v in (X, y, offset)]
     dataset = read_dataset(model, known[0], known[1], offset=known[2], dtype=dtype)
@@ -52,8 +56,20 @@ def curves(
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")
     job = Job(model, data, splits, read_grid(model, grid, data, len(splits)), Readout(scorers))
-    table = traced.scores(job)[:, 0]
+    valid &= model.admissible({name: jnp.asarray(v, dtype) for name, v in job.grid.items()})
+    table = jnp.where(valid[..., None], traced.scores(job)[:, 0], jnp.nan)
     return table if dataset.several_targets else table[..., 0]
+
+
+def _class_outcomes(y: Any) -> tuple[Any, Any]:
+    """Labels, or traced outcomes in the kernel's form, and whether they were coded as required."""
+    one_hot = y.ndim == 2 and y.shape[1] > 1
+    if not (one_hot or checks.is_traced(y)):
+        return y, True
+    valid = ((y == 0) | (y == 1)).all() & (not one_hot or (y.sum(axis=1) == 1).all())
+    if not checks.is_traced(y):
+        return y.argmax(axis=1), valid
+    return y[:, 1] if y.shape[1:] == (2,) else y, valid
 
 
 def _stand_in(values: Any, model: Model, is_outcome: bool) -> np.ndarray:

@@ -82,9 +82,10 @@ def no_information(
 
 
 def _mean(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
-    tables = _run(cases, grid, Readout(kernel_scorers((scorer,), cases[0].splits)))
+    pooled = cases[0].splits.scores_single_rows(cases[0].data.weight)
+    tables = _run(cases, grid, Readout(kernel_scorers((scorer,), pooled)))
     return [
-        reduce(scorer, t.scores[0], t.tally, c.splits, c.data.y).mean
+        reduce(scorer, t.scores[0], t.tally, None, c.data.y, pooled).mean
         for c, t in zip(cases, tables, strict=True)
     ]
 

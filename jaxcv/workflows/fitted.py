@@ -42,6 +42,8 @@ def as_predictions(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
     """Values for a regression, and the likeliest labels for a classifier."""
     if dataset.classes is None:
         return dataset.per_target(outputs)
+    if np.isnan(outputs).any():
+        raise ValueError("The fit is undefined at this grid value, so it has no likeliest class.")
     return dataset.classes[likeliest(outputs)]
 
 

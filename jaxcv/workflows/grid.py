@@ -49,17 +49,17 @@ def public(grid: Grid, index: Any = slice(None)) -> Any:
     return values if len(values) > 1 else next(iter(values.values()))
 
 
-def position(grid: Grid, at: Any) -> int:
-    """Where a value, or a dict of them, stands in the grid."""
+def position(grid: Grid, at: Any, T: int) -> np.ndarray:
+    """Where a value, or one for each of T targets, or a dict of those, stands in the grid."""
     wanted = at if isinstance(at, Mapping) else {next(iter(grid)): at}
-    if wanted.keys() == grid.keys() and not any(
-        isinstance(v, str) or np.ndim(v) for v in wanted.values()
+    arrays = {name: np.reshape(values, (-1, 1)) for name, values in wanted.items()}
+    if arrays.keys() == grid.keys() and all(
+        v.dtype.kind in "iuf" and len(v) in (1, T) for v in arrays.values()
     ):
-        found = np.all(
-            [np.isclose(grid[name], v, rtol=1e-9, atol=0) for name, v in wanted.items()], axis=0
-        )
-        if found.any():
-            return int(found.argmax())
+        matches = [np.isclose(grid[name], v, rtol=1e-9, atol=0) for name, v in arrays.items()]
+        found = np.all(np.broadcast_arrays(*matches), axis=0)
+        if found.any(axis=1).all():
+            return found.argmax(axis=1)
     raise ValueError(
         f'at must be "best", "one_se" or a value of {list(grid)} in the grid; got {at!r}.'
     )

@@ -2,23 +2,25 @@
 
 import dataclasses
 import numbers
+from operator import itemgetter
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxcv.engine.kernel import Readout
-from jaxcv.engine.runner import run
+from jaxcv.engine.runner import Batch, run
 from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import as_scheme, name_of
 from jaxcv.splits.nesting import nest
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows import concerns, summary
-from jaxcv.workflows.collectors import AbsentClasses
+from jaxcv.workflows.collectors import AbsentClasses, predicted
 from jaxcv.workflows.grid import public, read_grid
 from jaxcv.workflows.resample import TEN_FOLDS, tune
 from jaxcv.workflows.result import Result
-from jaxcv.workflows.scoring import Scored, kernel_scorers, reduce, score
+from jaxcv.workflows.scoring import Scored, bootstrap_se, kernel_scorers, reduce, score
 from jaxcv.workflows.selection import choose
 from jaxcv.workflows.study import Study
 from jaxcv.workflows.table import Tally
@@ -90,7 +92,11 @@ def nested(
     *,
     rule: str = "best",
     keep_predictions: bool = False,
-    **options: Any,
+    metric: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    offset: Any = None,
+    dtype: Any = None,
 ) -> NestedResult:
     """Tune within each outer training set, and score the choice on rows that it never saw.
 
@@ -98,15 +104,26 @@ def nested(
         outer: The resamples that score, in any form that `resample` takes.
         inner: The scheme that tunes. It is dealt afresh over each outer training set.
         rule: "best" or "one_se".
-        options: `resample`'s keyword arguments.
+
+    The other arguments are `resample`'s.
     """
     if rule not in ("best", "one_se"):
         raise ValueError(f'rule must be "best" or "one_se"; got {rule!r}.')
     if not (isinstance(inner, Scheme | numbers.Integral) or hasattr(inner, "get_n_splits")):
         raise ValueError("inner is dealt afresh in each outer resample, so it must be a scheme.")
-    study = Study.of(model, X, y, **options)
+    study = Study.of(
+        model,
+        X,
+        y,
+        metric=metric,
+        sample_weight=sample_weight,
+        groups=groups,
+        offset=offset,
+        dtype=dtype,
+    )
     splits = study.deal(outer)
-    kernel_scorers(study.scorers, splits)  # refuses a metric now, before the work
+    for scheme in (splits, study.deal(inner)):  # refuse a metric now, before the work
+        kernel_scorers(study.scorers, scheme.scores_single_rows(study.dataset.data.weight))
     dealt, grids = _inner_problems(study, splits, as_scheme(inner, classifies=False), grid)
     pick, curves, notes = _tune_inside(study, splits, dealt, grids, rule)
     scored = score(study, splits, grids, keep_predictions=keep_predictions, pick=pick)
@@ -151,12 +168,18 @@ def _tune_inside(
     """The O×T chosen grid positions, the O×L×T inner curves, and any warnings."""
     data, scorer, sizes = study.dataset.data, study.scorers[0], [len(one) for one in dealt]
     everything, absent = nest(outer, dealt), AbsentClasses(study.dataset)
-    kernel_scorers(study.scorers, dealt[0])  # `final` will need them all
-    readout = Readout(kernel_scorers((scorer,), everything))
+    pooled, lone = everything.scores_single_rows(data.weight), dict[int, np.ndarray]()
+    needs_rows = rule == "one_se" and 1 in sizes  # a lone resample's se comes from its rows
+
+    def standard_errors(batch: Batch) -> None:
+        for lane, index in enumerate(batch.resamples.index):
+            lone[index] = bootstrap_se(study, scorer, jax.tree.map(itemgetter([lane]), batch))
+
+    readout = Readout(kernel_scorers((scorer,), pooled), predicted if needs_rows else None)
     job, table = study.job(
         everything, {k: v.repeat(sizes, axis=0) for k, v in grids.items()}, readout
     )
-    run(job, table, absent)
+    run(job, table, absent, *[standard_errors] * needs_rows)
 
     picks, curves, start = [], [], 0
     for o, counts in enumerate(row for train, _ in outer.blocks() for row in train):
@@ -168,7 +191,9 @@ def _tune_inside(
         tally = Tally.of(
             inner.resamples(np.arange(len(inner)), float), (counts * data.weight)[rows]
         )
-        curve = reduce(scorer, table.scores[0, part], tally, inner, data.y[rows], everything)
+        curve = reduce(scorer, table.scores[0, part], tally, inner.passes, data.y[rows], pooled)
+        if needs_rows and len(inner) == 1:
+            curve = dataclasses.replace(curve, se=lone[part.start])
         complexity = study.model.complexity({name: values[o] for name, values in grids.items()})
         picks.append(choose(curve, table.converged[part].all(axis=0), complexity, scorer)[rule])
         curves.append(curve.mean)

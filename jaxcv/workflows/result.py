@@ -129,7 +129,7 @@ class Result:
         index = (
             self._choices[at]
             if isinstance(at, str) and at in self._choices
-            else grid.position(self._grid, at)
+            else grid.position(self._grid, at, len(self._choices["best"]))
         )
         return self._refit.predictor.at(np.broadcast_to(index, self._study.dataset.data.y.shape[1]))
 

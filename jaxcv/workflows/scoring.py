@@ -43,7 +43,8 @@ def score(
     """Run and reduce. `pick`, B×T, keeps one grid position for each resample and target."""
     means, absent, batches = RowMeans(splits.shape[1]), AbsentClasses(study.dataset), list[Batch]()
     keepers: list[Collector] = [means] * keep_predictions + [batches.append] * (len(splits) == 1)
-    readout = Readout(kernel_scorers(study.scorers, splits), predicted if keepers else None)
+    pooled = splits.scores_single_rows(study.dataset.data.weight)
+    readout = Readout(kernel_scorers(study.scorers, pooled), predicted if keepers else None)
     job, table = study.job(splits, grid, readout)
     collectors: list[Collector] = [table, absent, *keepers]
     if pick is not None:
@@ -54,21 +55,21 @@ def score(
     final = run(job, *collectors, refit=study.scorers if refit else ())
     y = study.dataset.data.y
     curves = [
-        reduce(scorer, scores, table.tally, splits, y)
+        reduce(scorer, scores, table.tally, splits.passes, y, pooled)
         for scorer, scores in zip(study.scorers, table.scores, strict=True)
     ]
     if batches:
         curves = [
-            dataclasses.replace(curve, se=_bootstrap_se(study, scorer, *batches))
+            dataclasses.replace(curve, se=bootstrap_se(study, scorer, *batches))
             for scorer, curve in zip(study.scorers, curves, strict=True)
         ]
     predictions = means.mean() if keep_predictions else None
     return Scored(curves, table.converged, table.tally, final, predictions, absent.warnings())
 
 
-def kernel_scorers(scorers: tuple[Scorer, ...], splits: Splits) -> tuple[Scorer, ...]:
-    """A single row has a loss, but no rmse or r2 of its own. `reduce` finishes those."""
-    if not splits.scores_single_rows:
+def kernel_scorers(scorers: tuple[Scorer, ...], pooled: bool) -> tuple[Scorer, ...]:
+    """Test sets of one row are `pooled`: they have a loss, and `reduce` makes rmse or r2 of it."""
+    if not pooled:
         return scorers
     for scorer in scorers:
         if scorer.name in ("auc", "correlation"):
@@ -83,13 +84,13 @@ def reduce(
     scorer: Scorer,
     scores: np.ndarray,
     tally: Tally,
-    splits: Splits,
+    passes: int | None,
     y: np.ndarray,
-    scored: Splits | None = None,
+    pooled: bool,
 ) -> Curve:
-    """The curve from the B×L×T scores that `kernel_scorers` gave for `splits`, or for `scored`."""
-    curve = summarize(scores, tally, splits.passes)
-    if scorer.finish is None or not (scored or splits).scores_single_rows:
+    """The curve from the B×L×T scores that `kernel_scorers` gave."""
+    curve = summarize(scores, tally, passes)
+    if scorer.finish is None or not pooled:
         return curve
     variance = outcome_variance(y.take(tally.first, axis=0, mode="clip"), tally.total)
     mean = scorer.finish(curve.mean, variance)
@@ -106,7 +107,7 @@ def outcome_variance(y: np.ndarray, weight: np.ndarray) -> Any:
     return np.where(variance > 0, variance, np.nan)
 
 
-def _bootstrap_se(study: Study, scorer: Scorer, batch: Batch) -> np.ndarray:
+def bootstrap_se(study: Study, scorer: Scorer, batch: Batch) -> np.ndarray:
     """The spread of a lone resample's score when its scored rows, or groups, are drawn again."""
     data, rows = study.dataset.data, batch.resamples.rows[0]
     weight = batch.resamples.test[0] * data.weight.take(rows, mode="clip")

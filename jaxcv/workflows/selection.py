@@ -26,9 +26,10 @@ def choose(
     error[np.isnan(error)] = np.inf
     least = error.min(axis=0)
     if not np.isfinite(least).all():
+        target = f" for target {np.isfinite(least).argmin()}" * (len(least) > 1)
         raise ValueError(
-            f"{scorer.name} is undefined at every grid value. Check that the resamples have rows "
-            "to train on and to score, and that the outcome varies within the test sets."
+            f"{scorer.name} is undefined at every grid value{target}. Check that the resamples "
+            "have rows to train on and to score, and that the outcome varies within the test sets."
         )
     least = least + _TIE * np.abs(least)
     best = order[(error <= least).argmax(axis=0)]

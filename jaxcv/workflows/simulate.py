@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -144,13 +145,10 @@ def _cases(studies: list[Study], scheme: Any, start: int) -> list[Case]:
 
 def _draw_all(draw: Callable[[jax.Array], Any], keys: jax.Array, n: int) -> list[np.ndarray]:
     """X and y of all the draws, end to end."""
-    try:
-        drawn = jax.vmap(draw, out_axes=0)(keys)
-        # A draw that takes its randomness from NumPy runs once under vmap, and repeats itself.
-        if not any(np.array_equal(part[0], part[-1]) for part in drawn):
-            return [np.asarray(part).reshape(-1, *part.shape[2:]) for part in drawn]
-    except TypeError:  # it does not trace, as when it seeds NumPy from the key
-        pass
+    # A draw with any randomness of NumPy's would run once under vmap, and repeat it in every copy.
+    if all(map(np.array_equal, draw(keys[0]), draw(keys[0]))):
+        with suppress(TypeError, IndexError):  # it does not trace, as when the key seeds NumPy
+            return [np.asarray(part).reshape(-1, *part.shape[2:]) for part in jax.vmap(draw)(keys)]
     drawn = [draw(key) for key in keys]
     if any(len(part) != n for pair in drawn for part in pair):
         raise ValueError(f"draw must always give the same number of rows; it first gave {n}.")

@@ -15,14 +15,15 @@ class Tally(NamedTuple):
     weight: np.ndarray  # the average sample weight of its test rows
     total: np.ndarray  # their whole weight
     share: np.ndarray  # their share of all rows
-    first: np.ndarray  # the first of them
+    first: np.ndarray  # one of them, of positive weight if there is any
 
     @staticmethod
     def of(resamples: Resamples, sample_weight: np.ndarray) -> "Tally":
         weights = resamples.test * sample_weight.take(resamples.rows, mode="clip").astype(float)
         total, count = weights.sum(axis=1), resamples.test.sum(axis=1)
         share = np.count_nonzero(weights, axis=1) / np.count_nonzero(sample_weight)
-        return Tally(total / np.where(count > 0, count, 1), total, share, resamples.rows[:, 0])
+        first = resamples.rows[np.arange(len(weights)), weights.argmax(axis=1)]
+        return Tally(total / np.where(count > 0, count, 1), total, share, first)
 
 
 class Table:

@@ -18,6 +18,7 @@ from jaxcv.struct import static
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
 _SPARE_COLUMNS = 16  # in a working set, beyond those that a lasso can use
+_MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
 _NULL_STEPS = 50
 
 
@@ -43,7 +44,11 @@ class _Generalized(Mixed):
         w = data.weight / data.weight.sum(dtype=float)
         mean, variance = self._null_fit(data, w)
         return penalty_grid(
-            self.replace(**others), data, data.y - mean, _DEPTHS, float(w @ variance.mean(axis=1))
+            self.replace(**others),
+            data,
+            _MARGIN * (data.y - mean),
+            _DEPTHS,
+            float(w @ variance.mean(axis=1)),
         )
 
     def _mean_and_variance(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

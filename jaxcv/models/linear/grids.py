@@ -11,6 +11,7 @@ SIZE = 100
 _BLOCK_CELLS = 2**16  # a block of rows stays in cache
 _ROUND_UP = 1 + 1e-10  # rounding in the kernel must not let a column in at the top of the grid
 _RIDGE_TOP = 1e2  # times the trace, so that every direction is shrunk a hundredfold
+_NOISE = 1e-12  # a smaller correlation is rounding
 _LEAST_RATIO = 1e-3  # a smaller l1_ratio is tuned as a ridge
 
 
@@ -47,6 +48,7 @@ def penalty_grid(
     if model.l1_ratio < _LEAST_RATIO:
         sizes = (curvature or 1) * size[used] / (spread * factor)[used]
         return np.geomspace(_RIDGE_TOP * sizes.sum(), depth.ridge * sizes.min() * len(sizes), SIZE)
+    correlation[correlation**2 <= _NOISE**2 * np.outer(size, w @ residual**2)] = 0
     pull = np.abs(correlation[used]).max(axis=1) / (np.sqrt(spread) * factor)[used]
     top = pull.max() * _ROUND_UP / model.l1_ratio or 1.0
     # The grid goes on until the column that is hardest to bring in has had its chance.

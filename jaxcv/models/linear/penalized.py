@@ -98,6 +98,14 @@ class Penalized(Model):
                 "Give one for each column."
             )
 
+    def admissible(self, grid: Grid) -> jax.Array:
+        allowed = super().admissible(grid) & (self.ratios(grid) >= 0) & (self.ratios(grid) <= 1)
+        if self.penalty_factor is None:
+            return allowed
+        return allowed & (
+            jnp.sum(self.penalty_factor > 0) + len(self.free) == len(self.penalty_factor)
+        )
+
     def factors(self, like: jax.Array) -> jax.Array:
         """Each column's penalty factor."""
         if self.penalty_factor is None:
@@ -124,15 +132,18 @@ class Penalized(Model):
         w2 = jnp.where(penalized, factor * (spread * unit) ** 2, 1)
         penalty = Penalty(grid["lam"], self.ratios(grid), w1, w2)
 
-        problem = problem.scaled(unit)
+        problem, sure = problem.scaled(unit), jnp.asarray(True)
         if self.free:
             free = jnp.array(self.free)
             problem, on_x, on_y = problem.regressed_on(free)
-            problem = problem.scaled(penalized)
+            kept, sure = problem.distinct_from_zero(penalized)
+            problem = problem.scaled(kept)
         coef, verified = solver(problem, penalty)
         if self.free:
             coef = coef.at[:, free].set(on_y - on_x @ coef)
-        return jnp.where(unit[:, None] > 0, coef * unit[:, None], 0), verified & problem.reliable()
+        return jnp.where(
+            unit[:, None] > 0, coef * unit[:, None], 0
+        ), verified & sure & problem.reliable()
 
     def solution(self, predictor: Any) -> Any:
         coef = predictor.coef
