@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import jaxcv
@@ -130,3 +131,14 @@ def test_the_automatic_grid_starts_where_the_first_column_enters(kind):
 def test_bad_input(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_class_that_separates_from_the_others(l1_ratio):
+    X, y = load_iris(return_X_y=True)
+    check(
+        Logistic(l1_ratio, solver="exact"), X, y.astype(str), [0.01, 1e-4, 1e-6 + 1e-5 * l1_ratio]
+    )
+    assert jaxcv.resample(
+        Logistic(l1_ratio, solver="exact"), X, y, 3, [1e-2, 1e-5, 1e-8]
+    ).converged.all()

@@ -4,11 +4,12 @@ Outcomes y and linear predictors eta have shape (..., K, n). The gradient of the
 log-likelihood in eta is −residual, and its Hessian in x·theta is `hessian`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import block_diag
 
 _IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
 
@@ -40,7 +41,7 @@ class Family(Gaussian):
         return jnp.log(mean)
 
     def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
-        root = x * jnp.sqrt(w * self.variance(self.mean(eta))[0]).astype(x.dtype)[:, None]
+        root = x * jnp.sqrt(w * self.variance(self.mean(eta))[0])[:, None]
         return root.T @ root
 
     def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
@@ -85,25 +86,29 @@ class Binomial(Family):
 @dataclass(frozen=True)
 class Multinomial(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
-        return jax.nn.softmax(eta, axis=-2)
+        odds = jnp.exp(eta - _over_classes(jnp.maximum, eta))
+        return odds / _over_classes(jnp.add, odds)
 
     def variance(self, mean: jax.Array) -> jax.Array:
         return mean * (1 - mean)
 
     def curvature(self, mean: jax.Array, direction: jax.Array) -> jax.Array:
-        return mean * (direction - jnp.sum(mean * direction, axis=-2, keepdims=True)) ** 2
+        return mean * (direction - _over_classes(jnp.add, mean * direction)) ** 2
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         return -y * jax.nn.log_softmax(eta, axis=-2)
 
     def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
-        """Each class's own block comes from its variance, since a difference would cancel."""
+        """A class's own block is the sum of those it shares, which keeps the whole semidefinite."""
         (K, n), q = eta.shape, x.shape[1]
-        scaled = ((jnp.sqrt(w) * self.mean(eta)).astype(x.dtype).T[..., None] * x[:, None]).reshape(
-            n, -1
-        )
-        own = jnp.einsum(
-            "knq,nr->kqr", (w * self.variance(self.mean(eta))).astype(x.dtype)[..., None] * x, x
-        )
-        same = jnp.arange(K * q) // q
-        return jnp.where(same == same[:, None], block_diag(*own), -scaled.T @ scaled)
+        scaled = ((jnp.sqrt(w) * self.mean(eta))[:, None] * x.T).reshape(-1, n)
+        same = jnp.eye(K, dtype=bool)[:, None, :, None]
+        shared = jnp.where(same, 0, (scaled @ scaled.T).reshape(K, q, K, q))
+        return jnp.where(same, shared.sum(axis=2, keepdims=True), -shared).reshape(K * q, -1)
+
+
+def _over_classes(
+    combine: Callable[[jax.Array, jax.Array], jax.Array], values: jax.Array
+) -> jax.Array:
+    """One class at a time, since XLA reduces slowly over a short inner axis."""
+    return reduce(combine, (values[..., k : k + 1, :] for k in range(values.shape[-2])))

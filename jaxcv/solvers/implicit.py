@@ -1,7 +1,7 @@
 """Derivatives of a penalized fit, from its optimality conditions and not from how it was found.
 
 On the coefficients that are not held at zero, F(theta, inputs) = 0. A Newton step from the solution
-with a fixed Jacobian goes nowhere, but its derivative is the solution's, −F_theta⁻¹ dF. Each further
+with a fixed Jacobian goes nowhere, but has the right derivative, −F_theta⁻¹ dF. Each further
 step makes one more order of derivatives right.
 """
 

@@ -25,8 +25,10 @@ from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 0.05  # of `accuracy`, in units of the residuals' size
 _PERFECT_FIT = 1e-4  # of the variance: the least size that residuals are taken to have
-_BLOCKS, _WIDEST_BLOCK = 6, 17  # over a sixth of a path, one Hessian still gains two digits a step
+_WIDEST_BLOCK = 17
 _STEPS_PER_HESSIAN, _MOST_HESSIANS = 8, 5
+_GLANCES = 3  # at most, in a block: where the Hessian is singular, rounding itself makes long steps
+_FAR = 3e-5  # after a longer step, the error is still far above float32's rounding
 _LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
 _INNER_SHARE = 0.03  # the inner solve stops when it changes the step by less than this
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
@@ -72,9 +74,13 @@ class Likelihood(Struct):
             total(self.family.curvature(self.y - residual, eta - self.offset)),
         )
 
-    def hessian(self, eta: jax.Array, dtype: Any) -> tuple[jax.Array, jax.Array]:
-        """The Hessian scaled to a unit diagonal, and the scale."""
-        hessian = self.family.hessian(self.x.astype(dtype), self.w, eta).astype(eta.dtype)
+    def hessian(self, eta: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The Hessian scaled to a unit diagonal, and the scale. `free` marks unpenalized theta."""
+        hessian, (K, q) = self.family.hessian(self.x, self.w, eta), (len(self.y), self.x.shape[1])
+        if K > 1:  # a free coefficient can shift in all classes at no cost: make steps avoid that
+            own = (jnp.diagonal(hessian) * free).reshape(K, q)
+            shift, column = divide(own, jnp.sqrt(own.sum(axis=0))).ravel(), jnp.arange(K * q) % q
+            hessian += jnp.where(column == column[:, None], shift * shift[:, None], 0)
         unit = divide(1, jnp.sqrt(jnp.diagonal(hessian)))
         return hessian * unit * unit[:, None], unit
 
@@ -88,15 +94,27 @@ class _Model(NamedTuple):
 
 class SharedHessian(Struct):
     descent: Descent = static()
+    blocks: int = static()  # that a path is cut into
 
     def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         """The L×Kq solutions, for penalties in descending order."""
         L = len(penalty.lam)
-        size = min(-(-L // _BLOCKS), _WIDEST_BLOCK)
+        size = min(-(-L // self.blocks), _WIDEST_BLOCK)
         blocks = jnp.minimum(jnp.arange(L + -L % size), L - 1).reshape(-1, size)
 
+        rough = _cast(problem)  # for all that only guides: Hessians, and gradients far from the end
+
+        def look(theta: jax.Array, own: Penalty) -> Inspection:
+            return problem.inspect(problem.eta(theta), theta, own)
+
+        def glance(theta: jax.Array, own: Penalty) -> Inspection:
+            seen = _cast(rough.inspect(rough.eta(_cast(theta)), *_cast((theta, own))), theta.dtype)
+            return seen._replace(optimal=jnp.zeros(size, bool))
+
         def quadratic_model(theta: jax.Array, overall: jax.Array) -> _Model:
-            hessian, unit = problem.hessian(problem.eta(theta), jnp.float32)  # it only guides
+            hessian, unit = _cast(
+                rough.hessian(rough.eta(_cast(theta)), penalty.w1 == 0), theta.dtype
+            )
             return _Model(hessian, unit, safe_rate(hessian), overall)
 
         def solve_block(carry: Any, index: jax.Array) -> tuple[Any, Any]:
@@ -112,8 +130,9 @@ class SharedHessian(Struct):
                 model = lax.cond(
                     stale, quadratic_model, lambda *_: model, theta[middle], seen.overall[middle]
                 )
-                theta = self._step(model, own, theta, seen)
-                return steps + 1, theta, problem.inspect(problem.eta(theta), theta, own), model
+                new = self._step(model, own, theta, seen)
+                far = (jnp.abs(new - theta).max() > _FAR) & (steps < _GLANCES)
+                return steps + 1, new, lax.cond(far, glance, look, new, own), model
 
             def unfinished(state: Any) -> jax.Array:
                 steps, theta, seen, _ = state
@@ -135,7 +154,7 @@ class SharedHessian(Struct):
                 seen.optimal.all(),
             ), (theta, seen.optimal)
 
-        seen = problem.inspect(problem.eta(start), start, penalty.at(blocks[0, 0]))
+        seen = look(start, penalty.at(blocks[0, 0]))
         no_model = jax.tree.map(
             jnp.zeros_like, jax.eval_shape(quadratic_model, start, seen.overall)
         )
@@ -189,7 +208,9 @@ class Damped(Struct):
                 steps, theta, eta, pull, _, passes = state
                 theta, moved = self._step(problem, own, theta, eta, pull)
                 pull, optimal, *_ = problem.inspect(moved, theta, own)
-                drift = jnp.where(problem.w > 0, jnp.abs(moved - eta), 0).max()
+                change = moved - eta
+                change -= change.mean(axis=0) * (len(change) > 1)  # a shift of all classes is none
+                drift = jnp.where(problem.w > 0, jnp.abs(change), 0).max()
                 return steps + 1, theta, moved, pull, drift, jnp.where(optimal, passes + 1, 0)
 
             def unfinished(state: Any) -> jax.Array:
@@ -231,7 +252,7 @@ class Damped(Struct):
             problem = problem.replace(x=problem.x[:, chosen])
         penalty, old = penalty.replace(w1=penalty.w1[place], w2=penalty.w2[place]), theta[place]
 
-        hessian, unit = problem.hessian(eta, theta.dtype)
+        hessian, unit = problem.hessian(eta, penalty.lam * penalty.w1 == 0)
         origin, none = divide(old, unit), jnp.zeros_like(penalty.lam)
         goal = unit * descend(
             Gram(hessian, hessian @ origin + pull[place] * unit, none, none),
@@ -265,3 +286,7 @@ class Damped(Struct):
             lambda a, b: jnp.where(halvings < _MOST_HALVINGS, a, b), part_way(halvings), (old, eta)
         )
         return theta.at[place].set(new), new_eta
+
+
+def _cast(tree: Any, dtype: Any = jnp.float32) -> Any:
+    return jax.tree.map(lambda part: part if part.dtype == bool else part.astype(dtype), tree)

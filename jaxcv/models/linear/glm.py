@@ -19,6 +19,8 @@ from jaxcv.struct import static
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
 _SPARE_COLUMNS = 16  # in a working set, beyond those that a lasso can use
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
+_BLOCKS = (6, 25)  # a Hessian serves a sixth of a path, but less where classes nearly separate
+_FEW_UNKNOWNS = 64  # for which a Hessian at every step costs less than compiling another method
 _NULL_STEPS = 50
 
 
@@ -33,7 +35,11 @@ class _Generalized(Mixed):
         fast: list[Method] = []
         if self.solver == "optax" or (self.solver == "auto" and sizes[0] is None):
             descent = proximal_optax if self.solver == "optax" else proximal
-            fast = [MaximumLikelihood(self, SharedHessian(descent), paths, rotate=ratio == 0)]
+            cuts = _BLOCKS if shape.K * min(shape.n, shape.p) > _FEW_UNKNOWNS else _BLOCKS[:1]
+            fast = [
+                MaximumLikelihood(self, SharedHessian(descent, blocks), paths, ratio == 0)
+                for blocks in cuts
+            ]
         rotate = ratio == 0 and shape.p > shape.n
         return fast + [
             MaximumLikelihood(self, Damped(size), paths, rotate)
