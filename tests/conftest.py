@@ -1,10 +1,17 @@
+import os
+
 import jax
 import matplotlib
 import pytest
 from hypothesis import settings
 
 matplotlib.use("agg")
-jax.config.update("jax_disable_most_optimizations", True)  # the tests spend their time compiling
+
+# The tests spend their time compiling, which these halve. The benchmarks check the optimized code.
+jax.config.update("jax_disable_most_optimizations", True)
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -4,9 +4,7 @@ Outcomes y and linear predictors eta have shape (..., K, n). The gradient of the
 log-likelihood in eta is −residual, and its Hessian in x·theta is `hessian`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -86,14 +84,13 @@ class Binomial(Family):
 @dataclass(frozen=True)
 class Multinomial(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
-        odds = jnp.exp(eta - _over_classes(jnp.maximum, eta))
-        return odds / _over_classes(jnp.add, odds)
+        return jax.nn.softmax(eta, axis=-2)
 
     def variance(self, mean: jax.Array) -> jax.Array:
         return mean * (1 - mean)
 
     def curvature(self, mean: jax.Array, direction: jax.Array) -> jax.Array:
-        return mean * (direction - _over_classes(jnp.add, mean * direction)) ** 2
+        return mean * (direction - jnp.sum(mean * direction, axis=-2, keepdims=True)) ** 2
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         return -y * jax.nn.log_softmax(eta, axis=-2)
@@ -105,10 +102,3 @@ class Multinomial(Family):
         same = jnp.eye(K, dtype=bool)[:, None, :, None]
         shared = jnp.where(same, 0, (scaled @ scaled.T).reshape(K, q, K, q))
         return jnp.where(same, shared.sum(axis=2, keepdims=True), -shared).reshape(K * q, -1)
-
-
-def _over_classes(
-    combine: Callable[[jax.Array, jax.Array], jax.Array], values: jax.Array
-) -> jax.Array:
-    """One class at a time, since XLA reduces slowly over a short inner axis."""
-    return reduce(combine, (values[..., k : k + 1, :] for k in range(values.shape[-2])))
