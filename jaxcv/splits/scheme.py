@@ -112,7 +112,7 @@ def require_random_options(seed: int, stratify: bool | None = None) -> None:
 def _strata(y: Any, unit: np.ndarray) -> np.ndarray:
     """Each unit's most frequent class, or the quantile of its mean outcome."""
     if y is None:
-        raise ValueError("stratify=True needs y. Pass y, or set stratify=False.")
+        raise ValueError("Stratifying needs y, which must not be traced. Or set stratify=False.")
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:
         raise ValueError("stratify=True needs a y with one column. Set stratify=False.")
     values, codes = checks.as_labels("y", y, len(unit))

@@ -49,9 +49,7 @@ def curves(
             )
 
     labels = None if checks.is_traced(y) else dataset.labels
-    splits = as_splits(
-        as_scheme(splits, model.classifies and labels is not None), dataset.data.X, labels, None
-    )
+    splits = as_splits(as_scheme(splits, model.classifies), dataset.data.X, labels, None)
     scorers = read_scorers(model, metric, dataset.multiclass)
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")

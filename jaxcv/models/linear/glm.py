@@ -6,12 +6,13 @@ import numpy as np
 
 from jaxcv import checks
 from jaxcv.models.linear.grids import Depths, penalty_grid
-from jaxcv.models.linear.likelihood import MaximumLikelihood
+from jaxcv.models.linear.maximum_likelihood import MaximumLikelihood
 from jaxcv.models.linear.penalized import Mixed
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers import families
-from jaxcv.solvers.newton import Damped, SharedHessian
+from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.proximal import proximal, proximal_optax
+from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.solvers.sparse import capacities
 from jaxcv.struct import static
 

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Shape
+from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.families import Family, Multinomial
+from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import deviations
-from jaxcv.solvers.newton import Damped, Likelihood, SharedHessian
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, rank_tolerance
+from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
 

@@ -1,0 +1,112 @@
+"""Sure proximal Newton steps along a path.
+
+Each has the exact Hessian, an exact inner solve and a line search. On wide data it moves only a
+working set: the columns in use, and those whose gradient presses hardest on the penalty.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.solvers.active_set import descend
+from jaxcv.solvers.likelihood import Likelihood
+from jaxcv.solvers.precision import divide, epsilon
+from jaxcv.solvers.problem import Gram, Penalty, Solution
+from jaxcv.solvers.sparse import largest
+from jaxcv.struct import Struct, static
+
+_MOST_STEPS, _MOST_HALVINGS = 60, 40
+_SETTLED = 1e-2  # a last step in eta above this is a drift to infinity, as under separation
+
+
+class Damped(Struct):
+    capacity: int | None = static(default=None)  # columns that a step may move; None for all
+
+    def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
+        def solve_one(previous: jax.Array, index: jax.Array) -> tuple[jax.Array, Any]:
+            own = penalty.at(index)
+
+            def step(state: Any) -> Any:
+                steps, theta, eta, pull, _, passes = state
+                theta, moved = self._step(problem, own, theta, eta, pull)
+                pull, optimal, *_ = problem.inspect(moved, theta, own)
+                change = moved - eta
+                change -= change.mean(axis=0) * (len(change) > 1)  # a shift of all classes is none
+                drift = jnp.where(problem.w > 0, jnp.abs(change), 0).max()
+                return steps + 1, theta, moved, pull, drift, jnp.where(optimal, passes + 1, 0)
+
+            def unfinished(state: Any) -> jax.Array:
+                steps, theta, _, _, drift, passes = state
+                finished = (passes > 1) | ((passes > 0) & (drift < _SETTLED))
+                return (steps < _MOST_STEPS) & ~finished & self._has_room(problem, own, theta)
+
+            eta = problem.eta(previous)
+            pull = problem.inspect(eta, previous, own).pull
+            _, theta, _, _, drift, passes = lax.while_loop(
+                unfinished, step, (0, previous, eta, pull, jnp.zeros_like(own.lam), 0)
+            )
+            return theta, (theta, (passes > 0) & (drift < _SETTLED))
+
+        return lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
+
+    def _has_room(self, problem: Likelihood, penalty: Penalty, theta: jax.Array) -> Any:
+        if self.capacity is None:
+            return True
+        used = (theta != 0).reshape(len(problem.y), -1).any(axis=0).sum()
+        return (used < self.capacity) & (penalty.lam * penalty.ratio > 0)
+
+    def _step(
+        self,
+        problem: Likelihood,
+        penalty: Penalty,
+        theta: jax.Array,
+        eta: jax.Array,
+        pull: jax.Array,
+    ) -> tuple[jax.Array, jax.Array]:
+        """The next theta and its eta."""
+        K, q, place = len(problem.y), problem.x.shape[1], jnp.arange(len(theta))
+        if self.capacity is not None:
+            promise = jnp.where(
+                (theta != 0) | (penalty.w1 == 0), jnp.inf, jnp.abs(pull) / penalty.w1
+            )
+            chosen = largest(promise.reshape(K, q).max(axis=0), self.capacity)
+            place = (jnp.arange(K)[:, None] * q + chosen).ravel()
+            problem = problem.replace(x=problem.x[:, chosen])
+        penalty, old = penalty.replace(w1=penalty.w1[place], w2=penalty.w2[place]), theta[place]
+
+        hessian, unit = problem.hessian(eta, penalty.lam * penalty.w1 == 0)
+        origin, none = divide(old, unit), jnp.zeros_like(penalty.lam)
+        goal = unit * descend(
+            Gram(hessian, hessian @ origin + pull[place] * unit, none, none),
+            penalty.scaled(unit),
+            origin,
+        )
+        goal_eta = problem.eta(goal)
+
+        def part_way(halvings: Any) -> tuple[jax.Array, jax.Array]:
+            back = (
+                1 - jnp.asarray(0.5, theta.dtype) ** halvings
+            )  # 0 for the whole step, which keeps exact zeros
+            return goal + back * (old - goal), goal_eta + back * (eta - goal_eta)
+
+        def terms(eta: jax.Array) -> jax.Array:
+            return problem.family.loss(problem.y, eta).sum(axis=0) * problem.w
+
+        before = terms(eta)
+        allowed = (
+            before.sum()
+            + penalty(old)
+            + _MOST_HALVINGS * epsilon(theta) * (jnp.abs(before).sum() + penalty(old))
+        )
+
+        def too_far(halvings: Any) -> jax.Array:
+            new, new_eta = part_way(halvings)
+            return ~(terms(new_eta).sum() + penalty(new) <= allowed) & (halvings < _MOST_HALVINGS)
+
+        halvings = lax.while_loop(too_far, lambda halvings: halvings + 1, 0)
+        new, new_eta = jax.tree.map(
+            lambda a, b: jnp.where(halvings < _MOST_HALVINGS, a, b), part_way(halvings), (old, eta)
+        )
+        return theta.at[place].set(new), new_eta

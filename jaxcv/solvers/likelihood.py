@@ -1,0 +1,71 @@
+"""The penalized likelihood problem.
+
+    minimize over theta:  Σ w·loss(y, offset + x·theta) + penalty(theta)
+
+theta is flat, with the q coefficients of each of K outputs in turn. A proximal Newton step
+minimizes the penalty plus a quadratic model of the loss, which is an elastic net.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxcv.solvers.families import Family
+from jaxcv.solvers.optimality import violated
+from jaxcv.solvers.precision import accuracy, divide
+from jaxcv.solvers.problem import Penalty
+from jaxcv.struct import Struct, static
+
+_GRADIENT_SLACK = 0.05  # of `accuracy`, in units of the residuals' size
+_PERFECT_FIT = 1e-4  # of the variance: the least size that residuals are taken to have
+
+
+class Inspection(NamedTuple):
+    pull: jax.Array  # the negative gradient of the loss
+    optimal: jax.Array
+    overall: jax.Array  # the loss's mean curvature in eta
+    radial: jax.Array  # its curvature along theta: theta'·Hessian·theta
+
+
+class Likelihood(Struct):
+    x: jax.Array  # (n, q), with columns of weighted length at most 1
+    y: jax.Array  # (K, n)
+    w: jax.Array  # (n,), with sum 1
+    offset: jax.Array  # (K, n)
+    family: Family = static()
+
+    def eta(self, theta: jax.Array) -> jax.Array:
+        products = theta.reshape(-1, self.x.shape[1]) @ self.x.T
+        return products.reshape(*theta.shape[:-1], *self.y.shape) + self.offset
+
+    def inspect(self, eta: jax.Array, theta: jax.Array, penalty: Penalty) -> "Inspection":
+        residual = self.family.residual(self.y, eta)
+        variance = self.family.variance(self.y - residual)
+        pull = ((residual * self.w).reshape(-1, len(self.w)) @ self.x).reshape(theta.shape)
+
+        def total(values: jax.Array) -> jax.Array:
+            sums = values.reshape(-1, len(self.w)) @ self.w
+            return sums.reshape(*theta.shape[:-1], -1).sum(axis=-1, keepdims=True)
+
+        size, overall = jnp.sqrt(total(residual**2)), total(variance)
+        slack = _GRADIENT_SLACK * accuracy(theta) * (size + _PERFECT_FIT * overall)
+        optimal = ~violated(pull, theta, penalty, 0.0, slack).any(axis=-1) & jnp.isfinite(
+            size[..., 0]
+        )
+        return Inspection(
+            pull,
+            optimal,
+            overall,
+            total(self.family.curvature(self.y - residual, eta - self.offset)),
+        )
+
+    def hessian(self, eta: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The Hessian scaled to a unit diagonal, and the scale. `free` marks unpenalized theta."""
+        hessian, (K, q) = self.family.hessian(self.x, self.w, eta), (len(self.y), self.x.shape[1])
+        if K > 1:  # a free coefficient can shift in all classes at no cost: make steps avoid that
+            own = (jnp.diagonal(hessian) * free).reshape(K, q)
+            shift, column = divide(own, jnp.sqrt(own.sum(axis=0))).ravel(), jnp.arange(K * q) % q
+            hessian += jnp.where(column == column[:, None], shift * shift[:, None], 0)
+        unit = divide(1, jnp.sqrt(jnp.diagonal(hessian)))
+        return hessian * unit * unit[:, None], unit

@@ -1,0 +1,140 @@
+"""Fast proximal Newton steps along a path.
+
+Neighbouring penalties step together, as the rows of a matrix, so that their gradients are one
+product. They share one approximate Hessian, which changes how fast they converge but not to what.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.solvers.likelihood import Inspection, Likelihood
+from jaxcv.solvers.precision import divide
+from jaxcv.solvers.problem import Penalty, Solution
+from jaxcv.solvers.proximal import Descent, safe_rate
+from jaxcv.struct import Struct, static
+
+_WIDEST_BLOCK = 17
+_STEPS_PER_HESSIAN, _MOST_HESSIANS = 8, 5
+_GLANCES = 3  # at most, in a block: where the Hessian is singular, rounding itself makes long steps
+_FAR = 3e-5  # after a longer step, the error is still far above float32's rounding
+_LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
+_INNER_SHARE = 0.03  # the inner solve stops when it changes the step by less than this
+
+
+class _Model(NamedTuple):
+    hessian: jax.Array
+    unit: jax.Array
+    rate: jax.Array
+    overall: jax.Array  # the mean curvature where it was taken
+
+
+class SharedHessian(Struct):
+    descent: Descent = static()
+    blocks: int = static()  # that a path is cut into
+
+    def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
+        """The L×Kq solutions, for penalties in descending order."""
+        L = len(penalty.lam)
+        size = min(-(-L // self.blocks), _WIDEST_BLOCK)
+        blocks = jnp.minimum(jnp.arange(L + -L % size), L - 1).reshape(-1, size)
+
+        rough = _cast(problem)  # for all that only guides: Hessians, and gradients far from the end
+
+        def look(theta: jax.Array, own: Penalty) -> Inspection:
+            return problem.inspect(problem.eta(theta), theta, own)
+
+        def glance(theta: jax.Array, own: Penalty) -> Inspection:
+            seen = _cast(rough.inspect(rough.eta(_cast(theta)), *_cast((theta, own))), theta.dtype)
+            return seen._replace(optimal=jnp.zeros(size, bool))
+
+        def quadratic_model(theta: jax.Array, overall: jax.Array) -> _Model:
+            hessian, unit = _cast(
+                rough.hessian(rough.eta(_cast(theta)), penalty.w1 == 0), theta.dtype
+            )
+            return _Model(hessian, unit, safe_rate(hessian), overall)
+
+        def solve_block(carry: Any, index: jax.Array) -> tuple[Any, Any]:
+            last, model, alive = carry
+            own = penalty.at(index)
+
+            def step(state: Any) -> Any:
+                steps, theta, seen, model = state
+                # The first step, on the last block's model, is what starts this block well.
+                stale = (steps % _STEPS_PER_HESSIAN == 1) | (model.rate == 0)
+                left = jnp.cumsum(~seen.optimal)
+                middle = jnp.argmax(2 * left >= left[-1])
+                model = lax.cond(
+                    stale, quadratic_model, lambda *_: model, theta[middle], seen.overall[middle]
+                )
+                new = self._step(model, own, theta, seen)
+                far = (jnp.abs(new - theta).max() > _FAR) & (steps < _GLANCES)
+                return steps + 1, new, lax.cond(far, glance, look, new, own), model
+
+            def unfinished(state: Any) -> jax.Array:
+                steps, theta, seen, _ = state
+                hopeful = (
+                    alive
+                    & (steps < _STEPS_PER_HESSIAN * _MOST_HESSIANS)
+                    & jnp.isfinite(theta).all()
+                )
+                return hopeful & ~seen.optimal.all()
+
+            theta, seen = jax.tree.map(
+                lambda part: jnp.broadcast_to(part, (size, *part.shape)), last
+            )
+            seen = seen._replace(optimal=jnp.zeros(size, bool))
+            _, theta, seen, model = lax.while_loop(unfinished, step, (0, theta, seen, model))
+            return (
+                jax.tree.map(lambda part: part[-1], (theta, seen)),
+                model,
+                seen.optimal.all(),
+            ), (theta, seen.optimal)
+
+        seen = look(start, penalty.at(blocks[0, 0]))
+        no_model = jax.tree.map(
+            jnp.zeros_like, jax.eval_shape(quadratic_model, start, seen.overall)
+        )
+        _, (theta, verified) = lax.scan(
+            solve_block, ((start, seen), no_model, penalty.lam[-1] > 0), blocks
+        )
+        return theta.reshape(-1, len(start))[:L], verified.ravel()[:L]
+
+    def _step(
+        self, model: "_Model", penalty: Penalty, theta: jax.Array, seen: Inspection
+    ) -> jax.Array:
+        """As a fit grows, its curvature changes mostly as a whole and along theta: match both."""
+        origin = divide(theta, model.unit)
+        radius = origin @ model.hessian
+        shared = jnp.sum(origin * radius, axis=1, keepdims=True)
+        whole = jnp.where(model.overall > 0, seen.overall / model.overall, 1)
+        radial = jnp.where(
+            shared > _LEAST_RADIUS * model.overall,
+            jnp.clip(seen.radial / shared, whole / 2, whole * 1.2),
+            whole,
+        )
+        bend = divide(radial - whole, shared) * radius
+
+        def descent(coef: jax.Array) -> jax.Array:
+            image = (coef - origin) @ model.hessian
+            return (
+                seen.pull * model.unit
+                - whole * image
+                - bend * jnp.sum(image * origin, axis=1, keepdims=True)
+            )
+
+        def done(new: jax.Array, before: jax.Array) -> jax.Array:
+            change, move = (jnp.abs(new - v).max(axis=1) for v in (before, origin))
+            return (change <= _INNER_SHARE * move) | seen.optimal
+
+        rate = model.rate / jnp.maximum(whole, radial)
+        return (
+            model.unit
+            * self.descent.minimize(descent, penalty.scaled(model.unit), origin, rate, done)[0]
+        )
+
+
+def _cast(tree: Any, dtype: Any = jnp.float32) -> Any:
+    return jax.tree.map(lambda part: part if part.dtype == bool else part.astype(dtype), tree)
