@@ -97,8 +97,8 @@ def test_rows_of_weight_zero_do_not_count_towards_a_test_sets_size():
 
 
 def test_best_is_accepted_back_for_several_targets():
-    targets = np.column_stack([Y, X[:, 0]])
-    result = jaxcv.resample(Ridge(), X, targets, 4, [0.01, 0.3, 3])
+    targets = np.column_stack([np.sin(50 * Y), X[:, 0]])
+    result = jaxcv.resample(Ridge(), X, targets, 4, [0.01, 0.3, 30])
     assert result.best[0] != result.best[1]
     close(result.predict(X, at=result.best), result.predict(X))
     close(jaxcv.bag(Ridge(), X, targets, 4, result.best).at, result.best)

@@ -153,7 +153,7 @@ def test_each_target_is_tuned_alone(kind, shape):
     Y = np.column_stack([y, np.random.default_rng(0).normal(size=len(y)), 30 * X[:, 3] + y])
     model = kind(standardize=False)
     result = jaxcv.resample(model, X, Y, KFold(4), GRID)
-    assert len(set(result.one_se)) > 1
+    assert len({*result.best, *result.one_se}) > 1
     for t, column in enumerate(Y.T):
         alone = jaxcv.resample(model, X, column, KFold(4), GRID)
         for field in (

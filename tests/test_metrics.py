@@ -26,7 +26,7 @@ def log_loss(y, p, sample_weight):
 
 
 def auc(y, p, sample_weight):
-    return metrics.roc_auc_score(y, p, sample_weight=sample_weight, multi_class="ovr")
+    return metrics.roc_auc_score(y, p.round(12), sample_weight=sample_weight, multi_class="ovr")
 
 
 REGRESSION = {

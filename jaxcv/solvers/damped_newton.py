@@ -18,6 +18,7 @@ from jaxcv.solvers.sparse import largest
 from jaxcv.struct import Struct, static
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
+_MOST_PASSES = 6  # steps with a negligible gradient, in which a finite optimum settles
 _SETTLED = 1e-2  # a last step in eta above this is a drift to infinity, as under separation
 
 
@@ -39,7 +40,7 @@ class Damped(Struct):
 
             def unfinished(state: Any) -> jax.Array:
                 steps, theta, _, _, drift, passes = state
-                finished = (passes > 1) | ((passes > 0) & (drift < _SETTLED))
+                finished = (passes > _MOST_PASSES) | ((passes > 0) & (drift < _SETTLED))
                 return (steps < _MOST_STEPS) & ~finished & self._has_room(problem, own, theta)
 
             eta = problem.eta(previous)
