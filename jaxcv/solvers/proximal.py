@@ -17,7 +17,7 @@ from jaxcv.solvers.optimality import optimal
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Gram, Penalty, Solution
 
-_BLOCK = 10  # steps between convergence tests
+_BLOCK = 7  # steps between convergence tests
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
 _MOMENTUM = 0.95
 

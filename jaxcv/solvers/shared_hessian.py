@@ -16,7 +16,7 @@ from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.proximal import Descent, safe_rate
 from jaxcv.struct import Struct, static
 
-_WIDEST_BLOCK = 17
+_WIDEST_BLOCK = 20
 _STEPS_PER_HESSIAN, _MOST_HESSIANS = 8, 5
 _GLANCES = 3  # at most, in a block: where the Hessian is singular, rounding itself makes long steps
 _FAR = 3e-5  # after a longer step, the error is still far above float32's rounding

@@ -20,7 +20,9 @@ from jaxcv.struct import static
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
 _SPARE_COLUMNS = 16  # in a working set, beyond those that a lasso can use
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
-_BLOCKS = (6, 25)  # a Hessian serves a sixth of a path, but less where classes nearly separate
+# Hessians along a path, at first and then where classes nearly separate. A multinomial's changes
+# in more ways, so it needs more.
+_BLOCKS, _MULTINOMIAL_BLOCKS = (5, 25), (17, 34)
 _FEW_UNKNOWNS = 64  # for which a Hessian at every step costs less than compiling another method
 _NULL_STEPS = 50
 
@@ -36,7 +38,8 @@ class _Generalized(Mixed):
         fast: list[Method] = []
         if self.solver == "optax" or (self.solver == "auto" and sizes[0] is None):
             descent = proximal_optax if self.solver == "optax" else proximal
-            cuts = _BLOCKS if shape.K * min(shape.n, shape.p) > _FEW_UNKNOWNS else _BLOCKS[:1]
+            few = shape.K * min(shape.n, shape.p) <= _FEW_UNKNOWNS
+            cuts = (_BLOCKS if shape.K == 1 else _MULTINOMIAL_BLOCKS)[: 1 if few else 2]
             fast = [
                 MaximumLikelihood(self, SharedHessian(descent, blocks), paths, ratio == 0)
                 for blocks in cuts
