@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -137,12 +138,16 @@ def nested(
     return NestedResult(splits, chosen, per_target(curves), final, name_of(outer), scored)
 
 
+def _training_weights(outer: Splits) -> Iterator[np.ndarray]:
+    return (row for train, _ in outer.blocks() for row in train)
+
+
 def _inner_problems(
     study: Study, outer: Splits, inner: Any, grid: Any
 ) -> tuple[list[Splits], Grid]:
     """Each outer resample's inner splits and grid, from its training rows alone."""
     data, dealt, grids = study.dataset.data, [], []
-    for o, counts in enumerate(row for train, _ in outer.blocks() for row in train):
+    for o, counts in enumerate(_training_weights(outer)):
         if not (weight := counts * data.weight).any():
             raise ValueError(f"Outer resample {o} has no rows to train on, so it cannot be tuned.")
         grids.append(read_grid(study.model, grid, data.replace(weight=weight)))
@@ -181,13 +186,9 @@ def _tune_inside(
     )
     run(job, table, absent, *[standard_errors] * needs_rows)
 
-    picks, curves, start = [], [], 0
-    for o, counts in enumerate(row for train, _ in outer.blocks() for row in train):
-        rows, inner, part = (
-            np.flatnonzero(counts),
-            dealt[o],
-            slice(start, start := start + sizes[o]),
-        )
+    picks, curves, starts = [], [], np.cumsum([0, *sizes])
+    for o, counts in enumerate(_training_weights(outer)):
+        rows, inner, part = np.flatnonzero(counts), dealt[o], slice(starts[o], starts[o + 1])
         tally = Tally.of(
             inner.resamples(np.arange(len(inner)), float), (counts * data.weight)[rows]
         )

@@ -45,13 +45,10 @@ def score(
     keepers: list[Collector] = [means] * keep_predictions + [batches.append] * (len(splits) == 1)
     pooled = splits.scores_single_rows(study.dataset.data.weight)
     readout = Readout(kernel_scorers(study.scorers, pooled), predicted if keepers else None)
-    job, table = study.job(splits, grid, readout)
+    job, table = study.job(splits, grid, readout, L=None if pick is None else 1)
     collectors: list[Collector] = [table, absent, *keepers]
     if pick is not None:
-        _, table = study.job(
-            splits, {name: values[..., :1] for name, values in grid.items()}, readout
-        )
-        collectors = [picking(pick, table, absent, *keepers)]
+        collectors = [picking(pick, *collectors)]
     final = run(job, *collectors, refit=study.scorers if refit else ())
     y = study.dataset.data.y
     curves = [

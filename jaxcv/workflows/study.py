@@ -67,10 +67,14 @@ class Study:
             self, dataset=dataset, groups=None if self.groups is None else self.groups[rows]
         )
 
-    def job(self, splits: Splits, grid: Grid, readout: Readout) -> tuple[Job, Table]:
-        """A job for the engine, and the table that collects its scores."""
+    def job(
+        self, splits: Splits, grid: Grid, readout: Readout, L: int | None = None
+    ) -> tuple[Job, Table]:
+        """A job for the engine, and the table that collects its scores: all, or L for each."""
         job = Job(self.model, self.dataset.data, splits, grid, readout)
-        return job, Table(job, 1 if self.dataset.multiclass else job.data.y.shape[1])
+        return job, Table(
+            job, L or job.shape().L, 1 if self.dataset.multiclass else job.data.y.shape[1]
+        )
 
 
 def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, ...]:

@@ -29,8 +29,8 @@ class Tally(NamedTuple):
 class Table:
     """Collects a job's batches."""
 
-    def __init__(self, job: Job, T: int) -> None:
-        B, L = len(job.splits), job.shape().L
+    def __init__(self, job: Job, L: int, T: int) -> None:
+        B = len(job.splits)
         self._weight = job.data.weight
         self.scores = np.empty((len(job.readout.scorers), B, L, T))
         self.converged: Any = np.empty((B, L), bool)
