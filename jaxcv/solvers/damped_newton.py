@@ -74,7 +74,7 @@ class Damped(Struct):
             )
             chosen = largest(promise.reshape(K, q).max(axis=0), self.capacity)
             place = (jnp.arange(K)[:, None] * q + chosen).ravel()
-            problem = problem.replace(x=problem.x[:, chosen])
+            problem = problem.replace(x=problem.xt[chosen].T, xt=problem.xt[chosen])
         penalty, old = penalty.replace(w1=penalty.w1[place], w2=penalty.w2[place]), theta[place]
 
         hessian, unit = problem.hessian(eta, penalty.lam * penalty.w1 == 0)

@@ -5,11 +5,16 @@ log-likelihood in eta is −residual, and its Hessian in x·theta is `hessian`.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.solvers.products import gram
 
 _IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
+_FEW_CLASSES = 16
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,7 @@ class Family(Gaussian):
         return jnp.log(mean)
 
     def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
-        root = x * jnp.sqrt(w * self.variance(self.mean(eta))[0])[:, None]
-        return root.T @ root
+        return gram(x * jnp.sqrt(w * self.variance(self.mean(eta))).T)
 
     def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
         """What to add to each eta for an outcome that never occurs, whose optimum is at −∞."""
@@ -84,13 +88,14 @@ class Binomial(Family):
 @dataclass(frozen=True)
 class Multinomial(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
-        return jax.nn.softmax(eta, axis=-2)
+        odds = jnp.exp(eta - lax.stop_gradient(_over_classes(jnp.maximum, eta)))
+        return odds / _over_classes(jnp.add, odds)
 
     def variance(self, mean: jax.Array) -> jax.Array:
         return mean * (1 - mean)
 
     def curvature(self, mean: jax.Array, direction: jax.Array) -> jax.Array:
-        return mean * (direction - jnp.sum(mean * direction, axis=-2, keepdims=True)) ** 2
+        return mean * (direction - _over_classes(jnp.add, mean * direction)) ** 2
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         return -y * jax.nn.log_softmax(eta, axis=-2)
@@ -102,3 +107,10 @@ class Multinomial(Family):
         same = jnp.eye(K, dtype=bool)[:, None, :, None]
         shared = jnp.where(same, 0, (scaled @ scaled.T).reshape(K, q, K, q))
         return jnp.where(same, shared.sum(axis=2, keepdims=True), -shared).reshape(K * q, -1)
+
+
+def _over_classes(combine: jnp.ufunc, values: jax.Array) -> jax.Array:
+    """Reduce the classes' axis. XLA is several times faster on a few slices than on a short axis."""
+    if values.shape[-2] > _FEW_CLASSES:
+        return combine.reduce(values, axis=-2, keepdims=True)
+    return reduce(combine, jnp.split(values, values.shape[-2], axis=-2))

@@ -30,13 +30,14 @@ class Inspection(NamedTuple):
 
 class Likelihood(Struct):
     x: jax.Array  # (n, q), with columns of weighted length at most 1
+    xt: jax.Array  # x'; see `products`
     y: jax.Array  # (K, n)
     w: jax.Array  # (n,), with sum 1
     offset: jax.Array  # (K, n)
     family: Family = static()
 
     def eta(self, theta: jax.Array) -> jax.Array:
-        products = theta.reshape(-1, self.x.shape[1]) @ self.x.T
+        products = theta.reshape(-1, self.x.shape[1]) @ self.xt
         return products.reshape(*theta.shape[:-1], *self.y.shape) + self.offset
 
     def inspect(self, eta: jax.Array, theta: jax.Array, penalty: Penalty) -> "Inspection":

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.precision import epsilon
+from jaxcv.solvers.products import gram, transposed
 from jaxcv.struct import Struct
 
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
@@ -74,8 +75,10 @@ def moments(
     def of_block(rows: jax.Array, w: jax.Array) -> Moments:
         dx, dy = (v.at[rows].get(mode="clip") - at for v, at in zip((X, y), pivots, strict=True))
         wy = w[:, None] * dy
-        xx = _diagonals(dx, w) if packed else _product(dx, w)
-        return Moments(w.sum(), w @ dx, wy.sum(axis=0), xx, dx.T @ wy, jnp.sum(wy * dy, axis=0))
+        xx = _diagonals(dx, w) if packed else gram(dx * jnp.sqrt(w)[:, None])
+        return Moments(
+            w.sum(), w @ dx, wy.sum(axis=0), xx, (transposed(wy) @ dx).T, jnp.sum(wy * dy, axis=0)
+        )
 
     count = -(-len(rows) // max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1]))
     if count == 1:
@@ -89,11 +92,6 @@ def moments(
             blocks,
         )
     return total.replace(xx=_from_diagonals(total.xx)) if packed else total
-
-
-def _product(x: jax.Array, w: jax.Array) -> jax.Array:
-    root = x * jnp.sqrt(w)[:, None]
-    return root.T @ root
 
 
 def _diagonals(x: jax.Array, w: jax.Array) -> jax.Array:

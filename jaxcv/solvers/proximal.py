@@ -16,6 +16,7 @@ from jax import lax
 from jaxcv.solvers.optimality import optimal
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Gram, Penalty, Solution
+from jaxcv.solvers.products import row_dots
 
 _BLOCK = 7  # steps between convergence tests
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
@@ -84,7 +85,7 @@ def safe_rate(A: jax.Array) -> jax.Array:
 
 
 def _uphill(coef: jax.Array, ahead: jax.Array, new: jax.Array) -> jax.Array:
-    return jnp.sum((ahead - new) * (new - coef), axis=1, keepdims=True) > 0
+    return row_dots(ahead - new, new - coef) > 0
 
 
 def _fista_start(coef: jax.Array) -> Any:

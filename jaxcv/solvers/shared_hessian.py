@@ -13,6 +13,7 @@ from jax import lax
 from jaxcv.solvers.likelihood import Inspection, Likelihood
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, Solution
+from jaxcv.solvers.products import row_dots
 from jaxcv.solvers.proximal import Descent, safe_rate
 from jaxcv.struct import Struct, static
 
@@ -116,14 +117,10 @@ class SharedHessian(Struct):
             whole,
         )
         bend = divide(radial - whole, shared) * radius
+        pull = seen.pull * model.unit + whole * radius + bend * shared  # the model's, at 0
 
         def descent(coef: jax.Array) -> jax.Array:
-            image = (coef - origin) @ model.hessian
-            return (
-                seen.pull * model.unit
-                - whole * image
-                - bend * jnp.sum(image * origin, axis=1, keepdims=True)
-            )
+            return pull - whole * (coef @ model.hessian) - bend * row_dots(coef, radius)
 
         def done(new: jax.Array, before: jax.Array) -> jax.Array:
             change, move = (jnp.abs(new - v).max(axis=1) for v in (before, origin))

@@ -13,6 +13,7 @@ from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import deviations
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, rank_tolerance
+from jaxcv.solvers.products import transposed
 from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
@@ -75,7 +76,7 @@ class MaximumLikelihood(Method):
         unit = divide(1, jnp.sqrt(w @ x**2))
         y, limit = data.y.T, family.limit(data.y.T, w)
         offset = jnp.zeros_like(w) if data.offset is None else jnp.where(w > 0, data.offset, 0)
-        problem = Likelihood(x * unit, y, w, offset + limit[:, None], family)
+        problem = Likelihood(x * unit, transposed(x * unit), y, w, offset + limit[:, None], family)
         level = family.link(y @ w / (jnp.exp(offset) @ w))
         start = (
             jnp.zeros((K, len(unit)), x.dtype)
