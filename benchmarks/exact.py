@@ -1,5 +1,7 @@
 """Each workload's exact curve, computed without jaxcv."""
 
+import dataclasses
+
 import numpy as np
 
 from benchmarks import peers
@@ -13,3 +15,9 @@ def exact_curve(work: Workload) -> np.ndarray:
         return next(iter(peers.peers_for(work.spec).values()))(work)
     model = MODELS[work.spec.model]
     return reference.scores(model, work.X, work.y, work.train, work.test, work.grid).mean(axis=0)
+
+
+def exact_first(work: Workload) -> np.ndarray:
+    """The scores of the first resample alone."""
+    spec = work.spec._replace(scheme="bootstrap")  # for which no peer assumes a structure
+    return exact_curve(dataclasses.replace(work, spec=spec, train=work.train[:1]))

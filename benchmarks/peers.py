@@ -112,11 +112,16 @@ def sklearn_logistic(work: Workload) -> np.ndarray:
     return -fit.fit(work.X, work.y).scores_.mean(axis=0).ravel()
 
 
-def sklearn_loo(work: Workload) -> np.ndarray:
+def sklearn_loo(work: Workload, dispatch: bool = False) -> np.ndarray:
+    """With `dispatch`, it computes where the arrays are."""
+    from sklearn import config_context
     from sklearn.linear_model import RidgeCV
 
-    fit = RidgeCV(alphas=work.grid * (len(work.X) - 1), store_cv_results=True).fit(work.X, work.y)
-    return fit.cv_results_.mean(axis=0)
+    with config_context(array_api_dispatch=dispatch):
+        fit = RidgeCV(alphas=work.grid * (len(work.X) - 1), store_cv_results=True).fit(
+            work.X, work.y
+        )
+    return np.array(fit.cv_results_.mean(axis=0).tolist())
 
 
 def sklearn_lasso(work: Workload) -> np.ndarray:
@@ -138,11 +143,13 @@ def sklearn_knn(work: Workload) -> np.ndarray:
     return np.mean(errors, axis=0)
 
 
-def himalaya(work: Workload) -> np.ndarray:
+def himalaya(work: Workload, backend: str = "numpy") -> np.ndarray:
     """It reports the best score alone, so there is no curve to compare."""
+    from himalaya.backend import set_backend
     from himalaya.kernel_ridge import KernelRidgeCV
     from himalaya.ridge import RidgeCV
 
+    set_backend(backend)
     options = {"alphas": work.grid * work.train[0].sum(), "cv": work.pairs()}
     if work.spec.model == "kernel":
         model = KernelRidgeCV(kernel="rbf", **options)

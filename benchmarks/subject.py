@@ -22,11 +22,16 @@ MODELS = {
 }
 
 
-def job(work: Workload) -> Callable[[], np.ndarray]:
-    """From NumPy inputs to the mean curve, with the input checks and the refit."""
+def fit(work: Workload) -> Callable[[], jaxcv.Result]:
+    """From NumPy inputs to a result, with the input checks and the refit."""
     splits = jaxcv.Splits(work.train, work.test)
     y = work.y.argmax(axis=1) if work.spec.model == "multinomial" else work.y
-    return lambda: jaxcv.resample(MODELS[work.spec.model], work.X, y, splits, work.grid).mean
+    return lambda: jaxcv.resample(MODELS[work.spec.model], work.X, y, splits, work.grid)
+
+
+def job(work: Workload) -> Callable[[], np.ndarray]:
+    call = fit(work)
+    return lambda: call().mean
 
 
 def first_call(spec: Spec, seed: int) -> tuple[float, float]:

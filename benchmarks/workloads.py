@@ -18,6 +18,7 @@ class Spec(NamedTuple):
     signals: int = 20  # columns that affect the outcome
     T: int = 1  # targets, or classes
     depth: float = 1e-3  # the lowest L1 penalty over the highest
+    L: int = 100  # penalties
 
 
 SPECS = {
@@ -98,8 +99,8 @@ def _grid(spec: Spec, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     if spec.model == "knn":
         return np.arange(1, 101, 2)
     if spec.model in ("ridge", "logistic-l2"):
-        return np.geomspace(1e2, 1e-4, 100)
+        return np.geomspace(1e2, 1e-4, spec.L)
     if spec.model == "kernel":
         return np.geomspace(1, 1e-6, 30)
     top = np.abs((y - y.mean(axis=0)).T @ X).max() / len(y)
-    return np.geomspace(top, top * spec.depth, 100)
+    return np.geomspace(top, top * spec.depth, spec.L)

@@ -8,6 +8,10 @@ import jax
 import numpy as np
 
 _REAL = (numbers.Real, np.bool_, decimal.Decimal)
+_ENCODE = (
+    "Every entry must be a number. Encode text as columns of 0 and 1, with pandas.get_dummies or "
+    "Polars' to_dummies; turn dates into numbers, such as days; and fill in missing values."
+)
 
 
 def is_traced(tree: Any) -> bool:
@@ -32,11 +36,15 @@ def require_all(
     axes: tuple[str, ...],
     remedy: str,
     columns: list[Any] | None = None,
+    start: int = 0,
 ) -> None:
-    """Raise at the first entry of `values` that is not `good`. `columns` names the second axis."""
+    """Raise at the first entry of `values` that is not `good`.
+
+    `columns` names the second axis, and `start` numbers the first.
+    """
     if not good.all():
         index = np.unravel_index(np.argmin(good), good.shape)
-        labels = index if columns is None else (index[0], repr(columns[index[-1]]))
+        labels = start + index[0], *(i if columns is None else repr(columns[i]) for i in index[1:])
         place = ", ".join(f"{axis} {i}" for axis, i in zip(axes, labels, strict=False))
         value = values[index]
         shown = repr(str(value)) if isinstance(value, str) else str(value).replace("nan", "NaN")
@@ -64,10 +72,10 @@ def as_numbers(name: str, values: Any, axes: tuple[str, ...]) -> np.ndarray:
         raise ValueError(f"{name} must be an array of numbers; got {values!r}.")
     if array.dtype.kind in "OUS":
         real = np.vectorize(lambda value: isinstance(value, _REAL), otypes=[bool])(array)
-        remedy = "Every entry must be a number: encode text and dates, and fill in missing values."
-        require_all(real, name, array, axes, remedy)
+        require_all(real, name, array, axes, _ENCODE)
     elif not jax.numpy.issubdtype(array.dtype, np.floating):  # bfloat16 is not one of NumPy's kinds
-        raise ValueError(f"{name} has dtype {array.dtype}. Convert it to real numbers.")
+        remedy = _ENCODE if array.dtype.kind in "Mm" else "Convert it to real numbers."
+        raise ValueError(f"{name} has dtype {array.dtype}. {remedy}")
     return array.astype(float)
 
 

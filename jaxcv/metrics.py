@@ -65,11 +65,15 @@ class Metric:
     greater_is_better: bool = False
 
 
-def average(values: jax.Array, weight: jax.Array) -> jax.Array:
-    """The weighted mean over rows. A row of weight 0 cannot spoil it, whatever it holds."""
+def total(values: jax.Array, weight: jax.Array) -> jax.Array:
+    """The weighted sum over rows. A row of weight 0 cannot spoil it, whatever it holds."""
     flat = values.reshape(len(values), -1)
     flat = jnp.where((weight[:, None] > 0) | jnp.isfinite(flat), flat, 0)
-    return (weight @ flat).reshape(values.shape[1:]) / weight.sum()  # faster on CPU than a sum
+    return (weight @ flat).reshape(values.shape[1:])  # faster on CPU than a sum
+
+
+def average(values: jax.Array, weight: jax.Array) -> jax.Array:
+    return total(values, weight) / weight.sum()
 
 
 def squared(y: jax.Array, predicted: jax.Array) -> jax.Array:

@@ -34,7 +34,7 @@ def test_new_data_seeds_and_grids_do_not_compile_again(model, scheme, compilatio
 @pytest.mark.parametrize("scheme", [KFold(4), Bootstrap(25), LeaveOneOut()], ids=repr)
 def test_the_chunk_size_changes_nothing(scheme, monkeypatch):
     whole = jaxcv.resample(Lasso(), X, Y, scheme, GRID)
-    monkeypatch.setattr(plan, "_MEMORY_CELLS", 3000)
+    monkeypatch.setattr(plan, "_CPU_CELLS", 3000)
     chunked = jaxcv.resample(Lasso(), X, Y, scheme, GRID)
     for field in ("scores", "se", "apparent", "coef_path"):
         close(getattr(chunked, field), getattr(whole, field), 1e-9)

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from jaxcv.engine import kernel
-from jaxcv.engine.kernel import Outcome, Readout
+from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.plan import datasets_at_once
-from jaxcv.engine.runner import Batch, Collector, Job, call, run
+from jaxcv.engine.readout import Outcome, Readout
+from jaxcv.engine.runner import call, run
 from jaxcv.models.protocol import Data, Grid, Method
 from jaxcv.splits.resamples import Resamples
 
@@ -22,15 +23,15 @@ def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
     resamples have another shape, then runs alone.
     """
     first, alone = jobs[0], []
-    shape, dtype = first.shape(), first.data.X.dtype
+    shape, dtype = first.shape, first.data.dtype
     method = first.model.methods(shape)[0]
-    size = datasets_at_once(method, shape, len(jobs), jax.default_backend() == "cpu")
+    size = datasets_at_once(first, method, len(jobs))
     grid = {name: values.astype(dtype) for name, values in first.grid.items()}
     for start in range(0, len(jobs), size):
         together = {}
         for d in range(start, min(start + size, len(jobs))):
             if size > 1 and jobs[d].splits.layout == shape.layout:
-                resamples = jobs[d].splits.resamples(np.arange(shape.layout.B), dtype)
+                resamples = jobs[d].splits.resamples(np.arange(shape.layout.B))
                 if resamples.rows.shape[1] == shape.layout.width:
                     together[d] = jobs[d].data, resamples
                     continue
@@ -62,7 +63,14 @@ def _over_datasets(
     def one(data: Data, resamples: Resamples) -> Any:
         shared = kernel.prepare(method, data, resamples if partition else None)
         return kernel.kernel(
-            method, data, shared, resamples, grid, readout=readout, lanes=len(resamples.index)
+            method,
+            data,
+            shared,
+            resamples,
+            grid,
+            readout=readout,
+            lanes=len(resamples.index),
+            block=resamples.rows.shape[1],
         )[0]
 
     return jax.vmap(one)(data, resamples)

@@ -1,49 +1,78 @@
-"""How to cut a job into chunks, from its shape alone."""
+"""How to cut a job into chunks that fit in memory, from its shape alone."""
 
 from typing import NamedTuple
 
+from jaxcv.engine.job import Job
 from jaxcv.engine.threads import cores
-from jaxcv.models.protocol import Method, Shape
+from jaxcv.models.protocol import Method
 
-_MEMORY_CELLS = 2**26  # numbers that the chunks in flight may hold: 512 MB in float64
-_DEVICE_CELLS = 2**29  # ... and on an accelerator
+# More memory than this, in numbers, would gain no speed, and would make Ctrl-C slow to answer.
+_CPU_CELLS, _DEVICE_CELLS = 2**26, 2**30
 _CACHE_CELLS = 2**18  # numbers that a CPU thread works on at once, to stay in cache
+_CPU_BLOCK_CELLS, _DEVICE_BLOCK_CELLS = 2**20, 2**24  # in a block of rows and their predictions
+_LEAST_BLOCK = 64  # rows
 _LEAST_LANES = 4  # fewer run no faster than one, and take longer to compile
 _CPU_CHUNK = 128  # resamples: enough to pay for a call, and for work that a chunk shares
+_DEVICE_THREADS = 4  # that make weights and collect results while an accelerator works
+_WORTH_OVERLAPPING = 2**20  # weights in a chunk
 
 
 class Plan(NamedTuple):
-    chunk: int  # resamples in one call of the kernel
+    chunk: int  # resamples in one call of the kernel, on each device
     lanes: int  # resamples that it vectorizes over at a time; divides `chunk`
+    block: int  # rows that it scores at a time
     threads: int  # calls in flight
 
 
-def plan(
-    method: Method, shape: Shape, count: int, on_cpu: bool, most_threads: int | None = None
-) -> Plan:
-    """For `count` resamples. Chunks are equal, so that they all run one compiled program."""
-    cells = _cells(method, shape)
+def plan(job: Job, method: Method, count: int, room: float, serial: bool = False) -> Plan:
+    """For `count` resamples in `room` bytes, or as near as one resample at a time can come.
+
+    Chunks are equal, so that they all run one compiled program.
+    """
+    devices, block = len(job.resources.devices), _block(job, room)
+    count, cells = -(-count // devices), resample_cells(job, method, room)
+    on_cpu, serial = job.shape.platform == "cpu", serial or devices > 1
+    fitting = int(room / job.data.dtype.itemsize / cells)
+    quick = (_CPU_CELLS if on_cpu else _DEVICE_CELLS) // cells // method.effort()
+    threads = cores() if on_cpu else min(_DEVICE_THREADS, count * job.shape.n // _WORTH_OVERLAPPING)
+    threads = 1 if serial else max(1, min(threads, count, fitting))
+    chunk = _even(-(-count // threads), min(fitting, quick) // threads)
     if not on_cpu:
-        chunk = _even(count, _DEVICE_CELLS // cells)
-        return Plan(chunk, chunk, 1)
-    threads = max(1, min(cores(), most_threads or count, _MEMORY_CELLS // cells))
-    lanes = _CACHE_CELLS // cells if _LEAST_LANES * cells <= _CACHE_CELLS else 1
-    most = min(max(lanes, _CPU_CHUNK), _MEMORY_CELLS // (cells * threads))
-    chunk = _even(-(-count // threads), most)
+        return Plan(chunk, chunk, block, threads)
+    lanes = _CACHE_CELLS // cells if _LEAST_LANES * cells <= _CACHE_CELLS and devices == 1 else 1
+    chunk = _even(-(-count // threads), min(chunk, max(lanes, _CPU_CHUNK)))
     lanes = _even(chunk, lanes)
-    return Plan(-(-chunk // lanes) * lanes, lanes, threads)
+    return Plan(-(-chunk // lanes) * lanes, lanes, block, threads)
 
 
-def datasets_at_once(method: Method, shape: Shape, count: int, on_cpu: bool) -> int:
+def few(job: Job) -> int:
+    """How many resamples to plan for when only some need another method, however many they are."""
+    return (4 if job.shape.platform == "cpu" else 32) * len(job.resources.devices)
+
+
+def datasets_at_once(job: Job, method: Method, count: int) -> int:
     """How many of `count` data sets, with all their resamples, go into one call."""
-    cells = _cells(method, shape) * shape.layout.B + 3 * shape.n * shape.p
-    return _even(count, (16 * _CACHE_CELLS if on_cpu else _DEVICE_CELLS) // cells)
+    shape = job.shape
+    cells = resample_cells(job, method, job.room) * shape.layout.B + 3 * shape.n * shape.p
+    most = 16 * _CACHE_CELLS if shape.platform == "cpu" else _DEVICE_CELLS
+    return _even(count, min(most, job.room // job.data.dtype.itemsize) // cells)
 
 
-def _cells(method: Method, shape: Shape) -> int:
+def resample_cells(job: Job, method: Method, room: float) -> int:
     """About how many numbers it takes to fit and score one resample."""
-    scoring = shape.layout.width * (shape.p + 2 * shape.L * shape.K)
-    return method.footprint(shape) + scoring + (0 if shape.layout.complement else shape.n)
+    shape, m = job.shape, job.shape.layout.width
+    scoring = min(m, _block(job, room)) * _row_cells(job)
+    kept = 2 * m * shape.L * shape.K * job.readout.keeps_predictions
+    return method.footprint(shape) + scoring + kept + 2 * shape.n * (not shape.layout.complement)
+
+
+def _block(job: Job, room: float) -> int:
+    most = _CPU_BLOCK_CELLS if job.shape.platform == "cpu" else _DEVICE_BLOCK_CELLS
+    return max(_LEAST_BLOCK, int(min(most, room / job.data.dtype.itemsize / 8) // _row_cells(job)))
+
+
+def _row_cells(job: Job) -> int:
+    return job.shape.p + 2 * job.shape.L * job.shape.K
 
 
 def _even(count: int, most: int) -> int:

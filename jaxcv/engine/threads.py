@@ -1,22 +1,29 @@
-"""When programs may run side by side on a CPU.
+"""Running chunks side by side.
 
-A batched LAPACK routine hands its matrices to XLA's threads and waits for them. Two such calls can
-occupy every thread with waiting, and deadlock. So a program that has one runs alone.
+On a CPU, a batched LAPACK routine hands its matrices to XLA's threads and waits for them. Two such
+calls can occupy every thread with waiting, and deadlock. So a program that has one is solitary.
 """
 
 import math
 import os
 import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 from jax.extend.core import Primitive
 from threadpoolctl import ThreadpoolController
 
 exclusive = threading.RLock()  # held for a whole job, against the user's own threads
+lapack = threading.Lock()  # held while a solitary program runs
 
 _LAPACK = {value for value in vars(jax.lax.linalg).values() if isinstance(value, Primitive)}
+
+T = TypeVar("T")
 
 
 def cores() -> int:
@@ -25,9 +32,22 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def single_threaded_blas() -> Any:
-    """A context for running chunks side by side, which BLAS's own threads would slow threefold."""
-    return _blas().limit(limits=1, user_api="blas")
+def in_order(
+    function: Callable[[Any], T], items: Sequence[Any], threads: int
+) -> Generator[T, None, None]:
+    """Map in other threads, a few items ahead. Closing it, as on Ctrl-C, waits for none of them."""
+    pool = ThreadPoolExecutor(threads)
+    # BLAS's own threads would slow chunks that run side by side threefold.
+    with _blas().limit(limits=1, user_api="blas") if threads > 1 else nullcontext():
+        try:
+            ahead = deque(pool.submit(function, item) for item in items[:threads])
+            for item in items[threads:]:
+                ahead.append(pool.submit(function, item))
+                yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 @lru_cache
@@ -37,17 +57,12 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@lru_cache(maxsize=256)
-def must_run_alone(jaxpr: Any) -> bool:
-    return _batches_lapack(jaxpr)
-
-
-def _batches_lapack(jaxpr: Any) -> bool:
+def batches_lapack(jaxpr: Any) -> bool:
     for equation in jaxpr.eqns:
         if equation.primitive in _LAPACK and math.prod(equation.invars[0].aval.shape[:-2]) > 1:
             return True
         for value in equation.params.values():
             parts = value if isinstance(value, tuple) else (value,)
-            if any(hasattr(part, "eqns") and _batches_lapack(part) for part in parts):
+            if any(hasattr(part, "eqns") and batches_lapack(part) for part in parts):
                 return True
     return False

@@ -9,9 +9,9 @@ import numpy as np
 from jax import lax
 
 from jaxcv.engine import kernel
-from jaxcv.engine.kernel import Readout
+from jaxcv.engine.job import Job
 from jaxcv.engine.plan import Plan, plan
-from jaxcv.engine.runner import Job
+from jaxcv.engine.readout import Readout
 from jaxcv.models.protocol import Data, Grid, Method, Model
 from jaxcv.splits.resamples import Resamples
 
@@ -24,11 +24,11 @@ class _Setup(NamedTuple):
 
 def scores(job: Job) -> jax.Array:
     """The B×metrics×L×T table, with NaN where no method could verify the fit."""
-    shape, B, dtype = job.shape(), len(job.splits), job.data.X.dtype
-    methods, on_cpu = list(job.model.methods(shape)), jax.default_backend() == "cpu"
-    plans = tuple(plan(method, shape, B, on_cpu, most_threads=1) for method in methods)
+    shape, B, dtype = job.shape, len(job.splits), job.data.dtype
+    methods = list(job.model.methods(shape))
+    plans = tuple(plan(job, method, B, job.room, serial=True) for method in methods)
     grid = {name: jnp.asarray(values, dtype) for name, values in job.grid.items()}
-    inputs = job.model, methods, job.data, job.splits.resamples(np.arange(B), dtype), grid
+    inputs = job.model, methods, job.data, job.splits.resamples(np.arange(B)), grid
     function = _with_implicit_gradients if job.model.implicit else _scores
     return function(_Setup(job.readout, plans, shape.layout.partition), *inputs)
 
@@ -56,6 +56,7 @@ def _solve(
                     _own(grid, index),
                     readout=setup.readout,
                     lanes=plan.lanes,
+                    block=plan.block,
                 )
                 return (
                     outcome.scores,

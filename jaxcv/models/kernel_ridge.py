@@ -11,7 +11,8 @@ import numpy as np
 from jaxcv import checks
 from jaxcv.models.linear.dual import DualFit, Kernel, dual_methods
 from jaxcv.models.linear.grids import SIZE
-from jaxcv.models.protocol import Data, Grid, Method, Model, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.models.sweep import Sweep
 from jaxcv.solvers.moments import pivot
 from jaxcv.splits.resamples import Weights
@@ -30,6 +31,7 @@ class KernelRidge(Model):
     """
 
     parameters: ClassVar[tuple[str, ...]] = ("lam", "gamma")
+    separable: ClassVar[bool] = True
     implicit: ClassVar[bool] = True
 
     kernel: str | Callable[[jax.Array, jax.Array], jax.Array] = static(default="rbf")

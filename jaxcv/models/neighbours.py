@@ -11,7 +11,8 @@ import numpy as np
 from jax import lax
 
 from jaxcv import checks
-from jaxcv.models.protocol import Data, Grid, Method, Model, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.solvers.moments import deviations, pivot, varies
 from jaxcv.solvers.neighbours import Ordering, means, order, tie_tolerance
 from jaxcv.splits.resamples import Resamples, Weights
@@ -56,6 +57,8 @@ class _Neighbours(Model):
 
 class KNNRegressor(_Neighbours):
     """The mean outcome of the k nearest rows. A row of weight 3 fills three of the k places."""
+
+    separable: ClassVar[bool] = True
 
 
 class KNNClassifier(_Neighbours):

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcv import checks
-from jaxcv.models.protocol import Data, Grid, Method, Model, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import Struct, static
 
 _GRID = np.geomspace(1, 1e-5, 16)
 _ACTIVATIONS = 64  # a guess at the numbers that a row needs in a training step
+_USUAL_STEPS = 300  # that take as long as a direct method of the same size
 
 
 def half_squared_error(prediction: jax.Array, y: jax.Array) -> jax.Array:
@@ -113,6 +115,9 @@ class _Training(Method):
 
     def footprint(self, shape: Shape) -> int:
         return shape.n * shape.p + shape.L * (self.model.batch_size or shape.n) * _ACTIVATIONS
+
+    def effort(self) -> int:
+        return -(-self.model.steps // _USUAL_STEPS)
 
     def fit(
         self, data: Data, shared: Any, weights: Weights, grid: Grid

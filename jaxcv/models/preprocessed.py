@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.models.protocol import Data, Grid, Method, Model, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.models.steps import Transform
 from jaxcv.splits.resamples import Layout, Weights
 from jaxcv.struct import static
@@ -50,7 +51,7 @@ class Preprocessed(Model):
         ]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
-        with jax.enable_x64(data.X.dtype == np.float64):
+        with jax.enable_x64(data.dtype == np.float64):
             X = np.asarray(_columns(self.step, data, data.weight.astype(data.X.dtype)))
         return self.model.auto_grid(data.replace(X=X), **others)
 
@@ -87,6 +88,9 @@ class _Stepwise(Method):
 
     def footprint(self, shape: Shape) -> int:
         return self.inner_footprint + 3 * shape.n * shape.p
+
+    def effort(self) -> int:
+        return self.inner.effort()
 
     def fit(
         self, data: Data, shared: Any, weights: Weights, grid: Grid

@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcv import checks
+from jaxcv.models.predictors import Predictor
 from jaxcv.splits.resamples import Layout, Resamples, Weights
-from jaxcv.struct import Struct
+from jaxcv.struct import Struct, static
 
 Grid = dict[str, Any]  # for each parameter, its L values
 _SIMPLER = {"l1_ratio": -1}  # of other secondary parameters, the smaller value is the simpler
@@ -25,6 +26,14 @@ class Data(Struct):
     y: Any  # (n, K); see `jaxcv.metrics` for how classes are coded
     weight: Any  # (n,)
     offset: Any = None  # (n,)
+    streamed: bool = static(
+        default=False
+    )  # X is the user's own, of any type, and too large to load
+
+    @property
+    def dtype(self) -> Any:
+        """The precision to compute in."""
+        return self.y.dtype
 
     def for_training(self, weight: jax.Array) -> tuple[jax.Array, jax.Array]:
         """X and y for a user's code: rows of weight 0 are copies of the others, so none can leak.
@@ -49,6 +58,8 @@ class Shape(NamedTuple):
     layout: Layout
     equal_weights: bool
     grid: Grid  # NumPy arrays, unless the values are traced
+    platform: str = "cpu"
+    streamed: bool = False  # if so, `summarize` must add up over rows, and be all that `fit` reads
 
     def paths(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Grid positions in G rows that each share one value of `name`, and the way back.
@@ -64,31 +75,16 @@ class Shape(NamedTuple):
         return table, np.unique(table, return_index=True)[1]
 
 
-class Predictor(Struct):
-    """Fits at L grid values."""
-
-    takes_numpy: ClassVar[bool] = False  # whether `predict` runs on NumPy arrays, with no compiling
-
-    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
-        """The m×L×K predictions for m rows."""
-        raise NotImplementedError
-
-    def at(self, index: np.ndarray) -> "Predictor":
-        """The fit at grid position `index[k]` for output k, as a predictor with L = 1."""
-        return _Selected(self, index)
-
-    @classmethod
-    def average(cls, members: list[Any]) -> "Predictor | None":
-        """One predictor that gives the members' mean prediction, if their form allows it."""
-        return None
-
-
 class Method(Struct):
     """One way to fit a model. Every function here is traced, and all but `prepare` are vmapped."""
 
     def footprint(self, shape: Shape) -> int:
         """About how many numbers `fit` holds at once for one resample."""
         return shape.n * (shape.p + shape.L * shape.K)
+
+    def effort(self) -> int:
+        """How many times longer than a usual method of its footprint it takes."""
+        return 1
 
     def prepare(self, data: Data, folds: Resamples | None) -> Any:
         """What all resamples share. `folds` has them all if they partition the rows."""
@@ -129,6 +125,8 @@ class Model(Struct):
     metric: ClassVar[str] = "mse"
     classifies: ClassVar[bool] = False
     takes_offset: ClassVar[bool] = False
+    separable: ClassVar[bool] = False  # whether each target's fit ignores the other targets
+    streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
     implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
 
     def fit(self, X: jax.Array, y: jax.Array, weight: jax.Array, *args: Any, **values: Any) -> Any:
@@ -179,16 +177,6 @@ class Model(Struct):
         A model whose methods cannot be differentiated defines this, and sets `implicit`.
         """
         raise NotImplementedError
-
-
-class _Selected(Predictor):
-    whole: Predictor
-    index: Any
-
-    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
-        return jnp.take_along_axis(
-            self.whole.predict(X, offset, training), self.index[None, None], axis=1
-        )
 
 
 class _EachValue(Method):

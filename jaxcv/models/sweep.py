@@ -5,7 +5,8 @@ from typing import Any
 
 import jax
 
-from jaxcv.models.protocol import Data, Grid, Method, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.splits.resamples import Resamples, Weights
 
 

@@ -6,6 +6,7 @@ log-likelihood in eta is −residual, and its Hessian in x·theta is `hessian`.
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -109,8 +110,8 @@ class Multinomial(Family):
         return jnp.where(same, shared.sum(axis=2, keepdims=True), -shared).reshape(K * q, -1)
 
 
-def _over_classes(combine: jnp.ufunc, values: jax.Array) -> jax.Array:
-    """Reduce the classes' axis. XLA is several times faster on a few slices than on a short axis."""
+def _over_classes(combine: Any, values: jax.Array) -> jax.Array:
+    """Reduce the classes' axis. XLA is far faster on a few slices than on a short axis."""
     if values.shape[-2] > _FEW_CLASSES:
         return combine.reduce(values, axis=-2, keepdims=True)
     return reduce(combine, jnp.split(values, values.shape[-2], axis=-2))

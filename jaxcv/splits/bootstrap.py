@@ -1,5 +1,6 @@
 """Schemes that draw with replacement and score the rows left out of the bag."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +11,8 @@ from jaxcv import checks
 from jaxcv.splits.scheme import Scheme, Units, require_random_options, uniforms
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.storage import Generated
+
+_DRAWS_AT_ONCE = 2**16  # so that they stay in cache
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,13 @@ class Bootstrap(Scheme):
     def _draw(self, units: Units, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sizes = np.bincount(units.strata)
         start, size = np.repeat([np.cumsum(sizes) - sizes, sizes], sizes, axis=1)
-        places = start + (uniforms(self.seed, index, len(units)) * size).astype(int)
-        return _bags(units, np.argsort(units.strata, kind="stable")[places])
+        place = np.argsort(np.argsort(units.strata, kind="stable")) if len(sizes) > 1 else None
+
+        def counts(index: np.ndarray) -> np.ndarray:
+            drawn = _counts(start + (uniforms(self.seed, index, len(units)) * size).astype(int))
+            return drawn if place is None else drawn[:, place]
+
+        return _bags(units, counts, index)
 
 
 @dataclass(frozen=True)
@@ -63,15 +71,29 @@ class BlockBootstrap(Scheme):
         return Splits.from_storage(Generated((self.n_resamples, n), partial(self._draw, units)))
 
     def _draw(self, units: Units, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        count = len(units)
-        starts = (uniforms(self.seed, index, -(-count // self.block)) * count).astype(int)
-        runs = (starts[..., None] + np.arange(self.block)) % count
-        return _bags(units, runs.reshape(len(index), -1)[:, :count])
+        size = len(units)
+
+        def counts(index: np.ndarray) -> np.ndarray:
+            starts = (uniforms(self.seed, index, -(-size // self.block)) * size).astype(int)
+            runs = (starts[..., None] + np.arange(self.block)) % size
+            return _counts(runs.reshape(len(index), -1)[:, :size])
+
+        return _bags(units, counts, index)
 
 
-def _bags(units: Units, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Training counts and out-of-bag flags, from the units that each resample drew."""
-    counts = units.spread(
-        np.array([np.bincount(bag, minlength=len(units)) for bag in drawn], np.int32)
+def _counts(drawn: np.ndarray) -> np.ndarray:
+    """How often each row of `drawn` holds each of its own column numbers."""
+    flat = drawn + drawn.shape[1] * np.arange(len(drawn))[:, None]
+    counts = np.bincount(flat.ravel(), minlength=drawn.size).reshape(drawn.shape)
+    return counts.astype(np.min_scalar_type(counts.max()))
+
+
+def _bags(
+    units: Units, counts: Callable[[np.ndarray], np.ndarray], index: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Training counts and out-of-bag flags, from the `counts` of the units."""
+    step = max(1, _DRAWS_AT_ONCE // len(units))
+    train = units.spread(
+        np.concatenate([counts(index[i : i + step]) for i in range(0, len(index), step)])
     )
-    return counts, counts == 0
+    return train, train == 0

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,13 @@ def as_scheme(splits: Any, classifies: bool) -> Any:
     return splits.stratified() if classifies and isinstance(splits, Scheme) else splits
 
 
-def as_splits(splits: Any, X: np.ndarray, y: Any, groups: Any) -> Splits:
-    """The resamples that `splits` stands for on this data."""
-    n, dealt = len(X), isinstance(splits, Scheme)
+def as_splits(splits: Any, n: int, X: Callable[[], Any], y: Any, groups: Any) -> Splits:
+    """The resamples that `splits` stands for on this data. Only scikit-learn's ask for `X()`."""
+    dealt = isinstance(splits, Scheme)
     if dealt:
         splits = splits.weights(n, y, groups)
     elif hasattr(splits, "get_n_splits"):
-        splits = Splits.from_indices(splits.split(X, y, groups), n)
+        splits = Splits.from_indices(splits.split(X(), y, groups), n)
     elif isinstance(splits, Iterable):
         pairs = list(splits)
         if any(np.isscalar(pair) for pair in pairs):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcv.struct import Struct
+from jaxcv.struct import Struct, static
 
 
 class Layout(NamedTuple):
@@ -25,14 +25,22 @@ class Weights(Struct):
     rows: Any  # (m,) the scored rows; None for all n, in order
     test: jax.Array  # (m,) their weights, 0 on padding
     summary: Any = None  # what `Method.summarize` made of this resample
+    refit: bool = static(default=False)  # it trains on all rows, and scores them too
+    places: Any = None  # if it is a `part`, where its rows stand among all the scored ones
 
     def scored(self, array: jax.Array) -> jax.Array:
         """The scored rows of an array with n rows."""
         return array if self.rows is None else array.at[self.rows].get(mode="clip")
 
+    def part(self, places: jax.Array) -> "Weights":
+        """The same resample, scoring only some of its rows. Places past the end are padding."""
+        rows = places if self.rows is None else self.rows.at[places].get(mode="clip")
+        test = self.test.at[places].get(mode="fill", fill_value=0)
+        return self.replace(rows=rows, test=test, places=places)
+
 
 class Resamples(Struct):
-    """Resamples along a leading axis, as compact as their layout allows."""
+    """Resamples along a leading axis, as compact as their layout allows. Counts are bytes."""
 
     index: Any
     train: Any  # (n,); None in a complement layout
@@ -44,9 +52,9 @@ class Resamples(Struct):
         if self.train is None:
             train = weight.at[self.rows].set(0, mode="drop")
         else:
-            train = weight * self.train
+            train = weight * self.train.astype(weight.dtype)
         scored = weight if self.rows is None else weight.at[self.rows].get(mode="clip")
-        return Weights(self.index, train, self.rows, self.test * scored)
+        return Weights(self.index, train, self.rows, self.test.astype(weight.dtype) * scored)
 
     def trains(self, weight: jax.Array) -> jax.Array:
         """Whether one resample has any row to train on."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -98,9 +97,9 @@ class Splits:
     def layout(self) -> Layout:
         return self._storage.layout()
 
-    def resamples(self, index: np.ndarray, dtype: Any) -> Resamples:
+    def resamples(self, index: np.ndarray) -> Resamples:
         """The kernel's form of the resamples at `index`. Index B trains on all and scores none."""
-        return self._storage.resamples(index.astype(np.int32), self.layout.width, dtype)
+        return self._storage.resamples(index.astype(np.int32), self.layout.width)
 
     @cached_property
     def passes(self) -> int | None:

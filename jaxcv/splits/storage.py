@@ -48,10 +48,10 @@ class HeldOut(Struct):
             test = test.at[place].set(1)
         return 1 - test[:, :-1], test[:, :-1]
 
-    def resamples(self, index: np.ndarray, width: int, dtype: Any) -> Resamples:
+    def resamples(self, index: np.ndarray, width: int) -> Resamples:
         B, xp = len(self.rows), self.rows.__array_namespace__()
         rows = xp.where((index < B)[:, None], self.rows[np.minimum(index, B - 1)], self.n)
-        return Resamples(index, None, rows, (rows < self.n).astype(dtype))
+        return Resamples(index, None, rows, (rows < self.n).astype(np.uint8))
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Generated:
         _, test = self.matrices(np.arange(min(B, _SAMPLED_RESAMPLES)))
         return Layout(B, _padded(np.count_nonzero(test, axis=1).max(), n))
 
-    def resamples(self, index: np.ndarray, width: int, dtype: Any) -> Resamples:
-        return _compact(self, index, width, dtype)
+    def resamples(self, index: np.ndarray, width: int) -> Resamples:
+        return _compact(self, index, width)
 
 
 class Dense(Struct):
@@ -92,12 +92,12 @@ class Dense(Struct):
     def matrices(self, index: np.ndarray) -> tuple[Any, Any]:
         return self.train[index], self.test[index]
 
-    def resamples(self, index: np.ndarray, width: int, dtype: Any) -> Resamples:
+    def resamples(self, index: np.ndarray, width: int) -> Resamples:
         if isinstance(self.test, np.ndarray):
-            return _compact(self, index, width, dtype)
+            return _compact(self, index, width)
         train, test = self.matrices(index)
         rows = jnp.broadcast_to(jnp.arange(self.shape[1]), test.shape)
-        return Resamples(index, train.astype(dtype), rows, test.astype(dtype))
+        return Resamples(index, train, rows, test)
 
 
 Storage = HeldOut | Generated | Dense
@@ -110,21 +110,29 @@ def store(train: np.ndarray, test: np.ndarray) -> HeldOut | Dense:
         resample, row = np.divmod(np.flatnonzero(~unscored), test.shape[1])
         if (test[resample, row] == 1).all():
             return HeldOut.from_pairs(resample, row, *test.shape)
-    return Dense(train.copy(), test.copy())
+    return Dense(_narrow(train), _narrow(test))
 
 
-def _compact(storage: Generated | Dense, index: np.ndarray, width: int, dtype: Any) -> Resamples:
+def _compact(storage: Generated | Dense, index: np.ndarray, width: int) -> Resamples:
     B, n = storage.shape
     train, test = storage.matrices(np.minimum(index, B - 1))
-    train, scored = train.astype(dtype), test != 0
+    train, scored = _narrow(train), test != 0
     train[index == B], scored[index == B] = 1, False
     sizes = np.count_nonzero(scored, axis=1)
     if sizes.max() > width:
         width = _padded(sizes.max(), n)
     flat = np.flatnonzero(scored)
     rows = _pack(flat - np.repeat(np.arange(len(index)) * n, sizes), sizes, width, n)
-    weights = _pack(test.ravel()[flat].astype(dtype), sizes, width, 0)
+    weights = _pack(_narrow(test.ravel()[flat]), sizes, width, 0)
     return Resamples(index, train, rows.astype(np.int32), weights)
+
+
+def _narrow(weights: np.ndarray) -> np.ndarray:
+    """A copy: in bytes if they are small counts, and else in float64."""
+    small = weights.dtype.kind != "f" and weights.max(initial=0) < 256
+    with np.errstate(invalid="ignore"):
+        counts = weights.astype(np.uint8)
+    return counts if small or np.array_equal(counts, weights) else weights.astype(float)
 
 
 def _pack(values: np.ndarray, sizes: np.ndarray, width: int, padding: int) -> np.ndarray:

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv.engine import kernel
-from jaxcv.engine.kernel import Readout
-from jaxcv.engine.runner import Batch, call, run
-from jaxcv.models.protocol import Data, Grid, Model, Predictor
+from jaxcv.engine.job import Batch
+from jaxcv.engine.readout import Readout
+from jaxcv.engine.runner import call, run
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Model
 from jaxcv.splits.bootstrap import Bootstrap
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.splits import Splits
@@ -119,6 +121,9 @@ def bag(
     groups: Any = None,
     offset: Any = None,
     dtype: Any = None,
+    memory: int | str | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
 ) -> Bag:
     """Fit `model` to every resample at one grid value, and average the fits.
 
@@ -138,6 +143,9 @@ def bag(
         groups=groups,
         offset=offset,
         dtype=dtype,
+        memory=memory,
+        devices=devices,
+        progress=progress,
     )
     dealt, tuned, notes = study.deal(splits), at is None or isinstance(at, str), []
     kernel_scorers(study.scorers, dealt.scores_single_rows(study.dataset.data.weight))  # may refuse

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcv.engine.runner import Batch, Collector
+from jaxcv.engine.job import Batch, Collector
 from jaxcv.workflows.dataset import Dataset
 
 

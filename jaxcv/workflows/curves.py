@@ -8,13 +8,16 @@ import numpy as np
 
 from jaxcv import checks
 from jaxcv.engine import traced
-from jaxcv.engine.kernel import Readout
-from jaxcv.engine.runner import Job
+from jaxcv.engine.job import Job
+from jaxcv.engine.readout import Readout
+from jaxcv.engine.resources import Resources
 from jaxcv.models.protocol import Model
 from jaxcv.splits.convert import as_scheme, as_splits
 from jaxcv.workflows.dataset import read_dataset
 from jaxcv.workflows.grid import read_grid
 from jaxcv.workflows.study import read_scorers
+
+_NO_BUDGET = 2**60  # a traced program is placed by its caller; chunks still have their usual size
 
 
 def curves(
@@ -40,7 +43,8 @@ def curves(
 
     # Whatever is traced has its shape checked, through a stand-in.
     known = [_stand_in(v, model, v is y) if checks.is_traced(v) else v for v in (X, y, offset)]
-    dataset = read_dataset(model, known[0], known[1], offset=known[2], dtype=dtype)
+    resources = Resources.of(_NO_BUDGET, devices=1)
+    dataset = read_dataset(model, known[0], known[1], resources, offset=known[2], dtype=dtype)
     data = dataset.data
     for name, values in (("X", X), ("y", y), ("offset", offset)):
         if checks.is_traced(values):
@@ -49,11 +53,15 @@ def curves(
             )
 
     labels = None if checks.is_traced(y) else dataset.labels
-    splits = as_splits(as_scheme(splits, model.classifies), dataset.data.X, labels, None)
+    splits = as_splits(
+        as_scheme(splits, model.classifies), len(data.X), lambda: dataset.data.X, labels, None
+    )
     scorers = read_scorers(model, metric, dataset.multiclass)
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")
-    job = Job(model, data, splits, read_grid(model, grid, data, len(splits)), Readout(scorers))
+    job = Job(
+        model, data, splits, read_grid(model, grid, data, len(splits)), Readout(scorers), resources
+    )
     valid &= model.admissible({name: jnp.asarray(v, dtype) for name, v in job.grid.items()})
     table = jnp.where(valid[..., None], traced.scores(job)[:, 0], jnp.nan)
     return table if dataset.several_targets else table[..., 0]

@@ -12,8 +12,9 @@ import numpy as np
 
 from jaxcv.engine import kernel
 from jaxcv.engine.datasets import run_all
-from jaxcv.engine.kernel import Readout
-from jaxcv.engine.runner import Batch, Collector, call
+from jaxcv.engine.job import Batch, Collector
+from jaxcv.engine.readout import Readout
+from jaxcv.engine.runner import call
 from jaxcv.metrics import Scorer, absolute, squared
 from jaxcv.models.protocol import Data, Grid
 from jaxcv.splits.splits import Splits

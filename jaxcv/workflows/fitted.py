@@ -7,7 +7,7 @@ import numpy as np
 from jaxcv.engine import kernel
 from jaxcv.engine.runner import call
 from jaxcv.metrics import likeliest
-from jaxcv.models.protocol import Predictor
+from jaxcv.models.predictors import Predictor
 from jaxcv.workflows.dataset import Dataset, read_offset
 from jaxcv.workflows.study import Study
 
@@ -17,7 +17,7 @@ _BLOCK = 1024  # rows in one call, which bounds memory; fewer are padded to a po
 def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarray:
     """The m×K outputs of a predictor with one grid value."""
     training, X = study.dataset.data, study.dataset.new_rows(X)
-    offset = read_offset(study.model, offset, X)
+    offset = read_offset(study.model, offset, len(X), X.dtype)
     if (offset is None) != (training.offset is None):
         raise ValueError("Pass offset to predict if, and only if, the model was fitted with one.")
     if predictor.takes_numpy:
@@ -55,6 +55,6 @@ def as_probabilities(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
 
 def linear(study: Study, predictor: Predictor) -> Any:
     """The predictor, if it has coefficients."""
-    if "coef" not in dir(predictor):
+    if not hasattr(predictor, "coef"):
         raise AttributeError(f"{type(study.model).__name__} has no coefficients.")
     return predictor

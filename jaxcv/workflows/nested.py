@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcv.engine.kernel import Readout
-from jaxcv.engine.runner import Batch, run
+from jaxcv.engine.job import Batch
+from jaxcv.engine.readout import Readout
+from jaxcv.engine.runner import run
 from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import as_scheme, name_of
 from jaxcv.splits.nesting import nest
@@ -98,6 +99,9 @@ def nested(
     groups: Any = None,
     offset: Any = None,
     dtype: Any = None,
+    memory: int | str | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
 ) -> NestedResult:
     """Tune within each outer training set, and score the choice on rows that it never saw.
 
@@ -121,6 +125,9 @@ def nested(
         groups=groups,
         offset=offset,
         dtype=dtype,
+        memory=memory,
+        devices=devices,
+        progress=progress,
     )
     splits = study.deal(outer)
     for scheme in (splits, study.deal(inner)):  # refuse a metric now, before the work
@@ -189,9 +196,7 @@ def _tune_inside(
     picks, curves, starts = [], [], np.cumsum([0, *sizes])
     for o, counts in enumerate(_training_weights(outer)):
         rows, inner, part = np.flatnonzero(counts), dealt[o], slice(starts[o], starts[o + 1])
-        tally = Tally.of(
-            inner.resamples(np.arange(len(inner)), float), (counts * data.weight)[rows]
-        )
+        tally = Tally.of(inner.resamples(np.arange(len(inner))), (counts * data.weight)[rows])
         curve = reduce(scorer, table.scores[0, part], tally, inner.passes, data.y[rows], pooled)
         if needs_rows and len(inner) == 1:
             curve = dataclasses.replace(curve, se=lone[part.start])

@@ -27,6 +27,9 @@ def resample(
     offset: Any = None,
     keep_predictions: bool = False,
     dtype: Any = None,
+    memory: int | str | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
 ) -> Result:
     """Score `model` at every grid value on every resample, choose, and refit on all rows.
 
@@ -42,6 +45,9 @@ def resample(
         offset: A known term of the linear predictor, for models that take one.
         keep_predictions: Whether to keep held-out predictions in `Result.predictions`.
         dtype: The precision to compute in: float64 by default, and float32 on TPU.
+        memory: The budget on each device, in bytes or as "2GB". By default, half of what it allows.
+        devices: A list of JAX devices, a count, or "cpu". By default, all that JAX uses.
+        progress: Whether to show a progress bar. By default it appears on long runs.
     """
     study = Study.of(
         model,
@@ -52,6 +58,9 @@ def resample(
         groups=groups,
         offset=offset,
         dtype=dtype,
+        memory=memory,
+        devices=devices,
+        progress=progress,
     )
     result = tune(study, splits, grid, keep_predictions)
     concerns.warn(concerns.of_result(result))

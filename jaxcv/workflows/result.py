@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcv.models.protocol import Grid, Predictor
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Grid
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows import fitted, grid, summary
 from jaxcv.workflows.estimates import Case, estimate

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxcv.engine import kernel
-from jaxcv.engine.kernel import Outcome, Readout
-from jaxcv.engine.runner import Batch, Collector, call, run
+from jaxcv.engine.job import Batch, Collector
+from jaxcv.engine.readout import Outcome, Readout
+from jaxcv.engine.runner import call, run
 from jaxcv.metrics import Scorer
 from jaxcv.models.protocol import Grid
 from jaxcv.splits.bootstrap import Bootstrap
@@ -45,11 +46,11 @@ def score(
     keepers: list[Collector] = [means] * keep_predictions + [batches.append] * (len(splits) == 1)
     pooled = splits.scores_single_rows(study.dataset.data.weight)
     readout = Readout(kernel_scorers(study.scorers, pooled), predicted if keepers else None)
-    job, table = study.job(splits, grid, readout, L=None if pick is None else 1)
+    job, table = study.job(splits, grid, readout, L=None if pick is None else 1, refit=refit)
     collectors: list[Collector] = [table, absent, *keepers]
     if pick is not None:
         collectors = [picking(pick, *collectors)]
-    final = run(job, *collectors, refit=study.scorers if refit else ())
+    final = run(job, *collectors)
     y = study.dataset.data.y
     curves = [
         reduce(scorer, scores, table.tally, splits.passes, y, pooled)

@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 from jaxcv import checks, metrics
-from jaxcv.engine.kernel import Readout
-from jaxcv.engine.runner import Job
+from jaxcv.engine.job import Job
+from jaxcv.engine.readout import Readout
+from jaxcv.engine.resources import Resources
 from jaxcv.metrics import Scorer
 from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import as_scheme, as_splits
@@ -24,6 +25,7 @@ class Study:
     dataset: Dataset
     scorers: tuple[Scorer, ...]
     groups: np.ndarray | None
+    resources: Resources
 
     @classmethod
     def of(
@@ -37,22 +39,27 @@ class Study:
         groups: Any = None,
         offset: Any = None,
         dtype: Any = None,
+        memory: Any = None,
+        devices: Any = None,
+        progress: bool | None = None,
     ) -> "Study":
         """Check the arguments that every workflow takes."""
-        dataset = read_dataset(model, X, y, sample_weight, offset, dtype)
+        resources = Resources.of(memory, devices, progress)
+        dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype)
         scorers = read_scorers(model, metric, dataset.multiclass)
         for scorer in scorers:
             _require_outcomes(scorer, dataset.data.y)
         if groups is not None:
             labels, codes = checks.as_labels("groups", groups, len(dataset.data.X))
             groups = labels[codes]
-        return cls(model, dataset, scorers, groups)
+        return cls(model, dataset, scorers, groups, resources)
 
     def deal(self, splits: Any, rows: Any = slice(None)) -> Splits:
         """The resamples that the user's `splits` makes of the data, or of some rows of it."""
         groups = None if self.groups is None else self.groups[rows]
         scheme = as_scheme(splits, self.model.classifies)
-        return as_splits(scheme, self.dataset.data.X[rows], self.dataset.labels[rows], groups)
+        labels = self.dataset.labels[rows]
+        return as_splits(scheme, len(labels), lambda: self.dataset.data.X[rows], labels, groups)
 
     def position(self, metric: str) -> int:
         names = [scorer.name for scorer in self.scorers]
@@ -68,12 +75,26 @@ class Study:
         )
 
     def job(
-        self, splits: Splits, grid: Grid, readout: Readout, L: int | None = None
+        self,
+        splits: Splits,
+        grid: Grid,
+        readout: Readout,
+        L: int | None = None,
+        refit: bool = False,
     ) -> tuple[Job, Table]:
         """A job for the engine, and the table that collects its scores: all, or L for each."""
-        job = Job(self.model, self.dataset.data, splits, grid, readout)
+        job = Job(
+            self.model,
+            self.dataset.data,
+            splits,
+            grid,
+            readout,
+            self.resources,
+            self.scorers * refit,
+        )
+        job.require_room()
         return job, Table(
-            job, L or job.shape().L, 1 if self.dataset.multiclass else job.data.y.shape[1]
+            job, L or job.shape.L, 1 if self.dataset.multiclass else job.data.y.shape[1]
         )
 
 

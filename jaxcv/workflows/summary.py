@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 from jaxcv.workflows import concerns
@@ -134,7 +133,7 @@ def heading(study: Study, scheme: str, B: int, L: int) -> str:
     X = study.dataset.data.X
     size = f"{counted(X.shape[0], 'row')} × {counted(X.shape[1], 'column')}"
     fits = f"{counted(B, 'resample')} × {counted(L, 'grid value')}"
-    where = f"in {X.dtype} on {jax.default_backend()}"
+    where = f"in {study.dataset.data.dtype} on {study.resources.place}"
     return f"{type(study.model).__name__} on {size}, by {scheme}\n{fits}, {where}"
 
 

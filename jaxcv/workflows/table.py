@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxcv.engine.runner import Batch, Job
+from jaxcv.engine.job import Batch, Job
 from jaxcv.splits.resamples import Resamples
 
 

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
 from jaxcv.models.linear.penalized import Linear, Penalized
-from jaxcv.models.protocol import Data, Grid, Method, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.moments import deviations, pivot
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.ridge import ShiftedSolver, shifted_solvers
@@ -174,9 +175,10 @@ class OneDecomposition(Method):
         return self.kernel.predictor(data, self._dual(data, shared, fit))
 
     def held_out(self, data: Data, shared: _Spectrum, weights: Weights, fit: _Removal) -> jax.Array:
-        if weights.rows is None:
-            return self._dual(data, shared, fit).combine(shared.matrix)
-        return weights.scored(data.y)[:, None] - fit.residual.swapaxes(0, 1)
+        if weights.refit:
+            return self._dual(data, shared, fit).combine(weights.scored(shared.matrix))
+        residual = fit.residual if weights.places is None else fit.residual[:, weights.places]
+        return weights.scored(data.y)[:, None] - residual.swapaxes(0, 1)
 
     def _dual(self, data: Data, shared: _Spectrum, fit: _Removal) -> DualFit:
         """The fit to all rows, had those left out lain on it."""

@@ -28,14 +28,20 @@ from jaxcv.solvers.sparse import Sparse, Thorough, capacities
 _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8)}
 _MANY_TARGETS = 8  # from which compressing the grid pays for finding the compression
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
+_LOSS_COST = 40  # of storing a prediction and taking its loss, in a product's operations
 
 
 class _Gaussian(Penalized):
+    separable: ClassVar[bool] = True
+    streams: ClassVar[bool] = True
+
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         return penalty_grid(self.replace(**others), data, null_residual(self, data), _DEPTHS)
 
     def methods(self, shape: Shape) -> list[Method]:
         ratio = self.fixed_ratio(shape)
+        if shape.streamed:
+            return [FromWeights(self, solver, packed=False) for solver in _on_moments(shape, ratio)]
         exact = self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
         if self.solver == "optax":
             return [self._from_moments(shape, Sparse(proximal_optax)), *exact]
@@ -76,11 +82,24 @@ class _Gaussian(Penalized):
     def _from_moments(self, shape: Shape, solver: Solver) -> LeastSquares:
         layout = shape.layout
         if not layout.complement:
-            return FromWeights(self, solver, packed=layout.B >= _PACKING_PAYS)
+            packed, outputs = layout.B >= _PACKING_PAYS, shape.L * shape.K
+            by_moments = shape.p * (shape.n + 2 * outputs) < layout.width * outputs * (
+                2 + _LOSS_COST / shape.p
+            )
+            return FromWeights(
+                self, solver, packed, packed and by_moments and shape.K < _MANY_TARGETS
+            )
         # Keeping every fold's moments must not take much more room than the data does.
         if layout.partition and layout.B * shape.p <= 4 * shape.n and shape.p + 10 >= layout.B:
             return FromFolds(self, solver)
         return FromTotal(self, solver)
+
+
+def _on_moments(shape: Shape, ratio: float | None) -> list[Solver]:
+    """The solvers that never go back to the rows, fastest first."""
+    if ratio == 0:
+        return [*map(Primal, shifted_solvers(shape.p, shape.K)), Sparse(active_set)]
+    return [*map(Sparse, (homotopy, polished_homotopy) if ratio == 1 else (proximal, active_set))]
 
 
 class Ridge(_Gaussian):

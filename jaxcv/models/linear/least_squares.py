@@ -66,15 +66,33 @@ class FromWeights(LeastSquares):
     """Form the moments of a chunk of resamples as one product with their weights."""
 
     packed: bool = static()
+    scores_by_moments: bool = static(default=False)  # which pays for a long grid
+
+    def footprint(self, shape: Shape) -> int:
+        return super().footprint(shape) + 2 * shape.p * (shape.p + shape.K)
 
     def prepare(self, data: Data, folds: Resamples | None) -> Any:
         return pivot(data.X), pivot(data.y)
 
-    def summarize(self, data: Data, shared: Any, weights: Weights) -> Moments:
-        return moments(data.X, data.y, shared, jnp.arange(len(data.X)), weights.train, self.packed)
+    def summarize(self, data: Data, shared: Any, weights: Weights) -> Any:
+        def under(weight: jax.Array) -> Moments:
+            return moments(data.X, data.y, shared, jnp.arange(len(weight)), weight, self.packed)
+
+        if not self.scores_by_moments:
+            return under(weights.train), None
+        test = jnp.zeros_like(weights.train).at[weights.rows].set(weights.test, mode="drop")
+        return under(weights.train), under(test)
 
     def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
-        return centre(weights.summary, weights.summary, shared, self.model.intercept)
+        own, _ = weights.summary
+        return centre(own, own, shared, self.model.intercept)
+
+    def squared_error(
+        self, data: Data, shared: Any, weights: Weights, fit: Linear
+    ) -> tuple[jax.Array, jax.Array] | None:
+        if weights.refit or not self.scores_by_moments:
+            return None
+        return _quadratic_form(weights.summary[1], shared, fit)
 
 
 class FromTotal(LeastSquares):
@@ -111,13 +129,13 @@ class FromFolds(LeastSquares):
     def squared_error(
         self, data: Data, shared: Any, weights: Weights, fit: Linear
     ) -> tuple[jax.Array, jax.Array]:
-        (pivot_x, pivot_y), folds = shared
-        B = len(folds.w)
-        own = _sum(folds, (jnp.arange(B) == weights.index) | (weights.index == B))
-        level = fit.level - pivot_y + (pivot_x - fit.centre) @ fit.coef
-        error, terms = own.squared_error(fit.coef, level)
-        return error / own.w, (_ROUNDINGS * epsilon(error) * terms <= accuracy(error) * error).all(
-            axis=1
+        pivots, folds = shared
+        return _quadratic_form(
+            _sum(
+                folds, (jnp.arange(len(folds.w)) == weights.index) | (weights.index == len(folds.w))
+            ),
+            pivots,
+            fit,
         )
 
 
@@ -148,3 +166,12 @@ def centre(own: Moments, source: Moments, pivots: Any, intercept: bool) -> Centr
 
 def _sum(folds: Moments, chosen: jax.Array) -> Moments:
     return jax.tree.map(lambda part: jnp.tensordot(chosen.astype(part.dtype), part, 1), folds)
+
+
+def _quadratic_form(own: Moments, pivots: Any, fit: Linear) -> tuple[jax.Array, jax.Array]:
+    """The mean squared errors on rows with these moments, and whether enough digits are left."""
+    level = fit.level - pivots[1] + (pivots[0] - fit.centre) @ fit.coef
+    error, terms = own.squared_error(fit.coef, level)
+    return error / own.w, (_ROUNDINGS * epsilon(error) * terms <= accuracy(error) * error).all(
+        axis=1
+    )

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 
 from jaxcv.models.linear.least_squares import centre, total_moments
 from jaxcv.models.linear.penalized import Linear, Penalized
-from jaxcv.models.protocol import Data, Grid, Method, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.precision import accuracy
 from jaxcv.solvers.ridge import spectrum
 from jaxcv.splits.resamples import Resamples, Weights
@@ -74,6 +75,6 @@ class RankOneRidge(Method):
         return Linear(coef, shared.level - pull * self.model.intercept, shared.centre)
 
     def held_out(self, data: Data, shared: _Shared, weights: Weights, fit: _Fit) -> jax.Array:
-        if weights.rows is None:
+        if weights.refit:
             return super().held_out(data, shared, weights, fit)
         return weights.scored(data.y)[:, None] - fit.residual

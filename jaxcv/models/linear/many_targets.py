@@ -13,7 +13,8 @@ import numpy as np
 
 from jaxcv.models.linear.least_squares import LeastSquares
 from jaxcv.models.linear.penalized import Linear
-from jaxcv.models.protocol import Data, Grid, Method, Predictor, Shape
+from jaxcv.models.predictors import Predictor
+from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Rows
 from jaxcv.solvers.ridge import diagonalize
@@ -97,7 +98,7 @@ class ManyTargets(Method):
     def squared_error(
         self, data: Data, shared: Any, weights: Weights, fit: Factored
     ) -> tuple[jax.Array, jax.Array]:
-        if weights.rows is None:
+        if weights.refit:
             return fit.training_error, jnp.asarray(True)
         mix, filters, verified = _compress(fit.inverse, self.rank)
         root = jnp.sqrt(weights.test / weights.test.sum())[:, None]

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcv import checks
-from jaxcv.models.protocol import Data, Grid, Model, Predictor, Shape
+from jaxcv.models.predictors import GRID, Predictor
+from jaxcv.models.protocol import Data, Grid, Model, Shape
 from jaxcv.solvers.families import Gaussian
 from jaxcv.solvers.implicit import at_root
 from jaxcv.solvers.moments import deviations, varies
@@ -41,6 +42,16 @@ class Linear(Predictor):
         output = np.arange(len(index))
         return self.replace(
             coef=self.coef[index, :, output].T[None], level=self.level[index, output][None]
+        )
+
+    def join(self, other: Predictor, axis: int, size: int) -> Predictor:
+        if not isinstance(other, Linear):
+            return super().join(other, axis, size)
+        place = 0 if axis == GRID else -1
+        level = other.level + (self.centre - other.centre) @ other.coef
+        return self.replace(
+            coef=np.concatenate([self.coef, other.coef], place),
+            level=np.concatenate([self.level, level], place),
         )
 
     @classmethod

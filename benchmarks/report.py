@@ -1,0 +1,38 @@
+"""The table that a benchmark run ends with."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+Figures = dict[str, float]
+
+
+def table(contests: Iterable[tuple[str, dict[str, Figures]]]) -> Iterator[str]:
+    """Markdown lines, from each workload's figures by contender."""
+    yield "| workload | jaxcv, s | ratio | error | first call, s | peak MB | peers, s (error) |"
+    yield "|---|---|---|---|---|---|---|"
+    for workload, contenders in contests:
+        peers = dict(contenders)
+        if own := peers.pop("jaxcv", None):
+            order = sorted(peers, key=lambda name: peers[name].get("seconds", np.inf))
+            fastest = peers[order[0]].get("seconds", np.nan) if peers else np.nan
+            cells = [
+                workload,
+                f"{own['seconds']:.3f}",
+                _figure(fastest / own["seconds"], "{:.1f}×"),
+                _figure(own.get("error"), "{:.0e}"),
+                _figure(own.get("first"), "{:.1f}"),
+                _figure(own.get("peak"), "{:.0f}"),
+                ", ".join(_peer(name, peers[name]) for name in order),
+            ]
+            yield f"| {' | '.join(cells)} |"
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "" if value is None or np.isnan(value) else form.format(value)
+
+
+def _peer(name: str, figures: Figures) -> str:
+    if not figures:
+        return f"{name} not installed"
+    return f"{name} {figures['seconds']:.3g}{_figure(figures.get('error'), ' ({:.0e})')}"

@@ -1,0 +1,100 @@
+"""Put arrays on one device or many, and compile programs for them."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+
+from jaxcv.engine.job import Job
+from jaxcv.engine.kernel import AXIS
+from jaxcv.engine.threads import batches_lapack
+
+_COMPARED_ROWS = 10_000  # of X, between hosts
+
+
+class Placement:
+    def __init__(self, devices: tuple[Any, ...]) -> None:
+        self._first = devices[0]
+        self.mesh = Mesh(np.array(devices), (AXIS,)) if len(devices) > 1 else None
+
+    def everywhere(self, tree: Any) -> Any:
+        return self._put(tree, PartitionSpec())
+
+    def dealt_out(self, tree: Any) -> Any:
+        """Each device gets a share of the leading axis."""
+        return self._put(tree, PartitionSpec(AXIS))
+
+    def like(self, tree: Any, size: int) -> Any:
+        """The form that `dealt_out` would give to `tree`, with a leading axis of this size."""
+        sharding = self._sharding(PartitionSpec(AXIS))
+        return jax.tree.map(
+            lambda v: jax.ShapeDtypeStruct(
+                (size, *v.shape[1:]), jax.dtypes.canonicalize_dtype(v.dtype), sharding=sharding
+            ),
+            tree,
+        )
+
+    def _sharding(self, spec: PartitionSpec) -> Any:
+        return (
+            SingleDeviceSharding(self._first)
+            if self.mesh is None
+            else NamedSharding(self.mesh, spec)
+        )
+
+    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
+        sharding = self._sharding(spec)
+        if self.mesh is None:
+            return jax.device_put(tree, sharding)
+        return jax.tree.map(
+            lambda v: jax.make_array_from_callback(v.shape, sharding, v.__getitem__),
+            jax.tree.map(np.asarray, tree),
+        )
+
+
+class Program(NamedTuple):
+    run: Callable[..., Any]
+    size: int  # the bytes that it allocates on each device
+    solitary: bool  # see `threads`
+
+
+_facts: dict[Any, tuple[int, bool]] = {}  # by traced program and platform; they are slow to find
+_MOST_FACTS = 256
+
+
+def compiled(function: Any, platform: str, *arguments: Any, **options: Any) -> Program:
+    traced = function.trace(*arguments, **options)
+    program, key = traced.lower().compile(), (traced.jaxpr, platform)
+    if (facts := _facts.get(key)) is None:
+        if len(_facts) >= _MOST_FACTS:
+            _facts.clear()
+        memory = program.memory_analysis()
+        size = memory.temp_size_in_bytes + memory.output_size_in_bytes
+        facts = _facts[key] = size, platform == "cpu" and batches_lapack(traced.jaxpr)
+    return Program(program, *facts)
+
+
+def require_agreement(job: Job) -> None:
+    """Hosts with different jobs would each fit a share of the others' resamples to their own."""
+    data, ends = job.data, np.array([0, len(job.splits) - 1])
+    parts = {
+        "X": data.X[:: -(-len(data.X) // _COMPARED_ROWS)],
+        "y, sample_weight or offset": (data.y, data.weight, data.offset),
+        "splits": (job.splits.shape, job.splits.matrices(ends)),
+        "grid": jax.tree.map(np.float32, job.grid),  # an automatic one may differ by rounding
+    }
+    sums = [
+        zlib.crc32(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(part)))
+        for part in parts.values()
+    ]
+    for name, found in zip(
+        parts, multihost_utils.process_allgather(np.array(sums, np.uint32)).T, strict=True
+    ):
+        if len(set(found)) > 1:
+            raise ValueError(
+                f"The processes differ in {name}. Make the same call in all of them, or pass "
+                "devices=jax.local_devices() for each to run its own."
+            )

@@ -1,0 +1,83 @@
+"""What goes into the engine, and what comes out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxcv.engine.readout import Outcome, Readout
+from jaxcv.engine.resources import OverBudget, Resources
+from jaxcv.metrics import Scorer
+from jaxcv.models.protocol import Data, Grid, Model, Shape
+from jaxcv.splits.resamples import Resamples
+from jaxcv.splits.splits import Splits
+
+
+class Batch(NamedTuple):
+    """Resamples that are finished, with their outcomes, in NumPy."""
+
+    resamples: Resamples
+    outcome: Outcome
+
+
+Collector = Callable[[Batch], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    data: Data
+    splits: Splits
+    grid: Grid  # each entry has L values, or B×L
+    readout: Readout
+    resources: Resources
+    refit: tuple[Scorer, ...] = ()  # if any, resample B is the fit to all rows, scored by these
+    reserved: int = 0  # bytes held elsewhere, by a job of which this is a part
+
+    @cached_property
+    def shape(self) -> Shape:
+        data = self.data
+        return Shape(
+            n=data.X.shape[0],
+            p=data.X.shape[1],
+            K=data.y.shape[1],
+            L=next(iter(self.grid.values())).shape[-1],
+            layout=self.splits.layout,
+            equal_weights=isinstance(data.weight, np.ndarray) and bool((data.weight == 1).all()),
+            grid=self.grid,
+            platform=self.resources.platform,
+            streamed=data.streamed,
+        )
+
+    @cached_property
+    def held(self) -> int:
+        """The bytes that the data and the results take from the budget."""
+        n, p, K, L = self.shape[:4]
+        data = n * (p * (not self.data.streamed) + K + 1) * self.data.dtype.itemsize
+        rows = len(self.splits) * len(self.readout.scorers) + n * bool(self.readout.rows)
+        return self.reserved or data + rows * L * K * 8
+
+    @property
+    def room(self) -> int:
+        """The bytes that are left to work in."""
+        return self.resources.memory - self.held
+
+    def require_room(self) -> None:
+        reduce = "the resamples, grid values, targets or rows, or do not keep predictions"
+        self.resources.require("Holding the data and the results", self.held, reduce)
+
+    def too_large(self, work: float) -> OverBudget:
+        return OverBudget.of(
+            f"Fitting {type(self.model).__name__} to one resample",
+            self.held + work,
+            self.resources.memory,
+            'the rows or columns of X, or use dtype="float32"',
+        )
+
+    def grid_of(self, index: np.ndarray) -> Grid:
+        """The grid as the kernel takes it, for the resamples at `index`."""
+        own = {name: v[index] if v.ndim == 2 else v for name, v in self.grid.items()}
+        return jax.tree.map(lambda values: values.astype(self.data.dtype), own)

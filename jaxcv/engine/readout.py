@@ -1,0 +1,80 @@
+"""From a fit to its scores, a block of rows at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxcv.metrics import Scorer, squared, total
+from jaxcv.models.protocol import Data, Method
+from jaxcv.splits.resamples import Weights
+
+
+class Outcome(NamedTuple):
+    """What was read from one fit. A batch has these along a leading axis."""
+
+    scores: Any  # (metrics, L, T)
+    verified: Any  # (L,)
+    rows: Any  # (m, L, ·), if the readout asks
+    predictor: Any  # likewise
+    trained: Any = True  # whether it had any rows to train on
+
+    def judged(self, verified: Any, trained: Any) -> "Outcome":
+        """With nothing to train on, a score is undefined, and no other method would do better."""
+        return self._replace(
+            scores=jnp.where(trained, self.scores, jnp.nan),
+            verified=(verified & self.verified) | ~trained,
+            trained=trained,
+        )
+
+
+class Readout(NamedTuple):
+    """What to read from each fit."""
+
+    scorers: tuple[Scorer, ...]
+    rows: Callable[[jax.Array, jax.Array], jax.Array] | None = None  # of outcomes and predictions
+    predictors: bool = False
+
+    @property
+    def keeps_predictions(self) -> bool:
+        """Whether all of a resample's predictions are held at once."""
+        return self.rows is not None or any(scorer.loss is None for scorer in self.scorers)
+
+    def of_block(self, y: jax.Array, predicted: jax.Array, weight: jax.Array) -> tuple[Any, Any]:
+        """What to add up over blocks of rows, and what to put end to end."""
+        sums = [s.loss and total(s.loss(y[:, None], predicted), weight) for s in self.scorers]
+        return sums, predicted if self.keeps_predictions else None
+
+    def finish(self, y: jax.Array, weight: jax.Array, sums: Any, predicted: Any) -> Outcome:
+        y = y[:, None]
+        scores = [
+            s.from_loss(summed / weight.sum(), y, weight) if s.loss else s(y, predicted, weight)
+            for s, summed in zip(self.scorers, sums, strict=True)
+        ]
+        return Outcome(jnp.stack(scores), True, self.rows and self.rows(y, predicted), None)
+
+    def read(
+        self, method: Method, data: Data, shared: Any, weights: Weights, fit: Any, block: int
+    ) -> Outcome:
+        y, m = weights.scored(data.y), len(weights.test)
+        predictor = method.export(data, shared, fit) if self.predictors else None
+        only_squares = self.rows is None and all(s.loss is squared for s in self.scorers)
+        if only_squares and (shortcut := method.squared_error(data, shared, weights, fit)):
+            error, verified = shortcut
+            scores = [s.from_loss(error, y[:, None], weights.test) for s in self.scorers]
+            return Outcome(jnp.stack(scores), verified, None, predictor)
+
+        def of_block(own: Weights) -> tuple[Any, Any]:
+            return self.of_block(
+                own.scored(data.y), method.held_out(data, shared, own, fit), own.test
+            )
+
+        if (count := -(-m // block)) == 1:
+            sums, predicted = of_block(weights)
+        else:
+            places = jnp.arange(m + -m % count, dtype=jnp.int32).reshape(count, -1)
+            sums, predicted = jax.lax.map(lambda own: of_block(weights.part(own)), places)
+            sums = jax.tree.map(lambda parts: parts.sum(axis=0), sums)
+            predicted = jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:])[:m], predicted)
+        return self.finish(y, weights.test, sums, predicted)._replace(predictor=predictor)

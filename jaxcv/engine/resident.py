@@ -1,0 +1,111 @@
+"""Run one method, a chunk at a time, on data that the devices hold."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcv.engine import kernel
+from jaxcv.engine.devices import Placement, Program, compiled
+from jaxcv.engine.job import Batch, Job
+from jaxcv.engine.plan import plan, resample_cells
+from jaxcv.engine.readout import Outcome
+from jaxcv.engine.threads import lapack
+from jaxcv.models.protocol import Grid, Method
+from jaxcv.splits.resamples import Resamples
+
+_SHRINK = 0.7  # beyond what the compiler's figure calls for, so that one more try is enough
+
+
+def resident(job: Job, method: Method, count: int) -> "Resident":
+    """A solitary program takes one of each process's CPU devices, which share their threads."""
+    source, resources = Resident(job, method, count), job.resources
+    one_each = tuple({device.process_index: device for device in resources.devices[::-1]}.values())
+    if not source.solitary or len(one_each) == len(resources.devices):
+        return source
+    return Resident(replace(job, resources=replace(resources, devices=one_each)), method, count)
+
+
+class Resident:
+    def __init__(self, job: Job, method: Method, count: int) -> None:
+        self._job, self._room, self._compiling = job, job.room, threading.Lock()
+        self._programs: dict[Any, Program] = {}
+        self._place = Placement(job.resources.devices)
+        least = resample_cells(job, method, 0) * job.data.dtype.itemsize
+        if least > self._room:
+            raise job.too_large(least)
+
+        everything = np.arange(len(job.splits))
+        folds = job.splits.resamples(everything) if job.shape.layout.partition else None
+        *self._inputs, folds = self._place.everywhere((method, job.data, folds))
+        shared = self._call(kernel.prepare, *self._inputs, folds)
+        self._inputs.append(shared)
+        self._room -= sum(part.nbytes for part in jax.tree.leaves(shared))
+
+        one = job.splits.resamples(everything[:1])
+        room: float = self._room  # the plan is an estimate, and the compiler has the last word
+        while True:
+            self._plan = plan(job, method, count, room)
+            self.size, self.threads = (
+                self._plan.chunk * len(job.resources.devices),
+                self._plan.threads,
+            )
+            program = self._program(self._place.like(one, self.size), np.zeros(self.size, int))
+            if program.size * self.threads <= self._room:
+                self.solitary = program.solitary
+                break
+            if self._plan == plan(job, method, count, 0):
+                raise job.too_large(job.room - self._room + program.size)
+            planned = resample_cells(job, method, room) * job.data.dtype.itemsize * self._plan.chunk
+            room = _SHRINK * min(room, planned * self._room / program.size)
+
+    def evaluate(self, index: np.ndarray) -> tuple[Batch, Callable[[], Outcome]]:
+        """The outcomes of up to `size` resamples, and a way to score the last as the refit."""
+        resamples = self._job.splits.resamples(np.pad(index, (0, self.size - len(index)), "edge"))
+        dealt, grid = self._place.dealt_out(resamples), self._grid(resamples.index)
+        outcome, fit = _run(self._program(dealt, resamples.index), *self._inputs, dealt, grid)
+        batch = Batch(resamples, jax.device_get(outcome))
+        return jax.tree.map(lambda x: x[: len(index)], batch), partial(self._refit, fit)
+
+    def _refit(self, fit: Any) -> Outcome:
+        options = {"scorers": self._job.refit, "block": self._plan.block}
+        B = len(self._job.splits)
+        return jax.device_get(self._call(kernel.apparent, *self._inputs, fit, B, **options))
+
+    def _grid(self, index: np.ndarray) -> Grid:
+        return self._place.everywhere(self._job.grid_of(index))
+
+    def _program(self, resamples: Resamples, index: np.ndarray) -> Program:
+        """Weights of another form, such as an unusually large test set, compile when they come."""
+        form = self._plan, *((v.shape, v.dtype) for v in jax.tree.leaves(resamples))
+        with self._compiling:  # or each thread would compile the same program
+            if form not in self._programs:
+                self._programs[form] = compiled(
+                    kernel.kernel,
+                    self._job.shape.platform,
+                    *self._inputs,
+                    resamples,
+                    self._grid(index),
+                    readout=self._job.readout,
+                    lanes=self._plan.lanes,
+                    block=self._plan.block,
+                    mesh=self._place.mesh,
+                )
+            return self._programs[form]
+
+    def _call(self, function: Any, *arguments: Any, **options: Any) -> Any:
+        program = compiled(function, self._job.shape.platform, *arguments, **options)
+        if program.size > self._room:
+            raise self._job.too_large(self._job.room - self._room + program.size)
+        return _run(program, *arguments)
+
+
+def _run(program: Program, *arguments: Any) -> Any:
+    if not program.solitary:
+        return program.run(*arguments)
+    with lapack:
+        return jax.block_until_ready(program.run(*arguments))

@@ -1,0 +1,94 @@
+"""From data as people hold it to finite matrices."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from jaxcv import checks
+
+_ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
+_AXES = ("row", "column")
+_BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
+
+
+def as_frame(values: Any) -> Any:
+    """A Narwhals frame, or None if `values` is not a data frame."""
+    if isinstance(values, np.ndarray | list):
+        return None
+    try:
+        frame = nw.from_native(values, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"Some columns share a name. Rename them. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def read_table(name: str, values: Any, vector: bool = False) -> tuple[Any, list[Any] | None]:
+    """An n×p array or sparse matrix of numbers, not yet copied, and its column names if any.
+
+    A `vector` becomes one column.
+    """
+    names = None
+    if (frame := as_frame(values)) is not None:
+        array, names = _numbers(name, frame), frame.columns
+    elif hasattr(values, "tocsr"):
+        array = values.tocsr()
+    else:
+        array = checks.as_numbers(name, values, _AXES)
+    if vector and array.shape[1:] == (1,):
+        return array, names
+    if array.ndim != (1 if vector else 2) or not all(array.shape):
+        wanted = (
+            "one value for each row"
+            if vector
+            else "shape (rows, columns), with at least one of each"
+        )
+        hint = f" For one column use {name}.reshape(-1, 1)." * (
+            array.ndim == 1 and all(array.shape)
+        )
+        raise ValueError(f"{name} must have {wanted}; got shape {array.shape}.{hint}")
+    return array.reshape(-1, 1) if vector else array, names
+
+
+def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: bool = True) -> Any:
+    """A dense copy of `read_table`'s result, or that result itself, if every value is finite."""
+    (n, p), dense = table.shape, isinstance(table, np.ndarray)
+    # Long blocks keep the reading of a column-major table sequential.
+    step = max(_BLOCK_CELLS // p, 256 if dense and table.flags.f_contiguous else 1)
+    own = _aligned((n if copy else min(n, step), p), dtype)
+    for start in range(0, n, step):
+        given = checks.as_numbers(name, table[start : start + step], _AXES)
+        block = own[start * copy :][: len(given)]
+        with np.errstate(over="ignore"):
+            block[...] = given
+        remedy = f"Every value must be finite in {own.dtype}: drop the row or fill it in."
+        checks.require_all(np.isfinite(block), name, given, _AXES, remedy, names, start)
+    return own if copy else table
+
+
+def read_matrix(name: str, values: Any, dtype: Any, vector: bool = False) -> np.ndarray:
+    return finite(name, *read_table(name, values, vector), dtype)
+
+
+def _aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    buffer = np.empty(shape[0] * shape[1] + _ALIGNMENT, dtype)
+    start = -buffer.ctypes.data % _ALIGNMENT // buffer.itemsize
+    return buffer[start : start + shape[0] * shape[1]].reshape(shape)
+
+
+def _numbers(name: str, frame: Any) -> np.ndarray:
+    """Missing values become NaN."""
+    if not all(frame.shape):
+        return np.empty(frame.shape)
+    native = frame.to_native()
+    if len(set(getattr(native, "dtypes", range(2)))) == 1 and frame[:, 0].dtype.is_numeric():
+        array = np.asarray(native.to_numpy())  # one block, which is read in place
+        if array.dtype.kind in "iuf":
+            return array
+    columns = (
+        checks.as_numbers(f"Column {c!r} of {name}", frame.get_column(c), _AXES)
+        for c in frame.columns
+    )
+    return np.array(list(columns)).T
