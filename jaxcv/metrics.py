@@ -31,6 +31,7 @@ class Scorer:
     statistic: Callable[[jax.Array, jax.Array, jax.Array], jax.Array] | None = None  # to (L, T)
     greater_is_better: bool = False
     needs_classes: bool = False
+    takes_complement: bool = False  # see `losses`
 
     def __call__(self, y: jax.Array, predicted: jax.Array, weight: jax.Array) -> jax.Array:
         if self.loss is not None:
@@ -39,6 +40,13 @@ class Scorer:
         score = self.statistic(y, predicted, weight)
         defined = ~jnp.isnan(average(predicted, weight))  # with rows, and a prediction for each
         return jnp.where(defined[:, : score.shape[1]], score, jnp.nan)
+
+    def losses(self, y: jax.Array, predicted: jax.Array, complement: jax.Array | None) -> jax.Array:
+        """`complement` is 1 − predicted, with the digits that a probability near 1 has lost."""
+        assert self.loss is not None
+        if self.takes_complement and complement is not None:
+            y, predicted = jnp.ones_like(y), jnp.where(y > 0, predicted, complement)
+        return self.loss(y, predicted)
 
     def from_loss(self, mean_loss: jax.Array, y: jax.Array, weight: jax.Array) -> jax.Array:
         if self.finish is None:
@@ -156,7 +164,7 @@ def _hits(multiclass: bool, wanted: bool, y: jax.Array, p: jax.Array) -> jax.Arr
 
 def _class_scorers(multiclass: bool) -> list[Scorer]:
     scorers = [
-        Scorer("log_loss", partial(_log_loss, multiclass)),
+        Scorer("log_loss", partial(_log_loss, multiclass), takes_complement=not multiclass),
         Scorer("brier", _brier if multiclass else squared),
         Scorer("error", partial(_hits, multiclass, False)),
         Scorer("accuracy", partial(_hits, multiclass, True), greater_is_better=True),

@@ -82,15 +82,18 @@ def _heat_map(result: Result, ax: Axes, target: int) -> Axes:
     norm = colors.BoundaryNorm(bounds, 256) if len(bounds) > 1 else colors.Normalize()
     palette = "viridis" if result._scorer.greater_is_better else "viridis_r"
     _scale(ax, values)
+    ends: list[float] = []
     for row in range(len(levels)):
         x, first = np.unique(values[band == row], return_index=True)
+        ends.extend(edges := _edges(ax, x))
         mesh = ax.pcolormesh(
-            _edges(ax, x),
+            edges,
             [row - 0.5, row + 0.5],
             mean[band == row][None, first],
             norm=norm,
             cmap=palette,
         )
+    ax.set_xlim(min(ends), max(ends))
     ax.figure.colorbar(mesh, ax=ax, format="%.3g").set_label(result.metric, parse_math=False)
     for rule, label, marker in (("best", "best", "*"), ("one_se", "one-SE", "o")):
         at = result._choices[rule][target]

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import jaxcv
 from jaxcv import KFold, Logistic, Poisson
 from tests import reference
-from tests.examples import close, outcome_for, regression
+from tests.examples import X8, Y8, close, outcome_for, regression
 
 X, Y = regression(60, 6)
 THREE = np.array(["b", "c", "a"])[(Y + 2 * np.sin(50 * Y)).argsort().argsort() // 20]
@@ -142,3 +142,26 @@ def test_a_class_that_separates_from_the_others(l1_ratio):
     assert jaxcv.resample(
         Logistic(l1_ratio, solver="exact"), X, y, 3, [1e-2, 1e-5, 1e-8]
     ).converged.all()
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-6), ("float32", 5e-3)])
+def test_a_step_that_diverges_is_never_taken_for_the_optimum(dtype, rtol):
+    """On a coarse grid a shared Hessian overshoots, to where the gradient is bounded."""
+    X, y = load_breast_cancer(return_X_y=True)
+    grid = [1e-2, 1e-4, 1e-6] if dtype == "float64" else [1, 1e-2, 1e-4]
+    result = jaxcv.resample(Logistic(), X, y, KFold(5, seed=2), grid, dtype=dtype)
+    for b, (train, test) in enumerate(
+        zip(result.splits.train > 0, result.splits.test > 0, strict=True)
+    ):
+        Z = (X - X[train].mean(axis=0)) / X[train].std(axis=0)
+        peer = LogisticRegression(
+            C=1 / (grid[2] * train.sum()), solver="newton-cholesky", tol=1e-13
+        )
+        eta = peer.fit(Z[train], y[train]).decision_function(Z[test])
+        losses = np.minimum(np.logaddexp(0, (1 - 2 * y[test]) * eta), -np.log(1e-15))
+        close(result.scores[b, 2], losses.mean(), rtol)
+
+
+def test_an_exposure_given_as_the_offset_is_refused():
+    with pytest.raises(ValueError, match=r"offset has 900.0 at row 0.*np\.log"):
+        jaxcv.resample(Poisson(), X8, Y8, 4, offset=np.full(8, 900.0))

@@ -68,3 +68,12 @@ def test_second_derivatives_past_a_constant_column_and_an_empty_test_set():
         jax.grad(lambda lam: jnp.nanmean(jaxcv.curves(jaxcv.Ridge(), X, y, splits, lam)))
     )(0.3)
     close(second, (plain(0.3001) - 2 * plain(0.3) + plain(0.2999)) / 1e-8, 1e-4)
+
+
+def test_a_failed_grid_value_spoils_no_gradient():
+    X, y = (np.concatenate([v, v[:5]]) for v in regression(25, 3))  # copies make lam = 0 singular
+
+    def error(gamma):
+        return jaxcv.curves(jaxcv.KernelRidge(gamma=gamma), X, y, 3, [0, 0.1])[:, 1].mean()
+
+    close(jax.grad(error)(0.2), (error(0.2 + 1e-6) - error(0.2 - 1e-6)) / 2e-6, 1e-5)

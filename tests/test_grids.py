@@ -59,6 +59,8 @@ def test_the_heat_map(net):
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("lam", "l1_ratio")
     close(ax.collections[1].get_array().ravel()[::-1], net.mean[100:200])
     assert ax.lines[0].get_xdata() == net.best["lam"]
+    low, high = ax.get_xlim()
+    assert low < net.grid["lam"].min() < net.grid["lam"].max() < high
 
 
 def test_nested_and_bag_take_them():

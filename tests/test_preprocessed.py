@@ -75,3 +75,15 @@ def test_a_step_that_ignores_the_weights_still_sees_no_held_out_row():
 def test_bad_input(step, message):
     with pytest.raises(ValueError, match=message):
         jaxcv.resample(Preprocessed(step, Ridge()), *regression(60, 6))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "unit", "rtol"), [("float64", 1e7, 1e-6), ("float32", 1e3, 5e-3)]
+)
+def test_a_column_of_large_units_hides_no_component(dtype, unit, rtol):
+    X, y = regression(60, 5)
+    X[:, 0] *= unit
+    whole = jaxcv.resample(Ridge(), X, y, 4, [0]).mean  # least squares ignores a rotation
+    close(
+        jaxcv.resample(Preprocessed(PCA(5), Ridge()), X, y, 4, [0], dtype=dtype).mean, whole, rtol
+    )

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,8 @@ from jaxcv.engine.kernel import AXIS
 from jaxcv.engine.threads import batches_lapack
 
 _COMPARED_ROWS = 10_000  # of X, between hosts
+_COMPILER_OPTIONS: dict[str, Any] = {}
+_MOST_PROGRAMS = 512
 
 
 class Placement:
@@ -61,20 +64,21 @@ class Program(NamedTuple):
     solitary: bool  # see `threads`
 
 
-_facts: dict[Any, tuple[int, bool]] = {}  # by traced program and platform; they are slow to find
-_MOST_FACTS = 256
-
-
-def compiled(function: Any, platform: str, *arguments: Any, **options: Any) -> Program:
+def compiled(function: Any, devices: tuple[Any, ...], *arguments: Any, **options: Any) -> Program:
     traced = function.trace(*arguments, **options)
-    program, key = traced.lower().compile(), (traced.jaxpr, platform)
-    if (facts := _facts.get(key)) is None:
-        if len(_facts) >= _MOST_FACTS:
-            _facts.clear()
+    if not (slot := _slot(traced.jaxpr, devices)):
+        platform = devices[0].platform
+        program = traced.lower().compile(_COMPILER_OPTIONS.get(platform))
         memory = program.memory_analysis()
         size = memory.temp_size_in_bytes + memory.output_size_in_bytes
-        facts = _facts[key] = size, platform == "cpu" and batches_lapack(traced.jaxpr)
-    return Program(program, *facts)
+        slot.append(Program(program, size, platform == "cpu" and batches_lapack(traced.jaxpr)))
+    return slot[0]
+
+
+@lru_cache(_MOST_PROGRAMS)
+def _slot(jaxpr: Any, devices: tuple[Any, ...]) -> list[Program]:
+    """Where a program is kept once it is compiled."""
+    return []
 
 
 def require_agreement(job: Job) -> None:

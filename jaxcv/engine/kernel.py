@@ -1,5 +1,6 @@
 """The kernel: from a chunk of resamples and a grid to a table of scores."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -37,40 +38,45 @@ def kernel(
 
     Each of the grid's arrays has L values, or a row of L for each resample.
     """
+    own_grid = {name: values for name, values in grid.items() if values.ndim == 2}
+    evaluate: Callable[..., Any] = partial(_evaluate, readout, lanes, block)
+    if mesh is not None:
+        evaluate = _on_each_device(evaluate, mesh)
+    with full_precision():
+        outcomes, fits = evaluate((method, data, shared, grid), (resamples, own_grid))
+    return outcomes, jax.tree.map(lambda part: part[-1], fits)
 
-    def on_device(resamples: Resamples, own_grid: Grid) -> tuple[Outcome, Any]:
-        chunk = resamples, jax.vmap(summarize)(resamples), own_grid
-        if lanes == len(resamples.index) > 1:
-            outcomes, fits = jax.vmap(evaluate)(chunk)
-        else:
-            outcomes, fits = jax.lax.map(evaluate, chunk, batch_size=lanes if lanes > 1 else None)
-        results = outcomes, jax.tree.map(lambda part: part[-1:], fits)
-        return results if mesh is None else jax.lax.all_gather(results, AXIS, tiled=True)
+
+def _evaluate(readout: Readout, lanes: int, block: int, common: Any, own: Any) -> Any:
+    (method, data, shared, grid), (resamples, own_grid) = common, own
 
     def summarize(resample: Resamples) -> Any:
         return method.summarize(data, shared, resample.weighted(data.weight))
 
-    def evaluate(lane: tuple[Resamples, Any, Grid]) -> tuple[Outcome, Any]:
+    def one(lane: tuple[Resamples, Any, Grid]) -> tuple[Outcome, Any]:
         resample, summary, own_grid = lane
         weights = resample.weighted(data.weight).replace(summary=summary)
         fit, verified = method.fit(data, shared, weights, grid | own_grid)
         outcome = readout.read(method, data, shared, weights, fit, block)
         return outcome.judged(verified, resample.trains(data.weight)), fit
 
-    spread = (
-        jax.shard_map(
-            on_device,
-            mesh=mesh,
-            in_specs=PartitionSpec(AXIS),
-            out_specs=PartitionSpec(),
-            check_vma=False,
-        )
-        if mesh is not None
-        else on_device
+    chunk = resamples, jax.vmap(summarize)(resamples), own_grid
+    if lanes == len(resamples.index) > 1:
+        outcomes, fits = jax.vmap(one)(chunk)
+    else:
+        outcomes, fits = jax.lax.map(one, chunk, batch_size=lanes if lanes > 1 else None)
+    return outcomes, jax.tree.map(lambda part: part[-1:], fits)
+
+
+def _on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+    """Deal out the second argument's resamples, and give every device all the results."""
+    return jax.shard_map(
+        lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True),
+        mesh=mesh,
+        in_specs=(PartitionSpec(), PartitionSpec(AXIS)),
+        out_specs=PartitionSpec(),
+        check_vma=False,
     )
-    with full_precision():
-        outcomes, fits = spread(resamples, {k: v for k, v in grid.items() if v.ndim == 2})
-    return outcomes, jax.tree.map(lambda part: part[-1], fits)
 
 
 @jax.jit

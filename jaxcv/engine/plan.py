@@ -7,9 +7,10 @@ from jaxcv.engine.threads import cores
 from jaxcv.models.protocol import Method
 
 # More memory than this, in numbers, would gain no speed, and would make Ctrl-C slow to answer.
-_CPU_CELLS, _DEVICE_CELLS = 2**26, 2**30
+_CPU_CELLS, _DEVICE_CELLS = 2**26, 2**31
 _CACHE_CELLS = 2**18  # numbers that a CPU thread works on at once, to stay in cache
-_CPU_BLOCK_CELLS, _DEVICE_BLOCK_CELLS = 2**20, 2**24  # in a block of rows and their predictions
+_BLOCK_CELLS = 2**20  # in a block of rows and their predictions
+_DEVICE_BLOCK_CELLS = 2**27  # ... or, on an accelerator, in those of all resamples
 _LEAST_BLOCK = 64  # rows
 _LEAST_LANES = 4  # fewer run no faster than one, and take longer to compile
 _CPU_CHUNK = 128  # resamples: enough to pay for a call, and for work that a chunk shares
@@ -67,7 +68,7 @@ def resample_cells(job: Job, method: Method, room: float) -> int:
 
 
 def _block(job: Job, room: float) -> int:
-    most = _CPU_BLOCK_CELLS if job.shape.platform == "cpu" else _DEVICE_BLOCK_CELLS
+    most = _BLOCK_CELLS if job.shape.platform == "cpu" else _DEVICE_BLOCK_CELLS / len(job.splits)
     return max(_LEAST_BLOCK, int(min(most, room / job.data.dtype.itemsize / 8) // _row_cells(job)))
 
 

@@ -41,18 +41,23 @@ class Readout(NamedTuple):
         """Whether all of a resample's predictions are held at once."""
         return self.rows is not None or any(scorer.loss is None for scorer in self.scorers)
 
-    def of_block(self, y: jax.Array, predicted: jax.Array, weight: jax.Array) -> tuple[Any, Any]:
+    def of_block(
+        self, y: jax.Array, predicted: jax.Array, weight: jax.Array, complement: Any = None
+    ) -> tuple[Any, Any]:
         """What to add up over blocks of rows, and what to put end to end."""
-        sums = [s.loss and total(s.loss(y[:, None], predicted), weight) for s in self.scorers]
-        return sums, predicted if self.keeps_predictions else None
-
-    def finish(self, y: jax.Array, weight: jax.Array, sums: Any, predicted: Any) -> Outcome:
         y = y[:, None]
+        losses = {s.loss: s.losses(y, predicted, complement) for s in self.scorers if s.loss}
+        sums = [s.loss and total(losses[s.loss], weight) for s in self.scorers]
+        rows = self.rows and (losses[self.rows] if self.rows in losses else self.rows(y, predicted))
+        return sums, (rows, None if all(s.loss for s in self.scorers) else predicted)
+
+    def finish(self, y: jax.Array, weight: jax.Array, sums: Any, kept: Any) -> Outcome:
+        y, (rows, predicted) = y[:, None], kept
         scores = [
             s.from_loss(summed / weight.sum(), y, weight) if s.loss else s(y, predicted, weight)
             for s, summed in zip(self.scorers, sums, strict=True)
         ]
-        return Outcome(jnp.stack(scores), True, self.rows and self.rows(y, predicted), None)
+        return Outcome(jnp.stack(scores), True, rows, None)
 
     def read(
         self, method: Method, data: Data, shared: Any, weights: Weights, fit: Any, block: int
@@ -66,15 +71,16 @@ class Readout(NamedTuple):
             return Outcome(jnp.stack(scores), verified, None, predictor)
 
         def of_block(own: Weights) -> tuple[Any, Any]:
-            return self.of_block(
-                own.scored(data.y), method.held_out(data, shared, own, fit), own.test
-            )
+            predicted, complement = method.held_out(data, shared, own, fit), None
+            if any(s.takes_complement for s in self.scorers):
+                complement = method.export(data, shared, fit).complement(own.scored(data.X), data)
+            return self.of_block(own.scored(data.y), predicted, own.test, complement)
 
         if (count := -(-m // block)) == 1:
-            sums, predicted = of_block(weights)
+            sums, kept = of_block(weights)
         else:
             places = jnp.arange(m + -m % count, dtype=jnp.int32).reshape(count, -1)
-            sums, predicted = jax.lax.map(lambda own: of_block(weights.part(own)), places)
+            sums, kept = jax.lax.map(lambda own: of_block(weights.part(own)), places)
             sums = jax.tree.map(lambda parts: parts.sum(axis=0), sums)
-            predicted = jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:])[:m], predicted)
-        return self.finish(y, weights.test, sums, predicted)._replace(predictor=predictor)
+            kept = jax.tree.map(lambda parts: parts.reshape(-1, *parts.shape[2:])[:m], kept)
+        return self.finish(y, weights.test, sums, kept)._replace(predictor=predictor)

@@ -86,7 +86,7 @@ class Resident:
             if form not in self._programs:
                 self._programs[form] = compiled(
                     kernel.kernel,
-                    self._job.shape.platform,
+                    self._job.resources.devices,
                     *self._inputs,
                     resamples,
                     self._grid(index),
@@ -98,7 +98,7 @@ class Resident:
             return self._programs[form]
 
     def _call(self, function: Any, *arguments: Any, **options: Any) -> Any:
-        program = compiled(function, self._job.shape.platform, *arguments, **options)
+        program = compiled(function, self._job.resources.devices, *arguments, **options)
         if program.size > self._room:
             raise self._job.too_large(self._job.room - self._room + program.size)
         return _run(program, *arguments)

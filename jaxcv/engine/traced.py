@@ -98,7 +98,10 @@ def _differentiable(
     def evaluate(index: jax.Array) -> jax.Array:
         resample, solution = jax.tree.map(lambda x: x[index], (resamples, solutions))
         weights = resample.weighted(data.weight)
-        predicted = model.differentiable(data, weights, _own(grid, index), solution)
+        usable = defined[index].any(axis=(0, 2))  # ... and so does a grid value
+        place = jnp.where(usable, jnp.arange(len(usable)), usable.argmax())
+        values = {name: own[place] for name, own in _own(grid, index).items()}
+        predicted = model.differentiable(data, weights, values, solution)
         predicted = jnp.where(defined[index].any(axis=0), predicted, lax.stop_gradient(predicted))
         y = weights.scored(data.y)[:, None]
         return jnp.stack([scorer(y, predicted, weights.test) for scorer in setup.readout.scorers])

@@ -15,6 +15,7 @@ from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.models.sweep import Sweep
 from jaxcv.solvers.moments import pivot
+from jaxcv.solvers.precision import epsilon
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
 
@@ -92,9 +93,8 @@ class KernelRidge(Model):
 
         def one(values: Grid) -> jax.Array:
             matrix = self._kernel(values.get("gamma", self.gamma)).matrix(data)
-            system = jnp.column_stack(
-                [w[:, None] * matrix + values["lam"] * jnp.eye(n, dtype=w.dtype), w]
-            )
+            lam = values["lam"] + epsilon(w) * (w @ jnp.diagonal(matrix))  # for copied rows at 0
+            system = jnp.column_stack([w[:, None] * matrix + lam * jnp.eye(n, dtype=w.dtype), w])
             dual = jnp.linalg.solve(jnp.vstack([system, last]), right)
             return weights.scored(matrix) @ dual[:n] + dual[n]
 

@@ -23,6 +23,10 @@ class Predictor(Struct):
         """The m×L×K predictions for m rows."""
         raise NotImplementedError
 
+    def complement(self, X: jax.Array, training: "Data") -> jax.Array | None:
+        """The probability of the first of two classes, if it can be had without a subtraction."""
+        return None
+
     def at(self, index: np.ndarray) -> "Predictor":
         """The fit at grid position `index[k]` for output k, as a predictor with L = 1."""
         return _Selected(self, index)

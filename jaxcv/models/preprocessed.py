@@ -109,9 +109,15 @@ class _Transformed(Predictor):
     inner: Predictor
 
     def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        X, training = self._transformed(X, training)
+        return self.inner.predict(X, offset, training)
+
+    def complement(self, X: jax.Array, training: Data) -> jax.Array | None:
+        return self.inner.complement(*self._transformed(X, training))
+
+    def _transformed(self, X: jax.Array, training: Data) -> tuple[jax.Array, Data]:
         transform, _ = _learn(self.step, training, training.weight)  # for its form alone
-        own = training.replace(X=transform(self.learned, training.X))
-        return self.inner.predict(transform(self.learned, X), offset, own)
+        return transform(self.learned, X), training.replace(X=transform(self.learned, training.X))
 
 
 def _learn(

@@ -11,7 +11,7 @@ from jaxcv.solvers.moments import deviations, varies
 from jaxcv.solvers.precision import divide, epsilon
 
 Transform = Callable[[jax.Array], jax.Array]
-_NULL = 64  # roundings of the largest variance, below which a component is noise
+_NULL = 4  # roundings of the largest singular value, below which a component is noise
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,11 @@ class PCA(_Reduction):
         w = w / w.sum()
         x, mean, unit = self._centred(X, w)
         scale = unit if self.standardize else jnp.ones_like(unit)
-        rows = jnp.sqrt(w)[:, None] * x * scale
-        wide = X.shape[1] > len(X)
-        values, vectors = jnp.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
-        values, vectors = values[::-1][: self.k], vectors[:, ::-1][:, : self.k]
+        root = jnp.sqrt(jnp.where(w > 0, w, 1)) * (w > 0)  # with a finite gradient at 0
+        # Not by x'x, in which one column of large units would swamp the other components.
+        _, values, vectors = jnp.linalg.svd(root[:, None] * x * scale, full_matrices=False)
         real = values > _NULL * epsilon(X) * values[0]
-        if wide:
-            vectors = rows.T @ vectors * jax.lax.rsqrt(jnp.where(real, values, 1))
-        loadings = scale[:, None] * vectors * real
+        loadings = scale[:, None] * (vectors.T * real)[:, : self.k]
         return lambda new: (new - mean) @ loadings
 
 

@@ -13,7 +13,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 
 from jaxcv.solvers.homotopy import homotopy
-from jaxcv.solvers.optimality import optimal, violated
+from jaxcv.solvers.optimality import optimal, rounding, violated
 from jaxcv.solvers.precision import epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
 
@@ -52,7 +52,7 @@ def descend(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
 
     def inspect(coef: jax.Array, sign: jax.Array, settled: Any, steps: Any) -> Any:
         correlation = gram.xy - gram.xx @ coef
-        broken = violated(correlation, coef, penalty, gram.yy)
+        broken = violated(correlation, coef, penalty, rounding(gram, coef))
         entering = settled & broken & (coef == 0)
         return (
             coef,

@@ -12,20 +12,22 @@ from jax import lax
 
 from jaxcv.solvers.active_set import descend
 from jaxcv.solvers.likelihood import Likelihood
-from jaxcv.solvers.precision import divide, epsilon
+from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
 from jaxcv.solvers.sparse import largest
 from jaxcv.struct import Struct, static
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
 _MOST_PASSES = 6  # steps with a negligible gradient, in which a finite optimum settles
-_SETTLED = 1e-2  # a last step in eta above this is a drift to infinity, as under separation
 
 
 class Damped(Struct):
     capacity: int | None = static(default=None)  # columns that a step may move; None for all
 
     def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
+        # A longer last step in eta leaves an error above `accuracy`, or is a drift to infinity.
+        settled = accuracy(start) ** 0.5
+
         def solve_one(previous: jax.Array, index: jax.Array) -> tuple[jax.Array, Any]:
             own = penalty.at(index)
 
@@ -40,7 +42,7 @@ class Damped(Struct):
 
             def unfinished(state: Any) -> jax.Array:
                 steps, theta, _, _, drift, passes = state
-                finished = (passes > _MOST_PASSES) | ((passes > 0) & (drift < _SETTLED))
+                finished = (passes > _MOST_PASSES) | ((passes > 0) & (drift < settled))
                 return (steps < _MOST_STEPS) & ~finished & self._has_room(problem, own, theta)
 
             eta = problem.eta(previous)
@@ -48,7 +50,7 @@ class Damped(Struct):
             _, theta, _, _, drift, passes = lax.while_loop(
                 unfinished, step, (0, previous, eta, pull, jnp.zeros_like(own.lam), 0)
             )
-            return theta, (theta, (passes > 0) & (drift < _SETTLED))
+            return theta, (theta, (passes > 0) & (drift < settled))
 
         return lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
 

@@ -13,11 +13,12 @@ import jax.numpy as jnp
 
 from jaxcv.solvers.families import Family
 from jaxcv.solvers.optimality import violated
-from jaxcv.solvers.precision import accuracy, divide
+from jaxcv.solvers.precision import divide, epsilon
 from jaxcv.solvers.problem import Penalty
 from jaxcv.struct import Struct, static
 
-_GRADIENT_SLACK = 0.05  # of `accuracy`, in units of the residuals' size
+_GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
+_ROUNDINGS = 4  # that a gradient may carry
 _PERFECT_FIT = 1e-4  # of the variance: the least size that residuals are taken to have
 
 
@@ -50,10 +51,11 @@ class Likelihood(Struct):
             return sums.reshape(*theta.shape[:-1], -1).sum(axis=-1, keepdims=True)
 
         size, overall = jnp.sqrt(total(residual**2)), total(variance)
-        slack = _GRADIENT_SLACK * accuracy(theta) * (size + _PERFECT_FIT * overall)
-        optimal = ~violated(pull, theta, penalty, 0.0, slack).any(axis=-1) & jnp.isfinite(
-            size[..., 0]
-        )
+        # Rounding in eta reaches the gradient through the curvature, which a diverged fit lacks.
+        rounding = _ROUNDINGS * epsilon(theta)
+        slack = max(_GRADIENT_SLACK, rounding) * (size + _PERFECT_FIT * overall)
+        slack += rounding * overall * jnp.abs(theta).sum(axis=-1, keepdims=True)
+        optimal = ~violated(pull, theta, penalty, slack).any(axis=-1) & jnp.isfinite(slack[..., 0])
         return Inspection(
             pull,
             optimal,

@@ -15,6 +15,7 @@ from jaxcv.struct import Struct
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # ... but is long enough for its product to outweigh adding it to the sum
+_DEVICE_CELLS = 2**25  # products of pairs of columns that an accelerator holds at once
 
 
 class Moments(Struct):
@@ -59,23 +60,32 @@ def varies(mean: jax.Array, variance: jax.Array) -> jax.Array:
     return variance > (2 * epsilon(mean) * mean) ** 2
 
 
+def packing(p: int, platform: str) -> int:
+    """One diagonal at a time stays in a CPU's cache, while an accelerator needs many to be busy."""
+    if platform == "cpu":
+        return 1
+    diagonals = p // 2 + 1
+    return -(-diagonals // -(-diagonals * max(_BLOCK_CELLS, _LEAST_BLOCK * p) // _DEVICE_CELLS))
+
+
 def moments(
     X: jax.Array,
     y: jax.Array,
     pivots: tuple[jax.Array, jax.Array],
     rows: jax.Array,
     weight: jax.Array,
-    packed: bool = False,
+    packed: int = 0,
 ) -> Moments:
     """The moments of the given rows about the pivots of X and y.
 
-    `packed` halves the arithmetic when many weight vectors are vmapped over the same rows.
+    Packing halves the arithmetic when many weight vectors are vmapped over the same rows.
+    `packed` says how many diagonals of x'x to form at once; see `packing`.
     """
 
     def of_block(rows: jax.Array, w: jax.Array) -> Moments:
         dx, dy = (v.at[rows].get(mode="clip") - at for v, at in zip((X, y), pivots, strict=True))
         wy = w[:, None] * dy
-        xx = _diagonals(dx, w) if packed else gram(dx * jnp.sqrt(w)[:, None])
+        xx = _diagonals(dx, w, packed) if packed else gram(dx * jnp.sqrt(w)[:, None])
         return Moments(
             w.sum(), w @ dx, wy.sum(axis=0), xx, (transposed(wy) @ dx).T, jnp.sum(wy * dy, axis=0)
         )
@@ -94,13 +104,15 @@ def moments(
     return total.replace(xx=_from_diagonals(total.xx)) if packed else total
 
 
-def _diagonals(x: jax.Array, w: jax.Array) -> jax.Array:
+def _diagonals(x: jax.Array, w: jax.Array, at_once: int) -> jax.Array:
     """Entry (k, i) is Σ w·x_i·x_(i+k mod p). By symmetry, k up to p/2 covers every pair."""
     p = x.shape[1]
     twice = jnp.concatenate([x.T, x.T])
-    return lax.map(
-        lambda k: (twice[:p] * lax.dynamic_slice_in_dim(twice, k, p)) @ w, jnp.arange(p // 2 + 1)
-    )
+
+    def diagonal(k: jax.Array) -> jax.Array:
+        return (twice[:p] * lax.dynamic_slice_in_dim(twice, k, p)) @ w
+
+    return lax.map(diagonal, jnp.arange(p // 2 + 1), batch_size=at_once if at_once > 1 else None)
 
 
 def _from_diagonals(diagonals: jax.Array) -> jax.Array:

@@ -10,14 +10,11 @@ from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty
 
 _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
+_RESOLVED = 1e-2  # of the penalty: in float32, the most that a gradient and its noise may be off
 
 
 def violated(
-    correlation: jax.Array,
-    coef: jax.Array,
-    penalty: Penalty,
-    yy: jax.Array | float,
-    slack: jax.Array | float = 0,
+    correlation: jax.Array, coef: jax.Array, penalty: Penalty, slack: jax.Array
 ) -> jax.Array:
     """Which coefficients break their condition, given `correlation` = x'(y − x b).
 
@@ -29,11 +26,13 @@ def violated(
     excess = jnp.where(
         coef == 0, jnp.abs(gradient) - penalty.l1, jnp.abs(gradient - penalty.l1 * jnp.sign(coef))
     )
-    terms = jnp.sqrt(yy) + jnp.abs(coef).sum(axis=-1, keepdims=True)
-    allowed = (
-        accuracy(coef) * (penalty.l1 + jnp.abs(shrinkage)) + _ROUNDINGS * epsilon(coef) * terms
-    )
-    return ~(excess <= allowed + slack)
+    return ~(excess <= accuracy(coef) * (penalty.l1 + jnp.abs(shrinkage)) + slack)
+
+
+def rounding(gram: Gram, coef: jax.Array) -> jax.Array:
+    """The error that a computed x'(y − x b) may carry."""
+    terms = jnp.sqrt(gram.yy) + jnp.abs(coef).sum(axis=-1, keepdims=True)
+    return _ROUNDINGS * epsilon(coef) * terms
 
 
 def optimal(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
@@ -41,5 +40,22 @@ def optimal(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
 
     Huge coefficients that cancel magnify the rounding in x'x, which the gradient cannot show.
     """
-    stationary = ~violated(gram.xy - coef @ gram.xx, coef, penalty, gram.yy).any(axis=-1)
+    stationary = ~violated(gram.xy - coef @ gram.xx, coef, penalty, rounding(gram, coef)).any(
+        axis=-1
+    )
     return stationary & (gram.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * gram.yy)
+
+
+def resolved(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
+    """Which optimal rows of `coef` owe nothing to the allowance for rounding.
+
+    In float32 that allowance can exceed the penalty. Then any fit that is nearly stationary
+    passes, which is harmless only if the columns are far from dependent.
+    """
+    if coef.dtype == jnp.float64:
+        return jnp.asarray(True)
+    noise, share = rounding(gram, coef), _RESOLVED * penalty.l1
+    strict = ~violated(gram.xy - coef @ gram.xx, coef, penalty, share - noise / _ROUNDINGS)
+    pivots = jnp.diagonal(jnp.linalg.cholesky(gram.xx + jnp.diag(gram.diagonal() == 0)))
+    curvature = jnp.nan_to_num(pivots.min()) ** 2 + penalty.l2.min(axis=-1)
+    return strict.all(axis=-1) | (noise[:, 0] <= accuracy(coef) * jnp.sqrt(gram.yy * curvature))

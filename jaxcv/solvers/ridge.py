@@ -108,8 +108,9 @@ class Singular(Solver):
         values = jnp.where(values > rank_tolerance(x) * values[0], values, 0)
         shrink = divide(values, values**2 + penalty.lam[:, None])
         coef = jnp.einsum("lkt,kp->lpt", shrink[..., None] * (left.T @ problem.y), right)
-        # Rounding is relative to the largest column, and must not swamp the smallest.
+        # Rounding is relative to the largest column, and must swamp no column and no direction.
         lengths = jnp.sum(x**2, axis=0)
         smallest = jnp.where(problem.diagonal() > epsilon(x), lengths, jnp.inf).min()
+        smallest = jnp.minimum(smallest, jnp.where(values > 0, values**2, jnp.inf).min())
         verified = epsilon(x) * values[0] <= accuracy(x) * jnp.sqrt(smallest + penalty.lam)
         return coef * factor[:, None], verified

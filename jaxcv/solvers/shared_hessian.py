@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.likelihood import Inspection, Likelihood
-from jaxcv.solvers.precision import divide
+from jaxcv.solvers.precision import accuracy, divide
 from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.products import row_dots
 from jaxcv.solvers.proximal import Descent, safe_rate
@@ -21,6 +21,7 @@ _WIDEST_BLOCK = 20
 _STEPS_PER_HESSIAN, _MOST_HESSIANS = 8, 5
 _GLANCES = 3  # at most, in a block: where the Hessian is singular, rounding itself makes long steps
 _FAR = 3e-5  # after a longer step, the error is still far above float32's rounding
+_SETTLED = 5  # times `accuracy`: the longest last step, of which the error left is a fraction
 _LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
 _INNER_SHARE = 0.03  # the inner solve stops when it changes the step by less than this
 
@@ -71,8 +72,13 @@ class SharedHessian(Struct):
                     stale, quadratic_model, lambda *_: model, theta[middle], seen.overall[middle]
                 )
                 new = self._step(model, own, theta, seen)
-                far = (jnp.abs(new - theta).max() > _FAR) & (steps < _GLANCES)
-                return steps + 1, new, lax.cond(far, glance, look, new, own), model
+                move = jnp.abs(new - theta).max(axis=1)
+                seen = lax.cond((move.max() > _FAR) & (steps < _GLANCES), glance, look, new, own)
+                # Where the loss is nearly flat, a small gradient can still be far from the optimum.
+                settled = move <= _SETTLED * accuracy(new) * jnp.maximum(
+                    jnp.abs(new).max(axis=1), 1
+                )
+                return steps + 1, new, seen._replace(optimal=seen.optimal & settled), model
 
             def unfinished(state: Any) -> jax.Array:
                 steps, theta, seen, _ = state

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.solvers.optimality import resolved
 from jaxcv.solvers.precision import accuracy, divide
 from jaxcv.solvers.problem import Gram, Penalty, Problem, Rows, Solution, Solver
 from jaxcv.solvers.ridge import Singular
@@ -37,11 +38,15 @@ class Sparse(Solver):
 
     def __call__(self, problem: Problem, penalty: Penalty) -> Solution:
         if self.capacity is None:
-            return problem.gram().by_target(lambda one: self.solve(one, penalty, None))
+            return problem.gram().by_target(lambda one: self._solve(one, penalty, None))
         assert isinstance(problem, Rows)
         return problem.by_target(
             partial(self._by_working_set, penalty=penalty, capacity=self.capacity)
         )
+
+    def _solve(self, gram: Gram, penalty: Penalty, start: jax.Array | None) -> Solution:
+        coef, verified = self.solve(gram, penalty, start)
+        return coef, verified & resolved(gram, penalty, coef)
 
     def _by_working_set(self, problem: Rows, penalty: Penalty, capacity: int) -> Solution:
         x, y = problem.x, problem.y
@@ -57,7 +62,7 @@ class Sparse(Solver):
             chosen = largest(promise, capacity)
             part = Rows(x[:, chosen], y)
             weights = penalty.replace(w1=penalty.w1[chosen], w2=penalty.w2[chosen])
-            fit, solved = self.solve(part.gram(), weights, spread(fit, before, chosen))
+            fit, solved = self._solve(part.gram(), weights, spread(fit, before, chosen))
             residual = (y - fit @ part.x.T) * divide(1, strength)[:, None]
             pressure = jnp.abs(residual @ x).max(axis=0) / penalty.w1  # above 1, a column enters
             complete = pressure.at[chosen].set(0).max() <= 1 + accuracy(x)

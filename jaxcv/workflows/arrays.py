@@ -1,15 +1,18 @@
 """From data as people hold it to finite matrices."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from jaxcv import checks
+from jaxcv.engine.threads import cores
 
 _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
 _AXES = ("row", "column")
 _BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
+_BLOCKS_PER_THREAD = 4  # at least, or it does not pay
 
 
 def as_frame(values: Any) -> Any:
@@ -57,15 +60,24 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
     (n, p), dense = table.shape, isinstance(table, np.ndarray)
     # Long blocks keep the reading of a column-major table sequential.
     step = max(_BLOCK_CELLS // p, 256 if dense and table.flags.f_contiguous else 1)
-    own = _aligned((n if copy else min(n, step), p), dtype)
-    for start in range(0, n, step):
-        given = checks.as_numbers(name, table[start : start + step], _AXES)
-        block = own[start * copy :][: len(given)]
-        with np.errstate(over="ignore"):
-            block[...] = given
-        remedy = f"Every value must be finite in {own.dtype}: drop the row or fill it in."
-        checks.require_all(np.isfinite(block), name, given, _AXES, remedy, names, start)
-    return own if copy else table
+    own = _aligned((n, p), dtype) if copy else table
+    remedy = f"Every value must be finite in {np.dtype(dtype)}: drop the row or fill it in."
+
+    def read(starts: np.ndarray) -> None:
+        for start in starts.tolist():
+            given = checks.as_numbers(name, table[start : start + step], _AXES)
+            block = own[start : start + step] if copy else np.empty(given.shape, dtype)
+            with np.errstate(over="ignore"):
+                block[...] = given
+            checks.require_all(np.isfinite(block), name, given, _AXES, remedy, names, start)
+
+    starts = np.arange(0, n, step)
+    if (threads := min(cores(), len(starts) // _BLOCKS_PER_THREAD)) > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(read, np.array_split(starts, threads)))
+    else:
+        read(starts)
+    return own
 
 
 def read_matrix(name: str, values: Any, dtype: Any, vector: bool = False) -> np.ndarray:

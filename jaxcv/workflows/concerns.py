@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxcv.models.protocol import Grid
+from jaxcv.workflows.study import Study
 
 if TYPE_CHECKING:
     from jaxcv.workflows.result import Result
@@ -18,15 +19,19 @@ def of_result(result: "Result") -> list[str]:
     coef = getattr(result._at("best"), "coef", None)
     empty = coef is not None and not coef.any()  # no wider grid has a simpler fit than that
     edge = [] if empty else at_edge(result._grid, result._choices["best"])
-    return [*result._scored.warnings, *unconverged(result._usable), *edge]
+    return [*result._scored.warnings, *unconverged(result._usable, result._study), *edge]
 
 
-def unconverged(usable: np.ndarray) -> list[str]:
+def unconverged(usable: np.ndarray, study: Study) -> list[str]:
     if usable.all():
         return []
+    data = study.dataset.data
     return [
         f"Some fits did not converge at {np.count_nonzero(~usable)} of {usable.size} grid values, "
         "which are never selected. `converged` marks them."
+        + " The precision of float32 may not be enough for them: use float64."
+        * (data.dtype == np.float32)
+        + " They may need the rows in memory: raise memory=." * data.streamed
     ]
 
 

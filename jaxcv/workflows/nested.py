@@ -206,5 +206,5 @@ def _tune_inside(
     return (
         np.array(picks),
         np.array(curves),
-        [*absent.warnings(), *concerns.unconverged(table.converged.all(axis=0))],
+        [*absent.warnings(), *concerns.unconverged(table.converged.all(axis=0), study)],
     )

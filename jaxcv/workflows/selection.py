@@ -18,7 +18,7 @@ def choose(
     if not usable.any():
         raise ValueError(
             "No grid value converged in every resample. Try larger penalties, standardized "
-            "columns or float64."
+            "columns, float64 or, if the model has one, a smaller learning rate."
         )
     order = np.lexsort(complexity[::-1])
     order = order[usable[order]]
@@ -29,7 +29,7 @@ def choose(
         target = f" for target {np.isfinite(least).argmin()}" * (len(least) > 1)
         raise ValueError(
             f"{scorer.name} is undefined at every grid value{target}. Check that the resamples "
-            "have rows to train on and to score, and that the outcome varies within the test sets."
+            "have rows to train on and to score, and that the outcome varies within both."
         )
     least = least + _TIE * np.abs(least)
     best = order[(error <= least).argmax(axis=0)]

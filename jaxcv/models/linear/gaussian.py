@@ -19,6 +19,7 @@ from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers.active_set import active_set, polished_homotopy
 from jaxcv.solvers.homotopy import homotopy
+from jaxcv.solvers.moments import packing
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.proximal import proximal, proximal_optax
 from jaxcv.solvers.ridge import Dual, Primal, Singular, eigen, shifted_solvers
@@ -41,7 +42,7 @@ class _Gaussian(Penalized):
     def methods(self, shape: Shape) -> list[Method]:
         ratio = self.fixed_ratio(shape)
         if shape.streamed:
-            return [FromWeights(self, solver, packed=False) for solver in _on_moments(shape, ratio)]
+            return [FromWeights(self, solver, packed=0) for solver in _on_moments(shape, ratio)]
         exact = self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
         if self.solver == "optax":
             return [self._from_moments(shape, Sparse(proximal_optax)), *exact]
@@ -82,13 +83,15 @@ class _Gaussian(Penalized):
     def _from_moments(self, shape: Shape, solver: Solver) -> LeastSquares:
         layout = shape.layout
         if not layout.complement:
-            packed, outputs = layout.B >= _PACKING_PAYS, shape.L * shape.K
-            by_moments = shape.p * (shape.n + 2 * outputs) < layout.width * outputs * (
-                2 + _LOSS_COST / shape.p
+            if layout.B < _PACKING_PAYS:
+                return FromWeights(self, solver, packed=0)
+            n, p, K, L = shape[:4]
+            by_rows, by_moments = (
+                layout.width * L * K * (2 * p + _LOSS_COST),
+                p**2 * (n + 2 * L * K),
             )
-            return FromWeights(
-                self, solver, packed, packed and by_moments and shape.K < _MANY_TARGETS
-            )
+            pays = by_moments < by_rows and K < _MANY_TARGETS
+            return FromWeights(self, solver, packing(p, shape.platform), scores_by_moments=pays)
         # Keeping every fold's moments must not take much more room than the data does.
         if layout.partition and layout.B * shape.p <= 4 * shape.n and shape.p + 10 >= layout.B:
             return FromFolds(self, solver)

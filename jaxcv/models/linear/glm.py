@@ -25,6 +25,7 @@ _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
 _BLOCKS, _MULTINOMIAL_BLOCKS = (5, 25), (17, 34)
 _FEW_UNKNOWNS = 64  # for which a Hessian at every step costs less than compiling another method
 _NULL_STEPS = 50
+_MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
 
 
 class _Generalized(Mixed):
@@ -117,6 +118,11 @@ class Poisson(_Generalized):
         if data.y.shape[1] > 1:
             raise ValueError("Poisson takes a y with one column. Fit each target in turn.")
         checks.require_all(data.y >= 0, "y", data.y, ("row",), "Poisson needs counts or rates.")
+        if data.offset is not None:
+            remedy = "It is the logarithm of the exposure: pass np.log(exposure)."
+            checks.require_all(
+                np.abs(data.offset) < _MOST_OFFSET, "offset", data.offset, ("row",), remedy
+            )
 
     def _mean_and_variance(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.exp(eta), np.exp(eta)

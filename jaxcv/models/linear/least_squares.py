@@ -65,7 +65,7 @@ class FromRows(LeastSquares):
 class FromWeights(LeastSquares):
     """Form the moments of a chunk of resamples as one product with their weights."""
 
-    packed: bool = static()
+    packed: int = static()
     scores_by_moments: bool = static(default=False)  # which pays for a long grid
 
     def footprint(self, shape: Shape) -> int:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.damped_newton import Damped
-from jaxcv.solvers.families import Family, Multinomial
+from jaxcv.solvers.families import Binomial, Family, Multinomial
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import deviations
 from jaxcv.solvers.precision import divide
@@ -31,6 +31,11 @@ class Linked(Linear):
         return self.family.mean(
             (eta if offset is None else eta + offset[:, None, None])[..., None]
         )[..., 0]
+
+    def complement(self, X: jax.Array, training: Data) -> jax.Array | None:
+        if not isinstance(self.family, Binomial):
+            return None
+        return self.family.mean(-super().predict(X, None, training))
 
     @classmethod
     def average(cls, members: list[Any]) -> None:
