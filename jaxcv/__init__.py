@@ -1,5 +1,8 @@
 """Which tuning value predicts best, and how well? Exact resampling, as one JAX kernel."""
 
+import importlib
+from typing import Any
+
 from jaxcv.metrics import Metric
 from jaxcv.models.kernel_ridge import KernelRidge
 from jaxcv.models.linear.gaussian import ElasticNet, Lasso, Ridge
@@ -61,3 +64,9 @@ __all__ = [
     "simulate",
     "static",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sklearn":  # which needs an optional package
+        return importlib.import_module("jaxcv.sklearn")
+    raise AttributeError(f"module 'jaxcv' has no attribute {name!r}")

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 _REAL = (numbers.Real, np.bool_, decimal.Decimal)
-_ENCODE = (
+ENCODE = (
     "Every entry must be a number. Encode text as columns of 0 and 1, with pandas.get_dummies or "
     "Polars' to_dummies; turn dates into numbers, such as days; and fill in missing values."
 )
@@ -51,6 +51,10 @@ def require_all(
         raise ValueError(f"{name} has {shown} at {place}. {remedy}")
 
 
+def count_rows(values: Any) -> int:
+    return values.shape[0] if hasattr(values, "shape") else len(values)
+
+
 def as_array(name: str, values: Any) -> np.ndarray:
     """`values` as a NumPy array, in which masked entries are NaN."""
     if np.ma.is_masked(values):
@@ -72,9 +76,9 @@ def as_numbers(name: str, values: Any, axes: tuple[str, ...]) -> np.ndarray:
         raise ValueError(f"{name} must be an array of numbers; got {values!r}.")
     if array.dtype.kind in "OUS":
         real = np.vectorize(lambda value: isinstance(value, _REAL), otypes=[bool])(array)
-        require_all(real, name, array, axes, _ENCODE)
+        require_all(real, name, array, axes, ENCODE)
     elif not jax.numpy.issubdtype(array.dtype, np.floating):  # bfloat16 is not one of NumPy's kinds
-        remedy = _ENCODE if array.dtype.kind in "Mm" else "Convert it to real numbers."
+        remedy = ENCODE if array.dtype.kind in "Mm" else "Convert it to real numbers."
         raise ValueError(f"{name} has dtype {array.dtype}. {remedy}")
     return array.astype(float)
 

@@ -51,7 +51,7 @@ def tuned_in_both_precisions(model, name, target):
     [
         (jaxcv.Ridge(), "concrete.csv", "compressive_strength"),
         (jaxcv.Lasso(), "concrete.csv", "compressive_strength"),
-        (jaxcv.Logistic(), "brca.csv", "y"),
+        (jaxcv.Logistic(), "brca.csv", "diagnosis"),
         (jaxcv.KNNClassifier(), "mnist_27_train.csv", "y"),
     ],
     ids=["ridge", "lasso", "logistic", "knn"],

@@ -15,7 +15,6 @@ from jaxcv.engine.kernel import AXIS
 from jaxcv.engine.threads import batches_lapack
 
 _COMPARED_ROWS = 10_000  # of X, between hosts
-_COMPILER_OPTIONS: dict[str, Any] = {}
 _MOST_PROGRAMS = 512
 
 
@@ -68,7 +67,7 @@ def compiled(function: Any, devices: tuple[Any, ...], *arguments: Any, **options
     traced = function.trace(*arguments, **options)
     if not (slot := _slot(traced.jaxpr, devices)):
         platform = devices[0].platform
-        program = traced.lower().compile(_COMPILER_OPTIONS.get(platform))
+        program = traced.lower().compile()
         memory = program.memory_analysis()
         size = memory.temp_size_in_bytes + memory.output_size_in_bytes
         slot.append(Program(program, size, platform == "cpu" and batches_lapack(traced.jaxpr)))

@@ -31,7 +31,7 @@ class Job:
     model: Model
     data: Data
     splits: Splits
-    grid: Grid  # each entry has L values, or B×L
+    grid: Grid  # each entry has L values, or a row of L for each resample and any refit
     readout: Readout
     resources: Resources
     refit: tuple[Scorer, ...] = ()  # if any, resample B is the fit to all rows, scored by these

@@ -19,7 +19,7 @@ from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
 _ROUNDINGS = 4  # that a gradient may carry
-_PERFECT_FIT = 1e-4  # of the variance: the least size that residuals are taken to have
+_PERFECT_FIT = 1e-4  # of the variance, or of 1: the least size that residuals are taken to have
 
 
 class Inspection(NamedTuple):
@@ -53,7 +53,7 @@ class Likelihood(Struct):
         size, overall = jnp.sqrt(total(residual**2)), total(variance)
         # Rounding in eta reaches the gradient through the curvature, which a diverged fit lacks.
         rounding = _ROUNDINGS * epsilon(theta)
-        slack = max(_GRADIENT_SLACK, rounding) * (size + _PERFECT_FIT * overall)
+        slack = max(_GRADIENT_SLACK, rounding) * (size + _PERFECT_FIT * jnp.maximum(overall, 1))
         slack += rounding * overall * jnp.abs(theta).sum(axis=-1, keepdims=True)
         optimal = ~violated(pull, theta, penalty, slack).any(axis=-1) & jnp.isfinite(slack[..., 0])
         return Inspection(

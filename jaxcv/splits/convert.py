@@ -26,12 +26,17 @@ def as_scheme(splits: Any, classifies: bool) -> Any:
     return splits.stratified() if classifies and isinstance(splits, Scheme) else splits
 
 
+def is_splitter(splits: Any) -> bool:
+    """Whether it can split any rows, as a scheme or one of scikit-learn's splitters can."""
+    return hasattr(splits, "get_n_splits") and not isinstance(splits, Splits | type)
+
+
 def as_splits(splits: Any, n: int, X: Callable[[], Any], y: Any, groups: Any) -> Splits:
     """The resamples that `splits` stands for on this data. Only scikit-learn's ask for `X()`."""
     dealt = isinstance(splits, Scheme)
     if dealt:
         splits = splits.weights(n, y, groups)
-    elif hasattr(splits, "get_n_splits"):
+    elif is_splitter(splits):
         splits = Splits.from_indices(splits.split(X(), y, groups), n)
     elif isinstance(splits, Iterable):
         pairs = list(splits)
@@ -66,7 +71,7 @@ def name_of(splits: Any) -> str:
     """A few words for a summary: a scheme with the options that differ from its defaults."""
     splits = as_scheme(splits, classifies=False)
     if not dataclasses.is_dataclass(splits):
-        return type(splits).__name__ if hasattr(splits, "get_n_splits") else "the given splits"
+        return type(splits).__name__ if is_splitter(splits) else "the given splits"
     values = [(field, getattr(splits, field.name)) for field in dataclasses.fields(splits)]
     options = [f"{f.name}={v!r}" for f, v in values[1:] if v != f.default]
     return f"{type(splits).__name__}({', '.join([repr(v) for _, v in values[:1]] + options)})"

@@ -31,6 +31,9 @@ class KFold(Scheme):
         if self.repeats > 1 and not self.shuffle:
             raise ValueError("repeats above 1 needs shuffle=True, or all repeats would be alike.")
 
+    def count(self) -> int:
+        return self.k * self.repeats
+
     def weights(
         self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Splits:

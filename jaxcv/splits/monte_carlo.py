@@ -45,6 +45,9 @@ class Holdout(Scheme):
         require_test_size(self.test_size)
         require_random_options(self.seed, self.stratify)
 
+    def count(self) -> int:
+        return 1
+
     def weights(
         self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Splits:

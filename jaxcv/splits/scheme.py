@@ -2,6 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -28,6 +29,21 @@ class Scheme(ABC):
         self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Splits:
         """The resamples of n rows. `y` serves to stratify, and `groups` keeps rows together."""
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Any]:
+        """Training and test rows, so that a scheme can be scikit-learn's `cv=`."""
+        return self.weights(checks.count_rows(X), y, groups).split()
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        if X is None and (count := self.count()) is not None:
+            return count
+        if X is None:
+            raise ValueError(f"The number of splits of {self} depends on the data. Pass X.")
+        return len(self.weights(checks.count_rows(X), y, groups))
+
+    def count(self) -> int | None:
+        """The number of resamples, if it does not depend on the data."""
+        return getattr(self, "n_resamples", getattr(self, "n_splits", None))
 
     def stratified(self) -> Self:
         """This scheme, stratified if it can be and the user left that choice open."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -86,6 +87,23 @@ class Splits:
     def matrices(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The training and test weights of the resamples at `index`."""
         return self._storage.matrices(index)
+
+    def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
+        """Each resample's training and test rows, as scikit-learn's `cv=` gives them.
+
+        A row of weight 3 is listed three times.
+        """
+        rows = np.arange(self.shape[1])
+        if X is not None and checks.count_rows(X) != len(rows):
+            raise ValueError(f"{self} cannot split the {checks.count_rows(X)} rows of X.")
+        for block in self.blocks():
+            if any((side % 1).any() for side in block if side.dtype.kind == "f"):
+                raise ValueError("Weights that are not whole numbers cannot be listed as rows.")
+            for pair in zip(*block, strict=True):
+                yield tuple(rows.repeat(counts.astype(int)) for counts in pair)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return len(self)
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """All the training and test weights, a few resamples at a time."""

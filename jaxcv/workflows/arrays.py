@@ -99,8 +99,10 @@ def _numbers(name: str, frame: Any) -> np.ndarray:
         array = np.asarray(native.to_numpy())  # one block, which is read in place
         if array.dtype.kind in "iuf":
             return array
-    columns = (
-        checks.as_numbers(f"Column {c!r} of {name}", frame.get_column(c), _AXES)
-        for c in frame.columns
-    )
-    return np.array(list(columns)).T
+    columns = []
+    for column in frame.iter_columns():
+        label = f"Column {column.name!r} of {name}"
+        if column.dtype in (nw.Categorical, nw.Enum):
+            raise ValueError(f"{label} is categorical. {checks.ENCODE}")
+        columns.append(checks.as_numbers(label, column.to_native(), _AXES))
+    return np.array(columns).T

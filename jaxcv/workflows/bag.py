@@ -17,9 +17,10 @@ from jaxcv.models.protocol import Data, Grid, Model
 from jaxcv.splits.bootstrap import Bootstrap
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows import concerns, fitted, summary
+from jaxcv.workflows import concerns, fitted, frames, summary
 from jaxcv.workflows.collectors import AbsentClasses, RowMeans, picking, predicted
 from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import tune
 from jaxcv.workflows.scoring import kernel_scorers
 from jaxcv.workflows.study import Study
@@ -38,7 +39,7 @@ class _Average(Predictor):
         return jnp.mean(each, axis=0)
 
 
-class Bag:
+class Bag(Reported):
     """A bagged model. With y of shape n×T, each array has a last axis of T targets."""
 
     def __init__(
@@ -103,7 +104,11 @@ class Bag:
         """How each coefficient varies over the members. A penalty biases them all towards 0."""
         return np.quantile(self.coefs, np.asarray(q, float), axis=0)
 
-    def __repr__(self) -> str:
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row for each column of a linear model: its members' mean, sd and share selected."""
+        return frames.frame(frames.of_bag(self), backend, self._study.dataset)
+
+    def _report(self) -> Report:
         return summary.of_bag(self)
 
 

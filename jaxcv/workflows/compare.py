@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxcv.workflows import summary
+from jaxcv.workflows import frames, summary
 from jaxcv.workflows.nested import NestedResult
+from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.result import Result
 from jaxcv.workflows.table import Curve, summarize
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Reported):
     """One entry for each pair of models, with a last axis of targets if there are several."""
 
     pairs: list[tuple[Any, Any]]
@@ -31,7 +32,11 @@ class Comparison:
     greater_is_better: bool
     level: float
 
-    def __repr__(self) -> str:
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row for each pair."""
+        return frames.frame(frames.of_comparison(self), backend)
+
+    def _report(self) -> Report:
         return summary.of_comparison(self)
 
 

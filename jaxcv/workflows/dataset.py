@@ -20,6 +20,8 @@ class Dataset:
     classes: np.ndarray | None
     several_targets: bool  # y was a matrix, so results keep an axis for its columns
     labels: np.ndarray  # y as schemes see it
+    targets: list[Any] | None = None  # y's column names
+    backend: str | None = None  # the library of X, if it was a data frame
 
     @property
     def multiclass(self) -> bool:
@@ -61,7 +63,7 @@ def read_dataset(
     if not isinstance(model, Model):
         raise ValueError(f"model must be a jaxcv model, such as jaxcv.Ridge(); got {model!r}.")
     dtype, (table, columns) = _precision(dtype, resources.platform), read_table("X", X)
-    (n, p), classes = table.shape, None
+    (n, p), classes, targets = table.shape, None, None
     size = n * p * dtype.itemsize
     streamed = (
         model.streams
@@ -72,19 +74,22 @@ def read_dataset(
     resources.require(
         f"X, as a dense {dtype} matrix,", size * (not streamed), "its rows or columns"
     )
+    frame = as_frame(X)
+    backend = None if frame is None else frame.implementation.value
     X = finite("X", table, columns, dtype, copy=not streamed)
     if model.classifies:
         classes, labels = checks.as_labels("y", y, n)
         outcomes, several_targets = _encode(classes, labels).astype(dtype), False
     else:
         several_targets = checks.as_array("y", y).ndim == 2
-        outcomes = read_matrix("y", y, dtype, vector=not several_targets)
+        table, targets = read_table("y", y, vector=not several_targets)
+        outcomes = finite("y", table, targets, dtype)
         labels = outcomes if several_targets else outcomes[:, 0]
         _require_rows("y", outcomes, n)
     weight = _weights(sample_weight, n).astype(dtype, copy=False)
     data = Data(X, outcomes, weight, read_offset(model, offset, n, dtype), streamed)
     model.check(data)
-    return Dataset(data, columns, classes, several_targets, labels)
+    return Dataset(data, columns, classes, several_targets, labels, targets, backend)
 
 
 def read_offset(model: Model, offset: Any, n: int, dtype: Any) -> np.ndarray | None:

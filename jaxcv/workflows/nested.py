@@ -13,13 +13,14 @@ from jaxcv.engine.job import Batch
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
 from jaxcv.models.protocol import Grid, Model
-from jaxcv.splits.convert import as_scheme, name_of
+from jaxcv.splits.convert import as_scheme, is_splitter, name_of
 from jaxcv.splits.nesting import nest
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows import concerns, summary
+from jaxcv.workflows import concerns, frames, summary
 from jaxcv.workflows.collectors import AbsentClasses, predicted
 from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import TEN_FOLDS, tune
 from jaxcv.workflows.result import Result
 from jaxcv.workflows.scoring import Scored, bootstrap_se, kernel_scorers, reduce, score
@@ -29,7 +30,7 @@ from jaxcv.workflows.table import Tally
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class NestedResult:
+class NestedResult(Reported):
     """What `nested` found. With y of shape n×T, each array has a last axis of T targets."""
 
     splits: Splits
@@ -80,7 +81,11 @@ class NestedResult:
         """The same procedure, tuned by the first metric, and scored by another."""
         return dataclasses.replace(self, _metric=self._study.position(metric))
 
-    def __repr__(self) -> str:
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row for each outer resample: the value that it chose, and its score."""
+        return frames.frame(frames.of_nested(self), backend, self._study.dataset)
+
+    def _report(self) -> Report:
         return summary.of_nested(self)
 
 
@@ -114,7 +119,7 @@ def nested(
     """
     if rule not in ("best", "one_se"):
         raise ValueError(f'rule must be "best" or "one_se"; got {rule!r}.')
-    if not (isinstance(inner, Scheme | numbers.Integral) or hasattr(inner, "get_n_splits")):
+    if not (isinstance(inner, numbers.Integral) or is_splitter(inner)):
         raise ValueError("inner is dealt afresh in each outer resample, so it must be a scheme.")
     study = Study.of(
         model,

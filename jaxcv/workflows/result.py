@@ -7,14 +7,15 @@ import numpy as np
 from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Grid
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows import fitted, grid, summary
+from jaxcv.workflows import fitted, frames, grid, summary
 from jaxcv.workflows.estimates import Case, estimate
+from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.scoring import Scored
 from jaxcv.workflows.selection import choose
 from jaxcv.workflows.study import Study
 
 
-class Result:
+class Result(Reported):
     """What `resample` found. With y of shape n×T, each array has a last axis of T targets."""
 
     def __init__(
@@ -78,6 +79,12 @@ class Result:
         return self._study.dataset.per_output(self._linear(self._refit.predictor).coef)
 
     @property
+    def selected(self) -> list[Any]:
+        """The names, or else the numbers, of the columns whose coefficient at `best` is not 0."""
+        used = np.flatnonzero(self._linear(self._at(None)).coef[0].any(axis=1)).tolist()
+        return [self.columns[j] for j in used] if self.columns else used
+
+    @property
     def predictions(self) -> np.ndarray | None:
         """n×L held-out predictions, averaged over resamples, or None without `keep_predictions`."""
         kept = self._scored.predictions
@@ -122,7 +129,16 @@ class Result:
             self._study, self.splits, self._scheme, self._grid, self._scored, index, self._rule
         )
 
-    def __repr__(self) -> str:
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row for each grid value: `mean`, `se`, `apparent`, and whether it is a choice."""
+        return frames.frame(frames.of_result(self), backend, self._study.dataset)
+
+    def coef_frame(self, at: Any = None, backend: str | None = None) -> Any:
+        """A linear model's coefficients `at` a choice, beside the names of their columns."""
+        dataset, coef = self._study.dataset, self._linear(self._at(at)).coef[0]
+        return frames.frame(frames.of_coefficients(dataset, coef=coef), backend, dataset)
+
+    def _report(self) -> Report:
         return summary.of_result(self)
 
     def _at(self, at: Any) -> Predictor:

@@ -13,9 +13,10 @@ from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import as_scheme
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows import summary
+from jaxcv.workflows import frames, summary
 from jaxcv.workflows.estimates import Case, estimate, in_sample, require_estimate
 from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import TEN_FOLDS
 from jaxcv.workflows.study import Study
 
@@ -23,7 +24,7 @@ _BATCH_CELLS = 2**23  # numbers that the data sets drawn at one time may hold
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
+class Simulation(Reported):
     """What `simulate` found over D data sets. Arrays have a last axis of targets if y has one."""
 
     grid: Any
@@ -56,7 +57,11 @@ class Simulation:
 
         return plot.simulation(self, ax, target)
 
-    def __repr__(self) -> str:
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row for each estimate and grid value: `truth`, `bias` and `spread`."""
+        return frames.frame(frames.of_simulation(self), backend)
+
+    def _report(self) -> Report:
         return summary.of_simulation(self)
 
 

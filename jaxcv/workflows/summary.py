@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxcv.workflows import concerns
+from jaxcv.workflows.report import Report
 from jaxcv.workflows.study import Study
 from jaxcv.workflows.table import Curve
 
@@ -18,15 +19,15 @@ if TYPE_CHECKING:
 _SHOWN_TARGETS = 5
 
 
-def of_result(result: "Result") -> str:
+def of_result(result: "Result") -> Report:
     grid, curve, targets = result._grid, result._curve, len(result._choices["best"])
-    lines = [heading(result._study, result._scheme, len(result.splits), len(curve.mean))]
+    title = heading(result._study, result._scheme, len(result.splits), len(curve.mean))
     linear = hasattr(result._at(None), "coef")
     rows = [["", *grid, f"{result.metric} ± se", "apparent", *["nonzero"] * linear]]
     for t in range(min(targets, _SHOWN_TARGETS)):
         for rule, label in (("best", "best"), ("one_se", "one-SE")):
             at = result._choices[rule][t]
-            row = [f"target {t} {label}" if targets > 1 else label]
+            row = [f"{target(result._study, t)} {label}" if targets > 1 else label]
             row += [f"{values[at]:.4g}" for values in grid.values()]
             row += [plus_minus(curve.mean[at, t], curve.se[at, t])]
             row += [f"{result.apparent.reshape(-1, targets)[at, t]:.4g}"]
@@ -34,15 +35,15 @@ def of_result(result: "Result") -> str:
                 coef = result._linear(result._at(rule)).coef[0]
                 row.append(str(np.count_nonzero(coef[:, t] if targets > 1 else coef.any(axis=1))))
             rows.append(row)
-    lines += columns(rows)
+    lines = []
     if targets > _SHOWN_TARGETS:
-        lines.append(f"  ... and {targets - _SHOWN_TARGETS} more targets")
+        lines.append(f"... and {targets - _SHOWN_TARGETS} more targets")
     if len(curve.mean) > 1:
         lines.append("This is the tuning error, which choosing makes optimistic; see jaxcv.nested.")
-    return "\n".join([*lines, *left_out(curve), *concerns.of_result(result)])
+    return Report(title, rows, [*lines, *left_out(curve), *concerns.of_result(result)])
 
 
-def of_nested(result: "NestedResult") -> str:
+def of_nested(result: "NestedResult") -> Report:
     final, curve = result.final, result._scored.curves[result._metric]
     scheme = f"{result._scheme}, tuned inside by {final._scheme}"
     chosen = (
@@ -59,7 +60,7 @@ def of_nested(result: "NestedResult") -> str:
     ]
     for t, at in enumerate(final._choices[final._rule][:_SHOWN_TARGETS]):
         row = [
-            f"target {t}" if curve.mean.size > 1 else final._rule,
+            target(result._study, t) if curve.mean.size > 1 else final._rule,
             plus_minus(curve.mean[0, t], curve.se[0, t]),
         ]
         for name, values in chosen.items():
@@ -67,36 +68,24 @@ def of_nested(result: "NestedResult") -> str:
             row += [f"{own.min():.4g} to {own.max():.4g}", f"{final._grid[name][at]:.4g}"]
         rows.append(row)
     note = "This is the error of the whole procedure, tuning included."
-    return "\n".join(
-        [
-            heading(result._study, scheme, len(result.splits), len(final.mean)),
-            *columns(rows),
-            note,
-            *left_out(curve),
-        ]
-    )
+    title = heading(result._study, scheme, len(result.splits), len(final.mean))
+    return Report(title, rows, [note, *left_out(curve)])
 
 
-def of_bag(result: "Bag") -> str:
+def of_bag(result: "Bag") -> Report:
     at = (
         result.at if isinstance(result.at, dict) else {result._study.model.parameters[0]: result.at}
     )
     values = at | {f"out-of-bag {name}": score for name, score in result.oob_scores.items()}
-    rows = [
-        [name, " ".join(f"{v:.4g}" for v in np.ravel(value)[:_SHOWN_TARGETS])]
-        for name, value in values.items()
+    cells = [
+        " ".join(f"{v:.4g}" for v in np.ravel(one)[:_SHOWN_TARGETS]) for one in values.values()
     ]
     note = ["This is the tuning error: the same resamples chose the value."] * result._tuned
-    return "\n".join(
-        [
-            f"Bagged {heading(result._study, result._scheme, len(result.splits), 1)}",
-            *columns(rows),
-            *note,
-        ]
-    )
+    what, size = heading(result._study, result._scheme, len(result.splits), 1)
+    return Report([f"Bagged {what}", size], [[*values], cells], note)
 
 
-def of_comparison(result: "Comparison") -> str:
+def of_comparison(result: "Comparison") -> Report:
     rows = [["", "difference", f"{100 * result.level:g}% interval", "p (Holm)"]]
     for i, (a, b) in enumerate(result.pairs):
         entries = [
@@ -107,12 +96,10 @@ def of_comparison(result: "Comparison") -> str:
             label = f"{a} − {b}" + f", target {t}" * (result.difference.ndim > 1)
             rows.append([label, f"{difference:.4g}", f"{low:.4g} to {high:.4g}", f"{p:.2g}"])
     better = "higher" if result.greater_is_better else "lower"
-    return "\n".join(
-        [f"Paired differences in {result.metric}, where {better} is better", *columns(rows)]
-    )
+    return Report([f"Paired differences in {result.metric}, where {better} is better"], rows, [])
 
 
-def of_simulation(result: "Simulation") -> str:
+def of_simulation(result: "Simulation") -> Report:
     def first(curve: np.ndarray) -> np.ndarray:
         return curve.reshape(len(curve), -1)[:, 0]
 
@@ -123,18 +110,23 @@ def of_simulation(result: "Simulation") -> str:
         [str(name), f"{first(bias)[at]:+.3g}", f"{first(result.spread[name])[at]:.3g}"]
         for name, bias in result.bias.items()
     ]
-    target = " of target 0" * (result.truth.ndim > 1)
-    title = f"Over {len(result.errors):,} data sets, the true {result.metric}{target} is best at "
+    which = " of target 0" * (result.truth.ndim > 1)
+    title = f"Over {len(result.errors):,} data sets, the true {result.metric}{which} is best at "
     title += f"{where}: {truth[at]:.4g}"
-    return "\n".join([title, *columns([["", "bias", "spread"], *rows])])
+    return Report([title], [["", "bias", "spread"], *rows], [])
 
 
-def heading(study: Study, scheme: str, B: int, L: int) -> str:
+def heading(study: Study, scheme: str, B: int, L: int) -> list[str]:
     X = study.dataset.data.X
     size = f"{counted(X.shape[0], 'row')} × {counted(X.shape[1], 'column')}"
     fits = f"{counted(B, 'resample')} × {counted(L, 'grid value')}"
     where = f"in {study.dataset.data.dtype} on {study.resources.place}"
-    return f"{type(study.model).__name__} on {size}, by {scheme}\n{fits}, {where}"
+    return [f"{type(study.model).__name__} on {size}, by {scheme}", f"{fits}, {where}"]
+
+
+def target(study: Study, t: int) -> str:
+    names = study.dataset.targets
+    return str(names[t]) if names else f"target {t}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -143,11 +135,6 @@ def counted(count: int, noun: str) -> str:
 
 def plus_minus(mean: float, se: float) -> str:
     return f"{mean:.4g} ± {float(f'{se:.2g}'):g}"
-
-
-def columns(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [("  " + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
 
 
 def left_out(curve: Curve) -> list[str]:

@@ -1,0 +1,106 @@
+"""`ResampledCV`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxcv.models.protocol import Model
+from jaxcv.workflows.resample import resample
+
+
+class ResampledCV(BaseEstimator):
+    """Any jaxcv model as an estimator, tuned by `jaxcv.resample` and refitted on all rows.
+
+    `rule` is "best" or "one_se". After `fit`, `result_` is the `Result`, and `best_` the value.
+    """
+
+    __metadata_request__fit = dict.fromkeys(("sample_weight", "groups", "offset"))
+
+    def __init__(
+        self,
+        model: Model,
+        splits: Any = 10,
+        grid: Any = None,
+        *,
+        metric: Any = None,
+        rule: str = "best",
+    ) -> None:
+        self.model, self.splits, self.grid, self.metric, self.rule = (
+            model,
+            splits,
+            grid,
+            metric,
+            rule,
+        )
+
+    def fit(self, X: Any, y: Any, **options: Any) -> Self:
+        """`options` are keyword arguments of `resample`, such as `sample_weight` and `groups`."""
+        if self.rule not in ("best", "one_se"):
+            raise ValueError(f'rule must be "best" or "one_se"; got {self.rule!r}.')
+        tags = self.__sklearn_tags__()
+        rows, y = validate_data(
+            self,
+            X,
+            y,
+            accept_sparse="csr",
+            ensure_all_finite=False,
+            ensure_min_samples=2,
+            multi_output=tags.target_tags.multi_output,
+            y_numeric=not self.model.classifies,
+        )
+        if self.model.classifies:
+            check_classification_targets(y)
+        rows = X if hasattr(self, "feature_names_in_") else rows
+        self.result_ = resample(
+            self.model, rows, y, self.splits, self.grid, metric=self.metric, **options
+        )
+        self.best_ = getattr(self.result_, self.rule)
+        if self.model.classifies:
+            self.classes_ = self.result_.classes
+        return self
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """A linear model's, with one row for each class or target if there are several."""
+        coef = self.result_._linear(self.result_._at(self.rule)).coef[0].T
+        return coef if self.model.classifies or len(coef) > 1 else coef[0]
+
+    @property
+    def intercept_(self) -> Any:
+        intercept = self.result_._linear(self.result_._at(self.rule)).intercept[0]
+        return intercept if self.model.classifies or len(intercept) > 1 else intercept[0]
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        rows = self._rows(X)
+        return self.result_.predict(rows, self.rule, offset=offset)
+
+    @available_if(lambda self: self.model.classifies)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        return self.result_.predict_proba(rows, self.rule)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy or R², as for any scikit-learn estimator."""
+        metric = accuracy_score if self.model.classifies else r2_score
+        return metric(y, self.predict(X), sample_weight=sample_weight)
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", reset=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self.model.separable
+        tags.target_tags.positive_only = self.model.metric == "deviance"
+        if self.model.classifies:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags

@@ -1,0 +1,46 @@
+"""A summary of a result, as plain text or for a notebook."""
+
+from html import escape
+from typing import NamedTuple
+
+
+class Report(NamedTuple):
+    heading: list[str]
+    rows: list[list[str]]  # the first names the columns
+    notes: list[str]
+
+    def text(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
+        table = [("  " + "   ".join(map(str.ljust, row, widths))).rstrip() for row in self.rows]
+        return "\n".join([*self.heading, *table, *self.notes])
+
+    def html(self) -> str:
+        """The classes stop notebooks from typesetting a name with dollar signs in it."""
+        rows = (
+            "<tr>" + "".join(_tag("td" if i else "th", cell) for cell in row) + "</tr>"
+            for i, row in enumerate(self.rows)
+        )
+        above, below = (
+            "".join(_tag("p", line) for line in lines) for lines in (self.heading, self.notes)
+        )
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"{above}<table>{''.join(rows)}</table>{below}</div>"
+        )
+
+
+class Reported:
+    """A result that prints, and shows in a notebook, as its report."""
+
+    def _report(self) -> Report:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(text)}</{name}>"

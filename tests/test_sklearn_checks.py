@@ -1,0 +1,22 @@
+"""scikit-learn's own checks of an estimator."""
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import jaxcv
+from jaxcv import sklearn as ours
+
+
+@pytest.mark.filterwarnings("ignore:Some training sets")
+@parametrize_with_checks(
+    [
+        ours.RidgeCV(),
+        ours.LassoCV(cv=3),
+        ours.ElasticNetCV(cv=3),
+        ours.LogisticRegressionCV(cv=3),
+        ours.ResampledCV(jaxcv.Ridge(), 3, [0.01, 1]),
+        ours.ResampledCV(jaxcv.KNNClassifier(), 3, [1, 3]),
+    ]
+)
+def test_estimator(estimator, check):
+    check(estimator)
