@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,14 +13,13 @@ import numpy as np
 from benchmarks import peers, subject
 from benchmarks.batched import Batched
 from benchmarks.exact import exact_first
-from benchmarks.report import Figures, table
+from benchmarks.report import Figures, error, table, timed
 from benchmarks.workloads import SPECS, Spec, Workload, build
 
 LARGE = {
     "ridge-million": Spec("ridge", 10_000, 200, "bootstrap", 1_000, L=1_000),
     "lasso-100k": Spec("lasso", 10_000, 200, "bootstrap", 1_000),
 }
-_PATIENCE = 2  # seconds spent on repeats
 
 
 def contests(
@@ -37,19 +35,6 @@ def contests(
             curve, figures[peer] = timed(partial(run, work))
             figures[peer]["error"] = error(curve, result.mean)
         yield name, figures
-
-
-def timed(call: Callable[[], Any]) -> tuple[Any, Figures]:
-    seconds: list[float] = []
-    while len(seconds) < 2 or (len(seconds) < 8 and sum(seconds[1:]) < _PATIENCE):
-        start = time.perf_counter()
-        result = call()
-        seconds.append(time.perf_counter() - start)
-    return result, {"first": seconds[0], "seconds": min(seconds[1:])}
-
-
-def error(curve: np.ndarray, exact: np.ndarray) -> float:
-    return float(np.max(np.abs(curve / exact - 1)))
 
 
 def _peers(work: Workload, xp: Any, device: str) -> dict[str, Callable[[Workload], Any]]:

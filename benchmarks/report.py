@@ -1,10 +1,26 @@
-"""The table that a benchmark run ends with."""
+"""Figures, and the table that a benchmark run ends with."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 Figures = dict[str, float]
+_PATIENCE = 2  # seconds spent on repeats
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, Figures]:
+    seconds: list[float] = []
+    while len(seconds) < 2 or (len(seconds) < 8 and sum(seconds[1:]) < _PATIENCE):
+        start = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - start)
+    return result, {"first": seconds[0], "seconds": min(seconds[1:])}
+
+
+def error(curve: np.ndarray, exact: np.ndarray) -> float:
+    return float(np.max(np.abs(curve / exact - 1)))
 
 
 def table(contests: Iterable[tuple[str, dict[str, Figures]]]) -> Iterator[str]:

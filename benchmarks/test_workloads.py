@@ -10,6 +10,7 @@ import pytest
 from benchmarks import peers, subject
 from benchmarks.conftest import Measurements
 from benchmarks.exact import exact_curve
+from benchmarks.report import error
 from benchmarks.workloads import SPECS, Workload, build
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -51,5 +52,5 @@ def test_workload(
         curve = run(peers.peers_for(work.spec)[contender], (work,))
 
     figures.setdefault("seconds", benchmark.stats["min"])
-    figures["error"] = float(np.max(np.abs(curve / exact - 1)))
+    figures["error"] = error(curve, exact)
     assert figures["error"] < 1e-6 or contender != "jaxcv"

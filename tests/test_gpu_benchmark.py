@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import gpu
-from benchmarks.report import table
+from benchmarks import gpu, report
 from benchmarks.workloads import Spec
 
 SMALL = {
@@ -20,10 +19,10 @@ SMALL = {
 
 @pytest.mark.filterwarnings("ignore")
 def test_every_contender_gives_the_same_curve(monkeypatch):
-    monkeypatch.setattr(gpu, "_PATIENCE", 0)
+    monkeypatch.setattr(report, "_PATIENCE", 0)
     contests = dict(gpu.contests(SMALL, np, "cpu", seed=0))
     for figures in contests.values():
         assert figures["jaxcv"]["error"] < 1e-6
         assert figures.get("batched PyTorch", figures.get("scikit-learn"))["error"] < 1e-3
     assert "himalaya" in contests["ridge-wide"]
-    assert len(list(table(contests.items()))) == 2 + len(SMALL)
+    assert len(list(report.table(contests.items()))) == 2 + len(SMALL)

@@ -7,7 +7,7 @@ import jaxcv
 from jaxcv import sklearn as ours
 
 
-@pytest.mark.filterwarnings("ignore:Some training sets")
+@pytest.mark.filterwarnings("ignore:Some training sets", "ignore:The least populated class")
 @parametrize_with_checks(
     [
         ours.RidgeCV(),
