@@ -24,7 +24,9 @@ def peers_for(spec: Spec) -> dict[str, Callable[[Workload], np.ndarray]]:
     if spec.model in ("ridge", "kernel"):
         tall = spec.model == "ridge" and spec.n > spec.p and spec.T == 1  # himalaya takes minutes
         return {"NumPy loop": numpy_ridge} | ({} if tall else {"himalaya": himalaya})
-    sklearn = {"lasso": sklearn_lasso, "logistic-l2": sklearn_logistic}.get(spec.model)
+    sklearn = {"lasso": sklearn_lasso, "enet": sklearn_lasso, "logistic-l2": sklearn_logistic}.get(
+        spec.model
+    )
     return ({"scikit-learn": sklearn} if sklearn else {}) | (
         {"adelie": adelie} if spec.T == 1 else {}
     )
@@ -125,9 +127,12 @@ def sklearn_loo(work: Workload, dispatch: bool = False) -> np.ndarray:
 
 
 def sklearn_lasso(work: Workload) -> np.ndarray:
-    from sklearn.linear_model import LassoCV
+    from sklearn.linear_model import ElasticNetCV
 
-    return LassoCV(alphas=work.grid, cv=work.pairs()).fit(work.X, work.y).mse_path_.mean(axis=1)
+    model = ElasticNetCV(
+        l1_ratio=MODELS[work.spec.model].l1_ratio, alphas=work.grid, cv=work.pairs()
+    )
+    return model.fit(work.X, work.y).mse_path_.mean(axis=1)
 
 
 def sklearn_knn(work: Workload) -> np.ndarray:
@@ -165,7 +170,8 @@ def adelie(work: Workload) -> np.ndarray:
     import adelie as ad
 
     X, model, errors = np.asfortranarray(work.X), MODELS[work.spec.model], []
-    families = {"lasso": (ad.glm.gaussian, np.asarray), "poisson": (ad.glm.poisson, np.exp)}
+    families = dict.fromkeys(("lasso", "enet"), (ad.glm.gaussian, np.asarray))
+    families["poisson"] = ad.glm.poisson, np.exp
     family, mean = families.get(work.spec.model, (ad.glm.binomial, special.expit))
     for counts in work.train:
         glm, test = family(work.y, weights=counts / counts.sum()), counts == 0
@@ -177,13 +183,13 @@ def adelie(work: Workload) -> np.ndarray:
     return np.mean(errors, axis=0)
 
 
-def glmnet(work: Workload) -> tuple[np.ndarray, float]:
+def glmnet(work: Workload, patience: float = 3) -> tuple[np.ndarray, float]:
     """The curve, and the seconds that R measured, which leave out its start and the transfer."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "work")
         y = work.y.argmax(axis=1) if work.y.ndim == 2 else work.y
         np.concatenate([work.X.T.ravel(), y, work.train.ravel(), work.grid]).tofile(path)
-        sizes = (*work.X.shape, len(work.train), len(work.grid))
+        sizes = (*work.X.shape, len(work.train), len(work.grid), patience)
         script = Path(__file__).with_name("glmnet.R")
         command = ["Rscript", script, path, work.spec.model, *map(str, sizes)]
         seconds, *curve = map(float, subprocess.check_output(command).split())

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 Figures = dict[str, float]
-_PATIENCE = 2  # seconds spent on repeats
 
 
-def timed(call: Callable[[], Any]) -> tuple[Any, Figures]:
+def timed(call: Callable[[], Any], patience: float = 2) -> tuple[Any, Figures]:
+    """The first call, and the best of those repeated for about `patience` seconds."""
     seconds: list[float] = []
-    while len(seconds) < 2 or (len(seconds) < 8 and sum(seconds[1:]) < _PATIENCE):
+    while len(seconds) < 2 or (len(seconds) < 8 and sum(seconds[1:]) < patience):
         start = time.perf_counter()
         result = call()
         seconds.append(time.perf_counter() - start)

@@ -13,6 +13,7 @@ from benchmarks.workloads import Spec, Workload, build
 MODELS = {
     "ridge": jaxcv.Ridge(standardize=False),
     "lasso": jaxcv.Lasso(standardize=False),
+    "enet": jaxcv.ElasticNet(standardize=False),
     "logistic-l2": jaxcv.Logistic(standardize=False),
     "logistic-l1": jaxcv.Logistic(1, standardize=False),
     "multinomial": jaxcv.Logistic(1, standardize=False),

@@ -83,6 +83,10 @@ def build(spec: Spec, seed: int = 0) -> Workload:
     else:
         y = signal + rng.standard_normal(signal.shape) / np.sqrt(3)
     y = y[:, 0] if spec.T == 1 else y
+    return for_data(spec, X, y, rng)
+
+
+def for_data(spec: Spec, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Workload:
     return Workload(spec, X, y, _counts(spec, rng).astype(np.uint8), _grid(spec, X, y))
 
 
@@ -97,10 +101,10 @@ def _counts(spec: Spec, rng: np.random.Generator) -> np.ndarray:
 
 def _grid(spec: Spec, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     if spec.model == "knn":
-        return np.arange(1, 101, 2)
+        return np.arange(1, min(101, spec.n // 2), 2)
     if spec.model in ("ridge", "logistic-l2"):
         return np.geomspace(1e2, 1e-4, spec.L)
     if spec.model == "kernel":
         return np.geomspace(1, 1e-6, 30)
-    top = np.abs((y - y.mean(axis=0)).T @ X).max() / len(y)
+    top = np.abs((y - y.mean(axis=0)).T @ X).max() / len(y) * (2 if spec.model == "enet" else 1)
     return np.geomspace(top, top * spec.depth, spec.L)

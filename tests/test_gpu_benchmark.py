@@ -18,8 +18,7 @@ SMALL = {
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_every_contender_gives_the_same_curve(monkeypatch):
-    monkeypatch.setattr(report, "_PATIENCE", 0)
+def test_every_contender_gives_the_same_curve():
     contests = dict(gpu.contests(SMALL, np, "cpu", seed=0))
     for figures in contests.values():
         assert figures["jaxcv"]["error"] < 1e-6

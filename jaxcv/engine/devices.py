@@ -15,6 +15,16 @@ from jaxcv.engine.kernel import AXIS
 from jaxcv.engine.threads import batches_lapack
 
 _COMPARED_ROWS = 10_000  # of X, between hosts
+# Options come and go, so each is for the versions of JAX on which it was measured.
+_CPU_OPTIONS = {
+    name: value
+    for name, value, before in [
+        ("xla_cpu_use_fusion_emitters", False, (0, 11)),  # compiles in two thirds of the time
+        # A product that is fused with a sum runs at a third of the speed.
+        ("xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", (0, 13)),
+    ]
+    if jax.__version_info__ < before
+}
 _MOST_PROGRAMS = 512
 
 
@@ -67,7 +77,7 @@ def compiled(function: Any, devices: tuple[Any, ...], *arguments: Any, **options
     traced = function.trace(*arguments, **options)
     if not (slot := _slot(traced.jaxpr, devices)):
         platform = devices[0].platform
-        program = traced.lower().compile()
+        program = traced.lower().compile(_CPU_OPTIONS if platform == "cpu" else None)
         memory = program.memory_analysis()
         size = memory.temp_size_in_bytes + memory.output_size_in_bytes
         slot.append(Program(program, size, platform == "cpu" and batches_lapack(traced.jaxpr)))

@@ -41,7 +41,8 @@ def plan(job: Job, method: Method, count: int, room: float, serial: bool = False
     if not on_cpu:
         return Plan(chunk, chunk, block, threads)
     lanes = _CACHE_CELLS // cells if _LEAST_LANES * cells <= _CACHE_CELLS and devices == 1 else 1
-    chunk = _even(-(-count // threads), min(chunk, max(lanes, _CPU_CHUNK)))
+    lanes *= _LEAST_LANES if lanes >= _CPU_CHUNK // 2 else 1  # fits this small are one product
+    chunk = _even(-(-count // threads), min(chunk, max(2 * lanes, _CPU_CHUNK)))
     lanes = _even(chunk, lanes)
     return Plan(-(-chunk // lanes) * lanes, lanes, block, threads)
 

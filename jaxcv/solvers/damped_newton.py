@@ -1,7 +1,6 @@
 """Sure proximal Newton steps along a path.
 
-Each has the exact Hessian, an exact inner solve and a line search. On wide data it moves only a
-working set: the columns in use, and those whose gradient presses hardest on the penalty.
+Each has the exact Hessian, an exact inner solve and a line search.
 """
 
 from typing import Any
@@ -14,16 +13,13 @@ from jaxcv.solvers.active_set import descend
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
-from jaxcv.solvers.sparse import largest
-from jaxcv.struct import Struct, static
+from jaxcv.struct import Struct
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
 _MOST_PASSES = 6  # steps with a negligible gradient, in which a finite optimum settles
 
 
 class Damped(Struct):
-    capacity: int | None = static(default=None)  # columns that a step may move; None for all
-
     def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         # A longer last step in eta leaves an error above `accuracy`, or is a drift to infinity.
         settled = accuracy(start) ** 0.5
@@ -41,9 +37,9 @@ class Damped(Struct):
                 return steps + 1, theta, moved, pull, drift, jnp.where(optimal, passes + 1, 0)
 
             def unfinished(state: Any) -> jax.Array:
-                steps, theta, _, _, drift, passes = state
+                steps, _, _, _, drift, passes = state
                 finished = (passes > _MOST_PASSES) | ((passes > 0) & (drift < settled))
-                return (steps < _MOST_STEPS) & ~finished & self._has_room(problem, own, theta)
+                return (steps < _MOST_STEPS) & ~finished
 
             eta = problem.eta(previous)
             pull = problem.inspect(eta, previous, own).pull
@@ -54,12 +50,6 @@ class Damped(Struct):
 
         return lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
 
-    def _has_room(self, problem: Likelihood, penalty: Penalty, theta: jax.Array) -> Any:
-        if self.capacity is None:
-            return True
-        used = (theta != 0).reshape(len(problem.y), -1).any(axis=0).sum()
-        return (used < self.capacity) & (penalty.lam * penalty.ratio > 0)
-
     def _step(
         self,
         problem: Likelihood,
@@ -69,20 +59,10 @@ class Damped(Struct):
         pull: jax.Array,
     ) -> tuple[jax.Array, jax.Array]:
         """The next theta and its eta."""
-        K, q, place = len(problem.y), problem.x.shape[1], jnp.arange(len(theta))
-        if self.capacity is not None:
-            promise = jnp.where(
-                (theta != 0) | (penalty.w1 == 0), jnp.inf, jnp.abs(pull) / penalty.w1
-            )
-            chosen = largest(promise.reshape(K, q).max(axis=0), self.capacity)
-            place = (jnp.arange(K)[:, None] * q + chosen).ravel()
-            problem = problem.replace(x=problem.xt[chosen].T, xt=problem.xt[chosen])
-        penalty, old = penalty.replace(w1=penalty.w1[place], w2=penalty.w2[place]), theta[place]
-
         hessian, unit = problem.hessian(eta, penalty.lam * penalty.w1 == 0)
-        origin, none = divide(old, unit), jnp.zeros_like(penalty.lam)
+        origin, none = divide(theta, unit), jnp.zeros_like(penalty.lam)
         goal = unit * descend(
-            Gram(hessian, hessian @ origin + pull[place] * unit, none, none),
+            Gram(hessian, hessian @ origin + pull * unit, none, none),
             penalty.scaled(unit),
             origin,
         )
@@ -92,7 +72,7 @@ class Damped(Struct):
             back = (
                 1 - jnp.asarray(0.5, theta.dtype) ** halvings
             )  # 0 for the whole step, which keeps exact zeros
-            return goal + back * (old - goal), goal_eta + back * (eta - goal_eta)
+            return goal + back * (theta - goal), goal_eta + back * (eta - goal_eta)
 
         def terms(eta: jax.Array) -> jax.Array:
             return problem.family.loss(problem.y, eta).sum(axis=0) * problem.w
@@ -100,8 +80,8 @@ class Damped(Struct):
         before = terms(eta)
         allowed = (
             before.sum()
-            + penalty(old)
-            + _MOST_HALVINGS * epsilon(theta) * (jnp.abs(before).sum() + penalty(old))
+            + penalty(theta)
+            + _MOST_HALVINGS * epsilon(theta) * (jnp.abs(before).sum() + penalty(theta))
         )
 
         def too_far(halvings: Any) -> jax.Array:
@@ -110,6 +90,8 @@ class Damped(Struct):
 
         halvings = lax.while_loop(too_far, lambda halvings: halvings + 1, 0)
         new, new_eta = jax.tree.map(
-            lambda a, b: jnp.where(halvings < _MOST_HALVINGS, a, b), part_way(halvings), (old, eta)
+            lambda a, b: jnp.where(halvings < _MOST_HALVINGS, a, b),
+            part_way(halvings),
+            (theta, eta),
         )
-        return theta.at[place].set(new), new_eta
+        return new, new_eta

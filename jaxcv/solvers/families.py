@@ -5,17 +5,14 @@ log-likelihood in eta is −residual, and its Hessian in x·theta is `hessian`.
 """
 
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.products import gram
+from jaxcv.solvers.products import fold, gram
 
 _IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
-_FEW_CLASSES = 16
 
 
 @dataclass(frozen=True)
@@ -89,14 +86,14 @@ class Binomial(Family):
 @dataclass(frozen=True)
 class Multinomial(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
-        odds = jnp.exp(eta - lax.stop_gradient(_over_classes(jnp.maximum, eta)))
-        return odds / _over_classes(jnp.add, odds)
+        odds = jnp.exp(eta - lax.stop_gradient(fold(jnp.maximum, eta, -2)))
+        return odds / fold(jnp.add, odds, -2)
 
     def variance(self, mean: jax.Array) -> jax.Array:
         return mean * (1 - mean)
 
     def curvature(self, mean: jax.Array, direction: jax.Array) -> jax.Array:
-        return mean * (direction - _over_classes(jnp.add, mean * direction)) ** 2
+        return mean * (direction - fold(jnp.add, mean * direction, -2)) ** 2
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         return -y * jax.nn.log_softmax(eta, axis=-2)
@@ -108,10 +105,3 @@ class Multinomial(Family):
         same = jnp.eye(K, dtype=bool)[:, None, :, None]
         shared = jnp.where(same, 0, (scaled @ scaled.T).reshape(K, q, K, q))
         return jnp.where(same, shared.sum(axis=2, keepdims=True), -shared).reshape(K * q, -1)
-
-
-def _over_classes(combine: Any, values: jax.Array) -> jax.Array:
-    """Reduce the classes' axis. XLA is far faster on a few slices than on a short axis."""
-    if values.shape[-2] > _FEW_CLASSES:
-        return combine.reduce(values, axis=-2, keepdims=True)
-    return reduce(combine, jnp.split(values, values.shape[-2], axis=-2))

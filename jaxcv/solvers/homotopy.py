@@ -17,6 +17,7 @@ from jax import lax
 from jaxcv.solvers.optimality import optimal
 from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
+from jaxcv.solvers.products import transposed
 
 _EVENTS_PER_COLUMN = 20  # real paths have one to five; more means cycling on tied events
 
@@ -74,7 +75,7 @@ def homotopy(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> So
         (path, changes, scales), (ends, us, vs) = lax.scan(event, empty, jnp.arange(size))
         segment = jnp.argmax(ends <= grid[:, None], axis=1)
         coef = jnp.where((grid < reached)[:, None], us[segment] - grid[:, None] * vs[segment], coef)
-        swept = swept - (changes.T * scales) @ changes
+        swept = swept - transposed(changes * scales[:, None]) @ changes
         return events + size, swept, path, jnp.minimum(reached, ends.min()), coef
 
     def unfinished(carry: Any) -> jax.Array:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.precision import accuracy, divide
+from jaxcv.solvers.products import transposed
 
 _BLOCK = 16  # steps between convergence tests
 _MOST_BLOCKS = 7  # beyond about a hundred steps, an eigendecomposition is the better bet
@@ -58,12 +59,12 @@ def lanczos(
     sizes = len(b), len(shift), len(shift)
     history = tuple(jnp.zeros((_MOST_BLOCKS, _BLOCK, size), A.dtype) for size in sizes)
     carry = 0, start, zero, jnp.zeros(len(lam), bool), lam.min() > 0, history
-    *_, small, conditioned, history = lax.while_loop(unfinished, advance, carry)
+    blocks, *_, small, conditioned, history = lax.while_loop(unfinished, advance, carry)
     basis, multipliers, weights = (part.reshape(-1, part.shape[-1]) for part in history)
 
-    def substitute(later: jax.Array, factors: Any) -> tuple[jax.Array, jax.Array]:
-        multiplier, weight = factors
-        return (weight - multiplier * later,) * 2
+    def substitute(back: jax.Array, combination: jax.Array) -> jax.Array:
+        row = blocks * _BLOCK - 2 - back
+        return combination.at[row].add(-multipliers[row] * combination[row + 1])
 
-    _, combination = lax.scan(substitute, zero, (multipliers, weights), reverse=True)
-    return (combination[:, :-1].T @ basis)[..., None], small & conditioned
+    combination = lax.fori_loop(0, blocks * _BLOCK - 1, substitute, weights)
+    return (transposed(combination[:, :-1]) @ basis)[..., None], small & conditioned

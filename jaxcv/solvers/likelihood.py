@@ -41,10 +41,14 @@ class Likelihood(Struct):
         products = theta.reshape(-1, self.x.shape[1]) @ self.xt
         return products.reshape(*theta.shape[:-1], *self.y.shape) + self.offset
 
+    def pull(self, residual: jax.Array) -> jax.Array:
+        """The negative gradient of the loss, with a row for each output of each fit."""
+        return (residual * self.w).reshape(-1, len(self.w)) @ self.x
+
     def inspect(self, eta: jax.Array, theta: jax.Array, penalty: Penalty) -> "Inspection":
         residual = self.family.residual(self.y, eta)
         variance = self.family.variance(self.y - residual)
-        pull = ((residual * self.w).reshape(-1, len(self.w)) @ self.x).reshape(theta.shape)
+        pull = self.pull(residual).reshape(theta.shape)
 
         def total(values: jax.Array) -> jax.Array:
             sums = values.reshape(-1, len(self.w)) @ self.w

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.precision import epsilon
-from jaxcv.solvers.products import gram, transposed
+from jaxcv.solvers.products import combine_rows, gram, transposed
 from jaxcv.struct import Struct
 
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
@@ -30,7 +30,7 @@ class Moments(Struct):
 
     def squared_error(self, coef: jax.Array, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Σ w·(y − level − x·coef)², as L×T, and the size of the terms that cancel in it."""
-        fitted = jnp.einsum("lpt,pq->lqt", coef, self.xx)
+        fitted = combine_rows(coef, self.xx)
         linear = level[:, None] * self.x[:, None] - self.xy
         error = (
             self.yy
@@ -87,7 +87,12 @@ def moments(
         wy = w[:, None] * dy
         xx = _diagonals(dx, w, packed) if packed else gram(dx * jnp.sqrt(w)[:, None])
         return Moments(
-            w.sum(), w @ dx, wy.sum(axis=0), xx, (transposed(wy) @ dx).T, jnp.sum(wy * dy, axis=0)
+            w.sum(),
+            w @ dx,
+            wy.sum(axis=0),
+            xx,
+            (transposed(wy) @ dx).T if wy.shape[1] == 1 else transposed(dx) @ wy,
+            jnp.sum(wy * dy, axis=0),
         )
 
     count = -(-len(rows) // max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1]))

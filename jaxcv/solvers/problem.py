@@ -36,6 +36,9 @@ class Penalty(Struct):
     def at(self, index: jax.Array) -> "Penalty":
         return self.replace(lam=self.lam[index], ratio=self.ratio[index])
 
+    def of(self, columns: jax.Array) -> "Penalty":
+        return self.replace(w1=self.w1[columns], w2=self.w2[columns])
+
     def scaled(self, factor: jax.Array) -> "Penalty":
         """The same penalty, for columns that have been multiplied by `factor`."""
         return self.replace(w1=self.w1 * factor, w2=self.w2 * factor**2)

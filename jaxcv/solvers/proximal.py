@@ -3,6 +3,9 @@
 Each step is b ← shrink(z + step · x'(y − x z)) for all L penalties in one matrix product, where z
 is b plus Nesterov's momentum. The momentum restarts wherever it points uphill. It needs about
 √κ steps a digit, so strongly correlated columns are left to `active_set`.
+
+The steps run in float32, on the change in b. That needs few digits, because the gradient at the
+start, in which the digits cancel, is taken in full precision.
 """
 
 from collections.abc import Callable
@@ -20,6 +23,7 @@ from jaxcv.solvers.products import row_dots
 
 _BLOCK = 7  # steps between convergence tests
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
+_MOST_ROUNDS, _ROUND_SHARE = 5, 1e-4  # a round gains about four digits
 _MOMENTUM = 0.95
 
 Step = Callable[[jax.Array], jax.Array]
@@ -33,41 +37,63 @@ class Descent:
     advance: Callable[[Step, Any], Any]
     most_steps: int
 
-    def minimize(
+    def improve(
         self,
-        descent: Step,
+        curve: Step,
+        pull: jax.Array,
         penalty: Penalty,
         coef: jax.Array,
         rate: jax.Array,
-        done: Callable[[jax.Array, jax.Array], jax.Array],
-    ) -> tuple[jax.Array, jax.Array]:
-        """Step along `descent` until `done(coef, the coef a block ago)` holds in each row."""
-        l1, l2 = rate * penalty.l1, 1 + rate * penalty.l2
+        share: float,
+        done: jax.Array,
+    ) -> jax.Array:
+        """Minimize the penalty plus a quadratic, until a block of steps adds less than `share`
+        to the change, in each row that is not `done`.
 
-        def step(coef: jax.Array) -> jax.Array:
-            moved = coef + rate * descent(coef)
-            return (moved - jnp.clip(moved, -l1, l1)) / l2
+        The quadratic's negative gradient is `pull` at `coef`, and falls by `curve(change)`.
+        """
+        gradient, shrink = pull - penalty.l2 * coef, 1 / (1 + rate * penalty.l2)
+        up, down, to_zero, rate, shrink = (
+            v.astype(jnp.float32)
+            for v in (gradient - penalty.l1, gradient + penalty.l1, -coef, rate, shrink)
+        )
+
+        def step(change: jax.Array) -> jax.Array:
+            """To zero, unless that is beyond the step for a positive or a negative coefficient."""
+            bent = curve(change)
+            return jnp.clip(to_zero, *((change + rate * (g - bent)) * shrink for g in (up, down)))
 
         def block(carry: Any) -> Any:
             steps, before, _ = carry
             state = lax.fori_loop(0, _BLOCK, lambda _, state: self.advance(step, state), before)
-            return steps + _BLOCK, state, done(state[0], before[0])
+            added, change = (jnp.abs(v).max(axis=1) for v in (state[0] - before[0], state[0]))
+            return steps + _BLOCK, state, (done | ~(added > share * change)).all()
 
-        carry = 0, self.start(coef), jnp.zeros(len(coef), bool)
-        _, state, finished = lax.while_loop(
-            lambda c: (c[0] < self.most_steps) & ~c[2].all(), block, carry
+        carry = 0, self.start(jnp.zeros_like(to_zero)), False
+        _, (change, *_), _ = lax.while_loop(
+            lambda c: (c[0] < self.most_steps) & ~c[2], block, carry
         )
-        return state[0], finished
+        return jnp.where(change == to_zero, 0, coef + change)
 
     def __call__(self, gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
         """The L×p elastic-net coefficients for one target."""
+        size = jnp.sqrt(gram.yy) + (gram.yy == 0)  # so that y's units cannot overflow float32
+        xx, unit = gram.xx.astype(jnp.float32), penalty.replace(w1=penalty.w1 / size)
+        rate = safe_rate(xx)
+
+        def refine(carry: Any) -> Any:
+            rounds, coef, done = carry
+            pull = gram.xy - coef @ gram.xx
+            coef = size * self.improve(
+                lambda v: v @ xx, pull / size, unit, coef / size, rate, _ROUND_SHARE, done
+            )
+            return rounds + 1, coef, optimal(gram, penalty, coef)
+
         coef = jnp.zeros_like(penalty.l1) if start is None else start
-        coef, verified = self.minimize(
-            lambda coef: gram.xy - coef @ gram.xx,
-            penalty,
-            coef,
-            safe_rate(gram.xx),
-            lambda coef, _: optimal(gram, penalty, coef),
+        _, coef, verified = lax.while_loop(
+            lambda c: (c[0] < _MOST_ROUNDS) & ~c[2].all(),
+            refine,
+            (0, coef, jnp.zeros(len(coef), bool)),
         )
         return coef, verified & (penalty.lam > 0)  # at 0 the optimum need not be unique
 
@@ -119,5 +145,5 @@ def _optax(step: Step, state: Any) -> Any:
     return new, ahead + update, momentum
 
 
-proximal = Descent(_fista_start, _fista, 400)  # by then the active-set method would have finished
+proximal = Descent(_fista_start, _fista, 400)  # steps in a round
 proximal_optax = Descent(_optax_start, _optax, 5000)

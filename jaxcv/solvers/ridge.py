@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxcv.solvers.lanczos import lanczos
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, Problem, Rows, Solution, Solver, rank_tolerance
+from jaxcv.solvers.products import combine_rows, transposed
 from jaxcv.struct import Struct, static
 
 _KRYLOV_PAYS = 40  # a smaller system is decomposed faster than Lanczos can iterate on it
@@ -44,7 +45,7 @@ class Diagonalized(Struct):
 def diagonalize(A: jax.Array, b: jax.Array, lam: jax.Array, noise: jax.Array) -> Diagonalized:
     """Dependent columns give directions in which A and b are both rounding noise: drop those."""
     values, vectors = spectrum(A)
-    target, floor, diagonal = vectors.T @ b, _NULL * noise * values[-1], jnp.diagonal(A)
+    target, floor, diagonal = transposed(vectors) @ b, _NULL * noise * values[-1], jnp.diagonal(A)
     null = values <= floor
     size = jnp.linalg.norm(jnp.where(null, 0, 1 / (values + lam.min()))[:, None] * target, axis=0)
     unseen = (~null[:, None] | (jnp.abs(target) <= floor * size)).all()
@@ -60,7 +61,7 @@ def eigen(
     """A `ShiftedSolver` by eigendecomposition, for any number of right sides."""
     parts = diagonalize(A, b, lam, noise)
     scaled = parts.inverse[..., None] * parts.target
-    return jnp.einsum("lkt,pk->lpt", scaled, parts.vectors), parts.verified
+    return combine_rows(scaled, parts.vectors.T), parts.verified
 
 
 def shifted_solvers(size: int, T: int) -> list[ShiftedSolver]:
@@ -92,7 +93,7 @@ class Dual(Primal):
         dual, verified = self.solve(
             x @ x.T, y, penalty.lam, jnp.zeros_like(y[0]), jnp.asarray(epsilon(x))
         )
-        return jnp.einsum("lnt,np->lpt", dual, x) * factor[:, None], verified
+        return combine_rows(dual, x) * factor[:, None], verified
 
 
 class Singular(Solver):
@@ -107,7 +108,7 @@ class Singular(Solver):
         left, values, right = jnp.linalg.svd(x, full_matrices=False)
         values = jnp.where(values > rank_tolerance(x) * values[0], values, 0)
         shrink = divide(values, values**2 + penalty.lam[:, None])
-        coef = jnp.einsum("lkt,kp->lpt", shrink[..., None] * (left.T @ problem.y), right)
+        coef = combine_rows(shrink[..., None] * (left.T @ problem.y), right)
         # Rounding is relative to the largest column, and must swamp no column and no direction.
         lengths = jnp.sum(x**2, axis=0)
         smallest = jnp.where(problem.diagonal() > epsilon(x), lengths, jnp.inf).min()

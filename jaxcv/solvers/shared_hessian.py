@@ -53,10 +53,8 @@ class SharedHessian(Struct):
             return seen._replace(optimal=jnp.zeros(size, bool))
 
         def quadratic_model(theta: jax.Array, overall: jax.Array) -> _Model:
-            hessian, unit = _cast(
-                rough.hessian(rough.eta(_cast(theta)), penalty.w1 == 0), theta.dtype
-            )
-            return _Model(hessian, unit, safe_rate(hessian), overall)
+            hessian, unit = rough.hessian(rough.eta(_cast(theta)), penalty.w1 == 0)
+            return _Model(hessian, unit.astype(theta.dtype), safe_rate(hessian), overall)
 
         def solve_block(carry: Any, index: jax.Array) -> tuple[Any, Any]:
             last, model, alive = carry
@@ -114,28 +112,27 @@ class SharedHessian(Struct):
     ) -> jax.Array:
         """As a fit grows, its curvature changes mostly as a whole and along theta: match both."""
         origin = divide(theta, model.unit)
-        radius = origin @ model.hessian
-        shared = jnp.sum(origin * radius, axis=1, keepdims=True)
-        whole = jnp.where(model.overall > 0, seen.overall / model.overall, 1)
+        along, (before, overall, radial) = (
+            _cast(origin),
+            _cast((model.overall, seen.overall, seen.radial)),
+        )
+        radius = along @ model.hessian
+        shared = row_dots(along, radius)
+        whole = jnp.where(before > 0, overall / before, 1)
         radial = jnp.where(
-            shared > _LEAST_RADIUS * model.overall,
-            jnp.clip(seen.radial / shared, whole / 2, whole * 1.2),
+            shared > _LEAST_RADIUS * before,
+            jnp.clip(radial / shared, whole / 2, whole * 1.2),
             whole,
         )
         bend = divide(radial - whole, shared) * radius
-        pull = seen.pull * model.unit + whole * radius + bend * shared  # the model's, at 0
 
-        def descent(coef: jax.Array) -> jax.Array:
-            return pull - whole * (coef @ model.hessian) - bend * row_dots(coef, radius)
+        def curve(change: jax.Array) -> jax.Array:
+            return whole * (change @ model.hessian) + bend * row_dots(change, radius)
 
-        def done(new: jax.Array, before: jax.Array) -> jax.Array:
-            change, move = (jnp.abs(new - v).max(axis=1) for v in (before, origin))
-            return (change <= _INNER_SHARE * move) | seen.optimal
-
-        rate = model.rate / jnp.maximum(whole, radial)
-        return (
-            model.unit
-            * self.descent.minimize(descent, penalty.scaled(model.unit), origin, rate, done)[0]
+        rate, own = model.rate / jnp.maximum(whole, radial), penalty.scaled(model.unit)
+        pull = seen.pull * model.unit
+        return model.unit * self.descent.improve(
+            curve, pull, own, origin, rate, _INNER_SHARE, seen.optimal
         )
 
 

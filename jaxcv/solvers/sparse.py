@@ -61,7 +61,7 @@ class Sparse(Solver):
             rounds, promise, before, fit, _, _ = carry
             chosen = largest(promise, capacity)
             part = Rows(x[:, chosen], y)
-            weights = penalty.replace(w1=penalty.w1[chosen], w2=penalty.w2[chosen])
+            weights = penalty.of(chosen)
             fit, solved = self._solve(part.gram(), weights, spread(fit, before, chosen))
             residual = (y - fit @ part.x.T) * divide(1, strength)[:, None]
             pressure = jnp.abs(residual @ x).max(axis=0) / penalty.w1  # above 1, a column enters

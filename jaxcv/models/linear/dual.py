@@ -15,6 +15,7 @@ from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.moments import deviations, pivot
 from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.products import combine_rows
 from jaxcv.solvers.ridge import ShiftedSolver, shifted_solvers
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
@@ -26,7 +27,7 @@ class DualFit(Struct):
 
     def combine(self, kernel: jax.Array) -> jax.Array:
         """Predictions from the m×n kernel between new rows and the training rows."""
-        return jnp.einsum("mn,lnt->mlt", kernel, self.dual) + self.level
+        return jnp.tensordot(kernel, self.dual.swapaxes(1, 2), (1, 2)) + self.level
 
 
 class Kernel(Struct):
@@ -50,7 +51,7 @@ class LinearKernel(Kernel):
 
     def predictor(self, data: Data, fit: DualFit) -> Predictor:
         x, factor, centre = self._columns(data)
-        return Linear(jnp.einsum("lnt,np->lpt", fit.dual, x) * factor[:, None], fit.level, centre)
+        return Linear(combine_rows(fit.dual, x) * factor[:, None], fit.level, centre)
 
     def _columns(self, data: Data) -> tuple[jax.Array, jax.Array, jax.Array]:
         centre = pivot(data.X) * self.intercept

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxcv.models.linear.dual import LinearKernel, dual_methods
-from jaxcv.models.linear.grids import Depths, null_residual, penalty_grid
+from jaxcv.models.linear.grids import SIZE, Depths, null_residual, penalty_grid
 from jaxcv.models.linear.least_squares import (
     FromFolds,
     FromRows,
@@ -14,8 +14,8 @@ from jaxcv.models.linear.least_squares import (
     LeastSquares,
 )
 from jaxcv.models.linear.leave_one_out import RankOneRidge
-from jaxcv.models.linear.many_targets import ManyTargets, ranks
 from jaxcv.models.linear.penalized import Mixed, Penalized
+from jaxcv.models.linear.spectral import Spectral
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers.active_set import active_set, polished_homotopy
 from jaxcv.solvers.homotopy import homotopy
@@ -27,9 +27,10 @@ from jaxcv.solvers.sparse import Sparse, Thorough, capacities
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
 _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8)}
-_MANY_TARGETS = 8  # from which compressing the grid pays for finding the compression
+_MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
+_LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
-_LOSS_COST = 40  # of storing a prediction and taking its loss, in a product's operations
+_LOSS_COST = 100  # of storing a prediction and taking its loss, in a product's operations
 
 
 class _Gaussian(Penalized):
@@ -52,14 +53,15 @@ class _Gaussian(Penalized):
         wide, layout = shape.p > shape.n, shape.layout
         same_columns = not (self.standardize or self.free)  # in every resample
         solvers = shifted_solvers(min(shape.n, shape.p), shape.K)
+        long_grid = shape.platform == "cpu" and max(SIZE, _LONG_GRID * shape.p) < shape.L
         fast: list[Method]
         if not wide and same_columns and layout.complement and layout.width == 1:
             fast = [RankOneRidge(self, shape.equal_weights)]
-        elif shape.K >= _MANY_TARGETS and not self.free:
+        elif (shape.K >= _MANY_TARGETS or (long_grid and not wide)) and not self.free:
             source = (
                 FromRows(self, Dual(eigen)) if wide else self._from_moments(shape, Primal(eigen))
             )
-            fast = [ManyTargets(source, rank) for rank in ranks(shape.L)]
+            fast = [Spectral(source, by_fractions) for by_fractions in (True, False)]
         elif not wide:
             fast = [self._from_moments(shape, Primal(solve)) for solve in solvers]
         elif same_columns:

@@ -1,6 +1,6 @@
 """Logistic and Poisson regression."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.proximal import proximal, proximal_optax
+from jaxcv.solvers.screening import Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.solvers.sparse import capacities
 from jaxcv.struct import static
 
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
-_SPARE_COLUMNS = 16  # in a working set, beyond those that a lasso can use
+_USUAL_SHARE, _SPARE_COLUMNS = 0.7, 16  # of the rows, and beyond that, in a first working set
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
 # Hessians along a path, at first and then where classes nearly separate. A multinomial's changes
 # in more ways, so it needs more.
@@ -33,22 +34,25 @@ class _Generalized(Mixed):
 
     def methods(self, shape: Shape) -> list[Method]:
         ratio, paths = self.fixed_ratio(shape), shape.paths("l1_ratio")
-        sizes = capacities(shape.n * max(1, shape.K - 1) + _SPARE_COLUMNS, shape.p)
-        if ratio == 0:
-            sizes = [None]  # rotation leaves at most n columns
-        fast: list[Method] = []
-        if self.solver == "optax" or (self.solver == "auto" and sizes[0] is None):
-            descent = proximal_optax if self.solver == "optax" else proximal
+        descent = proximal_optax if self.solver == "optax" else proximal
+        # A lasso can use as many columns as there are rows, but rarely does before it saturates.
+        most = shape.n * max(1, shape.K - 1)
+        sizes = (
+            [None] if ratio == 0 else capacities(int(_USUAL_SHARE * most) + _SPARE_COLUMNS, shape.p)
+        )
+        solvers: list[Any] = []
+        if self.solver != "exact" and sizes[0] is None:
             few = shape.K * min(shape.n, shape.p) <= _FEW_UNKNOWNS
             cuts = (_BLOCKS if shape.K == 1 else _MULTINOMIAL_BLOCKS)[: 1 if few else 2]
-            fast = [
-                MaximumLikelihood(self, SharedHessian(descent, blocks), paths, ratio == 0)
-                for blocks in cuts
-            ]
-        rotate = ratio == 0 and shape.p > shape.n
-        return fast + [
-            MaximumLikelihood(self, Damped(size), paths, rotate)
-            for size in (sizes[:1] if ratio == 1 else sizes)
+            solvers = [SharedHessian(descent, blocks) for blocks in cuts]
+        elif self.solver != "exact":
+            solvers = [Screened(SharedHessian(descent, 1), size) for size in sizes[:2] if size]
+        fast = [MaximumLikelihood(self, solver, paths, ratio == 0) for solver in solvers]
+        sure = [Damped() if size is None else Screened(Damped(), size) for size in sizes]
+        rotate = ratio == 0 and shape.p > shape.n  # which leaves at most n columns
+        return [
+            *fast,
+            *(MaximumLikelihood(self, s, paths, rotate) for s in sure[: 2 if ratio == 1 else None]),
         ]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:

@@ -13,7 +13,8 @@ from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import deviations
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, rank_tolerance
-from jaxcv.solvers.products import transposed
+from jaxcv.solvers.products import combine_rows, gram, transposed
+from jaxcv.solvers.screening import Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
@@ -44,7 +45,7 @@ class Linked(Linear):
 
 class MaximumLikelihood(Method):
     model: Penalized
-    solver: SharedHessian | Damped
+    solver: SharedHessian | Damped | Screened
     paths: Any  # grid positions that share an l1_ratio, and the way back; see `Shape.paths`
     rotate: bool = static(default=False)  # to uncorrelated columns, which a ridge penalty allows
 
@@ -105,7 +106,7 @@ class MaximumLikelihood(Method):
         )
         theta = (theta.reshape(len(lam), K, -1) * unit).swapaxes(1, 2)
         level, coef = theta[:, 0], theta[:, 1:]
-        if isinstance(self.solver, Damped) and self.solver.capacity is None:
+        if isinstance(self.solver, Damped):
             coef = jax.lax.cond(
                 (lam == 0).any(),
                 _least_norm,
@@ -116,7 +117,7 @@ class MaximumLikelihood(Method):
                 factor[1 : len(unit)],
             )
         if basis is not None:
-            coef = jnp.einsum("lqk,pq->lpk", coef, basis)
+            coef = combine_rows(coef, basis.T)
         if isinstance(family, Multinomial):  # a shift of all classes changes nothing: make it 0
             level -= level.mean(axis=1, keepdims=True)
         return Linked(
@@ -134,7 +135,7 @@ def _rotated(
         span, triangle = jnp.linalg.qr(rows.T)
         basis = span @ jnp.linalg.eigh(triangle @ triangle.T)[1]
     else:
-        basis = jnp.linalg.eigh(rows.T @ rows)[1]
+        basis = jnp.linalg.eigh(gram(rows))[1]
     kept = jax.nn.one_hot(jnp.array(free, int), len(factor), dtype=x.dtype).T
     factor = jnp.append(jnp.ones_like(basis[0]), jnp.zeros_like(kept[0]))
     basis = jnp.hstack([basis * (scale * x.any(axis=0))[:, None], kept])

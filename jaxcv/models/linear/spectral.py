@@ -1,8 +1,11 @@
-"""Ridge for many targets, without ever forming L×p×T coefficients.
+"""Ridge for many targets or penalties, without ever forming L×p×T coefficients.
 
-In the eigenbasis a prediction is Σ_k x_k · target_k / (d_k + lam). As a matrix over the grid and
-the eigenvalues, 1/(d + lam) has a numerical rank of a dozen or so. So predict for its few leading
-singular vectors, and mix those predictions into the L that are wanted.
+In the eigenbasis the coefficients are target_k / (d_k + lam), so a squared error is a double sum
+over pairs of eigenvalues. Partial fractions make it a single one,
+
+    1 / ((d + lam)(d' + lam)) = (1/(d + lam) − 1/(d' + lam)) / (d' − d),
+
+and the products with the held-out rows then do not depend on lam.
 """
 
 from typing import Any
@@ -17,16 +20,10 @@ from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Rows
+from jaxcv.solvers.products import transposed
 from jaxcv.solvers.ridge import diagonalize
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import static
-
-_RANKS = (14, 48)  # enough for eigenvalues that span about two decades, and for any that are usable
-_TARGET_BLOCK = 64  # targets scored at a time, so that their predictions stay in cache
-
-
-def ranks(L: int) -> list[int]:
-    return sorted({min(rank, L) for rank in (*_RANKS, L)})
 
 
 class Factored(Predictor):
@@ -37,6 +34,7 @@ class Factored(Predictor):
     target: Any  # (k, T)
     level: Any  # (T,)
     centre: Any  # (p,)
+    values: Any  # (k,) the eigenvalues
     training_error: Any  # (L, T)
 
     @property
@@ -54,13 +52,15 @@ class Factored(Predictor):
         )
 
 
-class ManyTargets(Method):
+class Spectral(Method):
     source: LeastSquares  # for its way to a resample's problem
-    rank: int = static()
+    by_fractions: bool = static()  # which cancel digits where the fit is nearly perfect
 
     def footprint(self, shape: Shape) -> int:
         k = min(shape.n, shape.p)
-        return self.source.footprint(shape._replace(L=1)) + shape.layout.width * self.rank * k
+        return self.source.footprint(shape._replace(L=1)) + 3 * (shape.layout.width + shape.L) * (
+            k + shape.K
+        )
 
     def prepare(self, data: Data, folds: Resamples | None) -> Any:
         return self.source.prepare(data, folds)
@@ -76,8 +76,8 @@ class ManyTargets(Method):
         problem = own.problem.scaled(factor)
         if isinstance(problem, Rows):
             parts = diagonalize(problem.x @ problem.x.T, problem.y, lam, jnp.asarray(epsilon(lam)))
-            basis, energy = problem.x.T @ parts.vectors, parts.target**2
-            unexplained, exact = jnp.zeros_like(lam[0]), jnp.asarray(True)
+            basis, energy = (transposed(parts.vectors) @ problem.x).T, parts.target**2
+            unexplained = jnp.zeros_like(lam[0])
         else:
             parts = diagonalize(problem.xx, problem.xy, lam, problem.noise)
             basis, energy = (
@@ -89,49 +89,37 @@ class ManyTargets(Method):
             unexplained
             + jnp.where(parts.inverse == 0, 1, lam[:, None] * parts.inverse) ** 2 @ energy
         )
-        if not isinstance(problem, Rows):  # only the refit, which scores no rows, reads this error
+        exact: Any = True
+        if self.by_fractions and not isinstance(problem, Rows):  # only the refit reads it
             exact = weights.test.any() | (problem.noise * problem.yy <= accuracy(lam) * error).all()
         level, centre = (mean * model.intercept for mean in (own.mean_y, own.mean_x))
-        fit = Factored(basis * factor[:, None], parts.inverse, parts.target, level, centre, error)
+        fit = Factored(
+            basis * factor[:, None], parts.inverse, parts.target, level, centre, parts.values, error
+        )
         return fit, parts.verified & problem.reliable() & exact
 
     def squared_error(
         self, data: Data, shared: Any, weights: Weights, fit: Factored
-    ) -> tuple[jax.Array, jax.Array]:
+    ) -> tuple[jax.Array, jax.Array] | None:
+        if not self.by_fractions:
+            return None
         if weights.refit:
             return fit.training_error, jnp.asarray(True)
-        mix, filters, verified = _compress(fit.inverse, self.rank)
         root = jnp.sqrt(weights.test / weights.test.sum())[:, None]
         x = root * ((weights.scored(data.X) - fit.centre) @ fit.basis)
         y = root * (weights.scored(data.y) - fit.level)
-        filtered = (filters[:, None] * x).reshape(-1, x.shape[1])
+        top = fit.inverse.max(axis=0)  # at the least penalty; 0 in a direction that was dropped
+        xt = transposed(x * (top > 0))
+        xx, target, yy = xt @ xt.T, fit.target, jnp.sum(y**2, axis=0)
 
-        def errors(block: tuple[jax.Array, jax.Array]) -> jax.Array:
-            target, y = block
-            predicted = mix @ (filtered @ target).reshape(len(filters), -1)
-            return jnp.sum((predicted.reshape(-1, *y.shape) - y) ** 2, axis=1)
-
-        T = y.shape[1]
-        count = -(-T // _TARGET_BLOCK)
-        blocks = tuple(
-            jnp.pad(v, ((0, 0), (0, -T % count))).reshape(len(v), count, -1).swapaxes(0, 1)
-            for v in (fit.target, y)
+        # Eigenvalues this close count as equal, which errs as much as the subtraction would.
+        closeness, gap = epsilon(x) ** (1 / 3), fit.values - fit.values[:, None]
+        close = jnp.abs(gap) * jnp.maximum(top, top[:, None]) <= closeness
+        apart, together = jnp.where(close, 0, xx / gap) @ target, jnp.where(close, xx, 0) @ target
+        error = (
+            yy
+            + fit.inverse @ (2 * target * (apart - xt @ y))
+            + fit.inverse**2 @ (target * together)
         )
-        return jnp.hstack(jax.lax.map(errors, blocks))[:, :T], verified
-
-
-def _compress(inverse: jax.Array, rank: int) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """inverse ≈ mix · filters, and for which rows every entry is within a tenth of `accuracy`."""
-    if rank >= len(inverse):
-        left = jnp.eye(len(inverse), dtype=inverse.dtype)
-        return left, inverse, jnp.ones(len(inverse), bool)
-    across = inverse.max(axis=1, keepdims=True)
-    down = divide(inverse, across).max(axis=0)
-    balanced = divide(inverse, across * down)
-    left = jnp.linalg.svd(balanced, full_matrices=False)[0][:, :rank]
-    mix, filters = across * left, (left.T @ balanced) * down
-    return (
-        mix,
-        filters,
-        (jnp.abs(mix @ filters - inverse) <= accuracy(mix) / 10 * inverse).all(axis=1),
-    )
+        terms = yy + (top**2 * jnp.diagonal(xx)) @ target**2
+        return error, (closeness**2 * terms <= accuracy(x) * error).all(axis=1)

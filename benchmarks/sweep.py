@@ -1,0 +1,196 @@
+"""`python -m benchmarks.sweep`: random problems and real data, each beside its fastest peer."""
+
+import argparse
+import dataclasses
+import multiprocessing
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import linear_model, neighbors
+from sklearn.preprocessing import scale
+
+import jaxcv
+from benchmarks import peers
+from benchmarks.exact import exact_first
+from benchmarks.report import Figures, error, table, timed
+from benchmarks.subject import MODELS
+from benchmarks.workloads import FOLDS, Spec, Workload, build, for_data
+from jaxcv import sklearn as drop_ins
+from tests.examples import real
+
+_MOST_CELLS = {"ridge": 1e7, "lasso": 4e6, "knn": 2e5}  # n·p·B/10, so that a peer takes seconds
+_OTHER_CELLS = 5e5
+_MOST_ROWS = {"knn": 5_000, "kernel": 1_500}
+_NOTICEABLE = 0.05  # seconds
+_PEER_LIMIT, _REPEATS = 30, 0.5  # seconds
+_REAL = [
+    *(("concrete.csv", "compressive_strength", model) for model in ("ridge", "lasso", "knn")),
+    *(("meats.csv", "fat", model) for model in ("ridge", "lasso", "enet")),
+    *(("brca.csv", "diagnosis", model) for model in ("logistic-l2", "logistic-l1")),
+]
+_DROP_INS = {
+    "ridge": "RidgeCV",
+    "lasso": "LassoCV",
+    "enet": "ElasticNetCV",
+    "logistic-l2": "LogisticRegressionCV",
+}
+
+
+class Problem(NamedTuple):
+    name: str
+    work: Workload
+    interface: str = "resample"
+    metric: str | None = None
+
+
+def problems(count: int, seed: int) -> Iterator[Problem]:
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        model = str(rng.choice([*MODELS, "ridge", "lasso"]))
+        interfaces = ["resample"] * 3 + ["nested"] + ["bag"] * (model in ("ridge", "lasso", "knn"))
+        interface = str(rng.choice(interfaces + ["drop-in"] * 2 * (model in _DROP_INS)))
+        schemes = [("kfold", FOLDS)] * 3 + [("kfold", 3 * FOLDS), ("bootstrap", 50)]
+        scheme, B = {"nested": schemes[0], "bag": schemes[-1]}.get(
+            interface, schemes[rng.integers(5)]
+        )
+        cells = (
+            _MOST_CELLS.get(model, _OTHER_CELLS) * FOLDS / B / (5 if interface == "nested" else 1)
+        )
+        n, p = np.inf, 1
+        while n * p > cells or n > _MOST_ROWS.get(model, np.inf):
+            n, p = (
+                np.exp(rng.uniform(np.log([50, 2]), np.log([200_000, 10_000]))).astype(int).tolist()
+            )
+        rho, signals = float(rng.choice([0, 0.5, 0.9, 0.99])), int(rng.choice([min(p, 5), p]))
+        spec = Spec(
+            model,
+            n,
+            p,
+            scheme,
+            B,
+            rho,
+            signals,
+            3 if model == "multinomial" else 1,
+            1e-3 if n > p else 1e-2,
+        )
+        metrics = (
+            ["log_loss", "brier", "error"] if MODELS[model].classifies else [None, "mae", "r2"]
+        )
+        name = f"{model} {n}×{p}, {scheme} {B}, ρ {rho}, {signals} signals, {interface}"
+        yield Problem(name, build(spec, int(rng.integers(2**31))), interface, rng.choice(metrics))
+    for file, target, model in _REAL:
+        frame = real(file)
+        X, y = scale(frame.drop(columns=target).iloc[:, :100]), frame[target].to_numpy()
+        y = 1.0 * (y == y[0]) if MODELS[model].classifies else y
+        yield Problem(
+            f"{model} on {file}", for_data(Spec(model, *X.shape, "kfold", FOLDS), X, y, rng)
+        )
+
+
+def contest(problem: Problem) -> dict[str, Figures]:
+    work, model = problem.work, MODELS[problem.work.spec.model]
+    y = work.y.argmax(axis=1) if work.y.ndim == 2 else work.y
+    given, options = (
+        (model, work.X, y, jaxcv.Splits(work.train, work.test)),
+        {"metric": problem.metric, "progress": False},
+    )
+    call: Callable[[], Any] = {
+        "resample": partial(jaxcv.resample, *given, work.grid, **options),
+        "nested": partial(jaxcv.nested, *given, FOLDS, work.grid, **options),
+        "bag": partial(jaxcv.bag, *given, np.median(work.grid[1:]), **options),
+        "drop-in": partial(_estimator, work, drop_ins),
+    }[problem.interface]
+    _, own = timed(call, _REPEATS)
+    if problem.interface == "resample" and problem.metric in (None, "log_loss"):
+        some = dataclasses.replace(work, grid=work.grid[::11])
+        own["error"] = error(call().scores[0, ::11], exact_first(some))
+    return {"jaxcv": own} | _fastest(problem)
+
+
+def _fastest(problem: Problem) -> dict[str, Figures]:
+    """Each peer runs in a process of its own, which ends once an earlier one has beaten it."""
+    work, runs = problem.work, dict(peers.peers_for(problem.work.spec))
+    runs.pop("himalaya", None)  # the NumPy loop is several times faster
+    if peers.glmnet_runs(work.spec) and work.spec.model != "ridge":  # likewise
+        runs = {"glmnet": peers.glmnet} | runs
+    if problem.interface == "drop-in":
+        runs = {"scikit-learn": _estimator}
+    elif problem.interface == "bag":
+        runs = {"scikit-learn": _bagged}
+    best, name = _PEER_LIMIT, "every peer, over"
+    for peer, run in runs.items():
+        with multiprocessing.get_context("forkserver").Pool(1) as pool:
+            try:
+                seconds = pool.apply_async(_seconds, (run, problem)).get(2 * best + 3)
+            except multiprocessing.TimeoutError:
+                continue
+        best, name = min((best, name), (seconds, peer))
+    return {name: {"seconds": best}}
+
+
+def _seconds(run: Callable[[Workload], Any], problem: Problem) -> float:
+    """A nested peer tunes on each outer training set and on all rows: time one, and multiply."""
+    warnings.simplefilter("ignore")
+    work, times = problem.work, 1
+    if problem.interface == "nested":
+        rows = work.train[0] > 0
+        inner = for_data(
+            work.spec._replace(n=rows.sum()), work.X[rows], work.y[rows], np.random.default_rng(0)
+        )
+        work, times = dataclasses.replace(inner, grid=work.grid), FOLDS + 1
+    return times * (
+        peers.glmnet(work, 0)[1]
+        if run is peers.glmnet
+        else timed(partial(run, work), 0)[1]["seconds"]
+    )
+
+
+def _estimator(work: Workload, module: Any = linear_model) -> Any:
+    model, options = work.spec.model, {"alphas": work.grid}
+    if model == "ridge":
+        options = {"alphas": work.grid[::5] * len(work.X)}
+    elif model == "logistic-l2":
+        options = {"Cs": 1 / (work.grid * len(work.X)), "scoring": "neg_log_loss"}
+    return getattr(module, _DROP_INS[model])(cv=work.pairs(), **options).fit(work.X, work.y)
+
+
+def _bagged(work: Workload) -> None:
+    at = np.median(work.grid[1:])
+    make = {
+        "ridge": partial(linear_model.Ridge, at * len(work.X)),
+        "lasso": partial(linear_model.Lasso, at),
+        "knn": partial(neighbors.KNeighborsRegressor, int(at)),
+    }[work.spec.model]
+    for train, test in work.pairs():
+        make().fit(work.X[train], work.y[train]).predict(work.X[test])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=0)
+    options, times = parser.parse_args(), []
+    warnings.simplefilter("ignore")
+    multiprocessing.set_forkserver_preload(["benchmarks.sweep"])
+
+    def contests() -> Iterator[tuple[str, dict[str, Figures]]]:
+        for problem in problems(options.count, options.seed):
+            figures = contest(problem)
+            times.append([one["seconds"] for one in figures.values()])
+            yield problem.name, figures
+
+    for line in table(contests()):
+        print(line, flush=True)
+    own, peer = np.transpose(times)
+    ratios = (peer / own)[peer > _NOTICEABLE]
+    print(
+        f"\nOf {len(own)} problems, the peer takes over 50 ms on {len(ratios)}. There the geometric "
+        f"mean ratio is {np.exp(np.log(ratios).mean()):.1f}×, and jaxcv is slower on {sum(ratios < 1)}."
+    )
+
+
+if __name__ == "__main__":
+    main()
