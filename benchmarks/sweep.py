@@ -174,7 +174,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options, times = parser.parse_args(), []
     warnings.simplefilter("ignore")
-    multiprocessing.set_forkserver_preload(["benchmarks.sweep"])
+    multiprocessing.set_forkserver_preload(["benchmarks.peers", "jaxcv.sklearn", "tests.examples"])
 
     def contests() -> Iterator[tuple[str, dict[str, Figures]]]:
         for problem in problems(options.count, options.seed):
@@ -186,10 +186,9 @@ def main() -> None:
         print(line, flush=True)
     own, peer = np.transpose(times)
     ratios = (peer / own)[peer > _NOTICEABLE]
-    print(
-        f"\nOf {len(own)} problems, the peer takes over 50 ms on {len(ratios)}. There the geometric "
-        f"mean ratio is {np.exp(np.log(ratios).mean()):.1f}×, and jaxcv is slower on {sum(ratios < 1)}."
-    )
+    mean, slower = np.exp(np.log(ratios).mean()), sum(ratios < 1)
+    print(f"\nOf {len(own)} problems, the peer takes over 50 ms on {len(ratios)}.")
+    print(f"There the geometric mean ratio is {mean:.1f}×, and jaxcv is slower on {slower}.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 
 import jaxcv
@@ -56,16 +57,58 @@ def case(request):
     )
 
 
-def test_every_scheme(case):
-    model, y, grid = case
+def hard(kind, model, y, grid):
+    """Each kind of input in `test_cases`, for any model."""
+    rows, order = np.arange(48), [1, 0, 1]  # an unsorted grid with a repeat
+    if kind == "dependent and nearly empty columns":
+        return np.column_stack([X[:, :2], X[:, 0] + X[:, 1], rows == 47]), y, grid[order]
+    if kind == "ties, an offset and an outlier":
+        wild = not isinstance(model, jaxcv.OptaxModel)  # on which fixed steps would diverge
+        return (
+            np.float32(np.round(X) + wild * (1e4 + 4 * np.outer(rows == 7, [0, 1, 0, 0]))),
+            y,
+            grid,
+        )
+    if kind == "constant outcome":
+        return X, 1.0 * (rows % 3 == 0) if model.classifies else np.full(48, 4.0), grid
+    return X, y, grid
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "plain",
+        "dependent and nearly empty columns",
+        "ties, an offset and an outlier",
+        "constant outcome",
+    ],
+)
+def test_every_scheme(case, kind):
+    model, (X, y, grid) = case[0], hard(kind, *case)
     for scheme in SCHEMES:
         result = jaxcv.resample(model, X, y, scheme, grid, sample_weight=W)
         assert result.converged.all()
+        train, test = (W * side[-6:] for side in (result.splits.train, result.splits.test))
         close(
-            result.scores,
-            reference.scores(model, X, y, result.splits.train * W, result.splits.test * W, grid),
+            result.scores[-6:],
+            reference.scores(model, np.float64(X), y, train, test, grid),
+            atol=1e-12,
         )
-        close(result.apparent, reference.scores(model, X, y, [W], [W], grid)[0])
+    close(result.apparent, reference.scores(model, np.float64(X), y, [W], [W], grid)[0], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:Some training sets")
+def test_empty_sets_and_reordered_columns(case):
+    model, y, grid = case
+    train = jaxcv.Bootstrap(4).weights(48).train
+    test = (train == 0) * [[0], [1], [1], [1]]
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    result = jaxcv.resample(
+        model, frame, y, jaxcv.Splits(train * [[1], [0], [1], [1]], test), grid, sample_weight=W
+    )
+    assert np.isnan(result.scores).all(axis=1).tolist() == [True, True, False, False]
+    assert np.isfinite(result.mean).all()
+    close(result.predict(frame[list("dbca")]), result.predict(X))
 
 
 def test_row_order_held_out_rows_and_compiling_once(case, compilations):

@@ -2,9 +2,14 @@
 
 import re
 import runpy
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+import jaxcv
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -26,6 +31,7 @@ def test_the_demonstration(capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "tests/data/concrete.csv", tmp_path)
     script = tmp_path / "example.py"
     script.write_text(
         "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)), "utf-8"
@@ -44,3 +50,28 @@ def test_imports_point_down_the_layers():
     ]
     assert ("engine", "models") in imports
     assert [(a, b) for a, b in imports if a in level and level.get(b, len(LAYERS)) > level[a]] == []
+
+
+def test_optional_packages_are_imported_only_on_use():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["matplotlib", "pandas", "polars", "sklearn"]))
+import jaxcv
+result = jaxcv.resample(jaxcv.Ridge(), [[0], [1], [3], [4]], [0, 2, 3, 5], 2, [1])
+for use in (result.plot, result.to_frame, lambda: jaxcv.sklearn):
+    try:
+        use()
+    except ImportError as error:
+        print(error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    assert re.findall(r'pip install "?([a-z-]+)', printed) == [
+        "matplotlib",
+        "pandas",
+        "scikit-learn",
+    ]
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = re.findall(r"::: jaxcv\.(\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(jaxcv.__all__)

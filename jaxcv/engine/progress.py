@@ -7,7 +7,7 @@ import jax
 
 from jaxcv.engine.job import Batch
 
-_PATIENCE = 3.0  # seconds after the first results, so that compiling does not count
+_PATIENCE = 5.0  # seconds after the first results; that is longer than a fallback compiles for
 
 
 class Progress:

@@ -16,6 +16,7 @@ from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.optimality import optimal, rounding, violated
 from jaxcv.solvers.precision import epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
+from jaxcv.solvers.proximal import proximal
 
 _SPARE_STEPS = 50  # beyond a few for each column, which a cold start can need
 
@@ -41,6 +42,11 @@ def active_set(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> 
 def polished_homotopy(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
     """The lasso for nearly collinear columns, on which the path alone drifts from the optimum."""
     return active_set(gram, penalty, homotopy(gram, penalty)[0])
+
+
+def polished_proximal(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
+    """The elastic net by proximal steps, finished at the penalties where they crawl."""
+    return active_set(gram, penalty, proximal(gram, penalty, start)[0])
 
 
 def descend(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:

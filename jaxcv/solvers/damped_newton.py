@@ -1,6 +1,7 @@
 """Sure proximal Newton steps along a path.
 
-Each has the exact Hessian, an exact inner solve and a line search.
+Each has the exact Hessian, an exact inner solve and a line search. A penalty starts where the last
+two point to.
 """
 
 from typing import Any
@@ -24,8 +25,13 @@ class Damped(Struct):
         # A longer last step in eta leaves an error above `accuracy`, or is a drift to infinity.
         settled = accuracy(start) ** 0.5
 
-        def solve_one(previous: jax.Array, index: jax.Array) -> tuple[jax.Array, Any]:
-            own = penalty.at(index)
+        falls = -jnp.diff(jnp.log(penalty.lam), prepend=jnp.full(2, jnp.nan, start.dtype))
+        onwards = jnp.clip(jnp.nan_to_num(falls[1:] / falls[:-1], posinf=0), 0, 1)
+
+        def solve_one(path: Any, index: jax.Array) -> tuple[Any, Any]:
+            own, (before, last) = penalty.at(index), path
+            previous = last + onwards[index] * (last - before)
+            previous = jnp.where(previous * last > 0, previous, 0)
 
             def step(state: Any) -> Any:
                 steps, theta, eta, pull, _, passes = state
@@ -46,9 +52,9 @@ class Damped(Struct):
             _, theta, _, _, drift, passes = lax.while_loop(
                 unfinished, step, (0, previous, eta, pull, jnp.zeros_like(own.lam), 0)
             )
-            return theta, (theta, (passes > 0) & (drift < settled))
+            return (last, theta), (theta, (passes > 0) & (drift < settled))
 
-        return lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
+        return lax.scan(solve_one, (start, start), jnp.arange(len(penalty.lam)))[1]
 
     def _step(
         self,

@@ -16,23 +16,18 @@ _IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class Family:
     def mean(self, eta: jax.Array) -> jax.Array:
-        return eta
-
-    def residual(self, y: jax.Array, eta: jax.Array) -> jax.Array:
-        return y - self.mean(eta)
-
-
-@dataclass(frozen=True)
-class Family(Gaussian):
-    """One that needs Newton's method."""
+        raise NotImplementedError
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
         raise NotImplementedError
 
     def variance(self, mean: jax.Array) -> jax.Array:
         raise NotImplementedError
+
+    def residual(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        return y - self.mean(eta)
 
     def curvature(self, mean: jax.Array, direction: jax.Array) -> jax.Array:
         """Terms that add up to the loss's second derivative along a direction in eta."""
@@ -47,6 +42,24 @@ class Family(Gaussian):
     def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
         """What to add to each eta for an outcome that never occurs, whose optimum is at −∞."""
         return jnp.where(y @ w > 0, 0, -_IMPOSSIBLE).astype(y.dtype)
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    def mean(self, eta: jax.Array) -> jax.Array:
+        return eta
+
+    def link(self, mean: jax.Array) -> jax.Array:
+        return mean
+
+    def variance(self, mean: jax.Array) -> jax.Array:
+        return jnp.ones_like(mean)
+
+    def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
+        return (y - eta) ** 2 / 2
+
+    def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
+        return jnp.zeros_like(y[:, 0])
 
 
 @dataclass(frozen=True)

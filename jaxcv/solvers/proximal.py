@@ -35,7 +35,8 @@ class Descent:
 
     start: Callable[[jax.Array], Any]
     advance: Callable[[Step, Any], Any]
-    most_steps: int
+    most_steps: int  # in one call of `improve`
+    patient: bool  # whether to go on where a direct method would be quicker
 
     def improve(
         self,
@@ -46,9 +47,9 @@ class Descent:
         rate: jax.Array,
         share: float,
         done: jax.Array,
-    ) -> jax.Array:
+    ) -> tuple[jax.Array, Any]:
         """Minimize the penalty plus a quadratic, until a block of steps adds less than `share`
-        to the change, in each row that is not `done`.
+        to the change, in each row that is not `done`. Also gives the number of steps.
 
         The quadratic's negative gradient is `pull` at `coef`, and falls by `curve(change)`.
         """
@@ -70,10 +71,10 @@ class Descent:
             return steps + _BLOCK, state, (done | ~(added > share * change)).all()
 
         carry = 0, self.start(jnp.zeros_like(to_zero)), False
-        _, (change, *_), _ = lax.while_loop(
+        steps, (change, *_), _ = lax.while_loop(
             lambda c: (c[0] < self.most_steps) & ~c[2], block, carry
         )
-        return jnp.where(change == to_zero, 0, coef + change)
+        return jnp.where(change == to_zero, 0, coef + change), steps
 
     def __call__(self, gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
         """The L×p elastic-net coefficients for one target."""
@@ -83,11 +84,16 @@ class Descent:
 
         def refine(carry: Any) -> Any:
             rounds, coef, done = carry
-            pull = gram.xy - coef @ gram.xx
-            coef = size * self.improve(
-                lambda v: v @ xx, pull / size, unit, coef / size, rate, _ROUND_SHARE, done
+            pull = (gram.xy - coef @ gram.xx) / size
+            coef, steps = self.improve(
+                lambda v: v @ xx, pull, unit, coef / size, rate, _ROUND_SHARE, done
             )
-            return rounds + 1, coef, optimal(gram, penalty, coef)
+            crawls = (steps >= self.most_steps) & (not self.patient)
+            return (
+                jnp.where(crawls, _MOST_ROUNDS, rounds + 1),
+                size * coef,
+                optimal(gram, penalty, size * coef),
+            )
 
         coef = jnp.zeros_like(penalty.l1) if start is None else start
         _, coef, verified = lax.while_loop(
@@ -145,5 +151,5 @@ def _optax(step: Step, state: Any) -> Any:
     return new, ahead + update, momentum
 
 
-proximal = Descent(_fista_start, _fista, 400)  # steps in a round
-proximal_optax = Descent(_optax_start, _optax, 5000)
+proximal = Descent(_fista_start, _fista, 400, patient=False)
+proximal_optax = Descent(_optax_start, _optax, 5000, patient=True)

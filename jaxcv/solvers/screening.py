@@ -25,6 +25,7 @@ _STRETCH = 5  # penalties
 class Screened(Struct):
     solve: Callable[[Likelihood, Penalty, jax.Array], Solution]
     capacity: int = static()
+    persists: bool = static(default=False)  # after a failure, instead of leaving it to another
 
     def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         """The L×Kq solutions, for penalties in descending order."""
@@ -58,13 +59,16 @@ class Screened(Struct):
                 again = ~complete & solved.any() & (jnp.isinf(ranking).sum() < self.capacity)
                 return rounds + 1, ranking, theta, solved & complete, again
 
-            ranking, theta = last
-            state = 0, ranking, jnp.broadcast_to(theta, (size, K * q)), jnp.zeros(size, bool), True
+            ranking, theta, alive = last
+            state = 0, ranking, jnp.broadcast_to(theta, (size, K * q)), jnp.zeros(size, bool), alive
             _, ranking, theta, verified, _ = lax.while_loop(
                 lambda state: state[-1] & (state[0] < _MOST_ROUNDS), solve_round, state
             )
-            return (ranking, theta[-1]), (theta, verified & (own.lam * own.ratio > 0))
+            return (ranking, theta[-1], verified.all() | self.persists), (
+                theta,
+                verified & (own.lam * own.ratio > 0),
+            )
 
         first = promise(start[None], problem.eta(start[None]), penalty.at(stretches[0, :1]))
-        _, (theta, verified) = lax.scan(solve_stretch, (first, start), stretches)
+        _, (theta, verified) = lax.scan(solve_stretch, (first, start, jnp.asarray(True)), stretches)
         return theta.reshape(-1, K * q)[:L], verified.ravel()[:L]

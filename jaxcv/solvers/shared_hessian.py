@@ -23,6 +23,8 @@ _GLANCES = 3  # at most, in a block: where the Hessian is singular, rounding its
 _FAR = 3e-5  # after a longer step, the error is still far above float32's rounding
 _SETTLED = 5  # times `accuracy`: the longest last step, of which the error left is a fraction
 _LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
+_FEW_ROWS, _CHEAP_NEWTON = 600, 1e7
+_NEWTONS_WORTH = 10  # for each penalty: three are usual, and giving up wastes the work so far
 _INNER_SHARE = 0.03  # the inner solve stops when it changes the step by less than this
 
 
@@ -43,6 +45,7 @@ class SharedHessian(Struct):
         size = min(-(-L // self.blocks), _WIDEST_BLOCK)
         blocks = jnp.minimum(jnp.arange(L + -L % size), L - 1).reshape(-1, size)
 
+        budget = _budget(len(problem.w), len(start), size)
         rough = _cast(problem)  # for all that only guides: Hessians, and gradients far from the end
 
         def look(theta: jax.Array, own: Penalty) -> Inspection:
@@ -61,7 +64,7 @@ class SharedHessian(Struct):
             own = penalty.at(index)
 
             def step(state: Any) -> Any:
-                steps, theta, seen, model = state
+                steps, spent, theta, seen, model = state
                 # The first step, on the last block's model, is what starts this block well.
                 stale = (steps % _STEPS_PER_HESSIAN == 1) | (model.rate == 0)
                 left = jnp.cumsum(~seen.optimal)
@@ -69,20 +72,27 @@ class SharedHessian(Struct):
                 model = lax.cond(
                     stale, quadratic_model, lambda *_: model, theta[middle], seen.overall[middle]
                 )
-                new = self._step(model, own, theta, seen)
+                new, inner = self._step(model, own, theta, seen)
                 move = jnp.abs(new - theta).max(axis=1)
                 seen = lax.cond((move.max() > _FAR) & (steps < _GLANCES), glance, look, new, own)
                 # Where the loss is nearly flat, a small gradient can still be far from the optimum.
                 settled = move <= _SETTLED * accuracy(new) * jnp.maximum(
                     jnp.abs(new).max(axis=1), 1
                 )
-                return steps + 1, new, seen._replace(optimal=seen.optimal & settled), model
+                return (
+                    steps + 1,
+                    spent + inner,
+                    new,
+                    seen._replace(optimal=seen.optimal & settled),
+                    model,
+                )
 
             def unfinished(state: Any) -> jax.Array:
-                steps, theta, seen, _ = state
+                steps, spent, theta, seen, _ = state
                 hopeful = (
                     alive
                     & (steps < _STEPS_PER_HESSIAN * _MOST_HESSIANS)
+                    & ((spent < budget) | self.descent.patient)
                     & jnp.isfinite(theta).all()
                 )
                 return hopeful & ~seen.optimal.all()
@@ -91,7 +101,7 @@ class SharedHessian(Struct):
                 lambda part: jnp.broadcast_to(part, (size, *part.shape)), last
             )
             seen = seen._replace(optimal=jnp.zeros(size, bool))
-            _, theta, seen, model = lax.while_loop(unfinished, step, (0, theta, seen, model))
+            *_, theta, seen, model = lax.while_loop(unfinished, step, (0, 0, theta, seen, model))
             return (
                 jax.tree.map(lambda part: part[-1], (theta, seen)),
                 model,
@@ -109,7 +119,7 @@ class SharedHessian(Struct):
 
     def _step(
         self, model: "_Model", penalty: Penalty, theta: jax.Array, seen: Inspection
-    ) -> jax.Array:
+    ) -> tuple[jax.Array, jax.Array]:
         """As a fit grows, its curvature changes mostly as a whole and along theta: match both."""
         origin = divide(theta, model.unit)
         along, (before, overall, radial) = (
@@ -131,9 +141,25 @@ class SharedHessian(Struct):
 
         rate, own = model.rate / jnp.maximum(whole, radial), penalty.scaled(model.unit)
         pull = seen.pull * model.unit
-        return model.unit * self.descent.improve(
+        new, steps = self.descent.improve(
             curve, pull, own, origin, rate, _INNER_SHARE, seen.optimal
         )
+        return model.unit * new, steps
+
+
+def pays(n: int, q: int) -> bool:
+    """Whether it is likely to beat `Damped`, whose Hessians are cheap on few rows and unknowns."""
+    return n > _FEW_ROWS or _newton_cost(n, q) > (_CHEAP_NEWTON if n > q else 3 * _CHEAP_NEWTON)
+
+
+def _newton_cost(n: int, q: int) -> float:
+    """Of one damped step, in a product's operations, with a part for starting small kernels."""
+    return 1.2e6 + 2 * n * (1e3 + q**2) + q**3
+
+
+def _budget(n: int, q: int, size: int) -> float:
+    """The proximal steps, for a block of penalties, beyond which damped steps would be quicker."""
+    return size * _NEWTONS_WORTH * _newton_cost(n, q) / (4e5 + size * q**2)
 
 
 def _cast(tree: Any, dtype: Any = jnp.float32) -> Any:

@@ -14,21 +14,25 @@ from jaxcv.models.linear.least_squares import (
     LeastSquares,
 )
 from jaxcv.models.linear.leave_one_out import RankOneRidge
+from jaxcv.models.linear.maximum_likelihood import UnitOutcome
 from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.linear.spectral import Spectral
 from jaxcv.models.protocol import Data, Method, Shape
-from jaxcv.solvers.active_set import active_set, polished_homotopy
+from jaxcv.solvers.active_set import active_set, polished_homotopy, polished_proximal
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.moments import packing
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.proximal import proximal, proximal_optax
 from jaxcv.solvers.ridge import Dual, Primal, Singular, eigen, shifted_solvers
+from jaxcv.solvers.screening import Screened
+from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.solvers.sparse import Sparse, Thorough, capacities
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
 _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8)}
 _MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
 _LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
+_FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 _LOSS_COST = 100  # of storing a prediction and taking its loss, in a product's operations
 
@@ -75,11 +79,16 @@ class _Gaussian(Penalized):
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
         sizes = capacities(2 * shape.n + 48, shape.p)  # a lasso path visits fewer than 2n columns
         fast: list[Method] = []
-        if sizes[0] is None and (lasso or self.solver == "auto"):
-            fast = [self._from_moments(shape, Sparse(homotopy if lasso else proximal))]
+        net = active_set if self.solver == "exact" or shape.p <= _FEW_COLUMNS else polished_proximal
+        if sizes[0] is None:
+            fast = [self._from_moments(shape, Sparse(homotopy if lasso else net))]
         elif lasso:
             fast = [FromRows(self, Sparse(homotopy, sizes[0]))]
-        sure = polished_homotopy if lasso else active_set
+        elif shape.K == 1 and self.solver != "exact":
+            first = capacities(3 * shape.n // 2 + 16, shape.p)[:2]  # a net can use more than n
+            solvers = (Screened(SharedHessian(proximal, 1), size) for size in first if size)
+            fast = [UnitOutcome(self, solver, shape.paths("l1_ratio")) for solver in solvers]
+        sure = polished_homotopy if lasso else net
         return fast + [FromRows(self, Thorough(Sparse(sure, size))) for size in sizes]
 
     def _from_moments(self, shape: Shape, solver: Solver) -> LeastSquares:
@@ -104,7 +113,7 @@ def _on_moments(shape: Shape, ratio: float | None) -> list[Solver]:
     """The solvers that never go back to the rows, fastest first."""
     if ratio == 0:
         return [*map(Primal, shifted_solvers(shape.p, shape.K)), Sparse(active_set)]
-    return [*map(Sparse, (homotopy, polished_homotopy) if ratio == 1 else (proximal, active_set))]
+    return [*map(Sparse, (homotopy, polished_homotopy) if ratio == 1 else (polished_proximal,))]
 
 
 class Ridge(_Gaussian):

@@ -13,7 +13,7 @@ from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.proximal import proximal, proximal_optax
 from jaxcv.solvers.screening import Screened
-from jaxcv.solvers.shared_hessian import SharedHessian
+from jaxcv.solvers.shared_hessian import SharedHessian, pays
 from jaxcv.solvers.sparse import capacities
 from jaxcv.struct import static
 
@@ -40,19 +40,30 @@ class _Generalized(Mixed):
         sizes = (
             [None] if ratio == 0 else capacities(int(_USUAL_SHARE * most) + _SPARE_COLUMNS, shape.p)
         )
-        solvers: list[Any] = []
-        if self.solver != "exact" and sizes[0] is None:
-            few = shape.K * min(shape.n, shape.p) <= _FEW_UNKNOWNS
-            cuts = (_BLOCKS if shape.K == 1 else _MULTINOMIAL_BLOCKS)[: 1 if few else 2]
+        q = shape.K * (sizes[0] or (min(shape.n, shape.p) if ratio == 0 else shape.p))
+        solvers: list[Any]
+        if self.solver == "exact" or (
+            self.solver == "auto" and shape.platform == "cpu" and not pays(shape.n, q)
+        ):
+            solvers = []
+        elif sizes[0] is None:
+            cuts = (_BLOCKS if shape.K == 1 else _MULTINOMIAL_BLOCKS)[
+                : 1 if q <= _FEW_UNKNOWNS else 2
+            ]
             solvers = [SharedHessian(descent, blocks) for blocks in cuts]
-        elif self.solver != "exact":
-            solvers = [Screened(SharedHessian(descent, 1), size) for size in sizes[:2] if size]
+        else:
+            solvers = [
+                Screened(SharedHessian(descent, 1), size)
+                for size in sizes[: 1 if ratio == 1 else 2]
+                if size
+            ]
         fast = [MaximumLikelihood(self, solver, paths, ratio == 0) for solver in solvers]
-        sure = [Damped() if size is None else Screened(Damped(), size) for size in sizes]
+        sizes = sizes[: 2 if ratio == 1 else None]
+        sure = [Screened(Damped(), size, size == sizes[-1]) if size else Damped() for size in sizes]
         rotate = ratio == 0 and shape.p > shape.n  # which leaves at most n columns
         return [
             *fast,
-            *(MaximumLikelihood(self, s, paths, rotate) for s in sure[: 2 if ratio == 1 else None]),
+            *(MaximumLikelihood(self, s, paths, rotate) for s in sure),
         ]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The method that turns a resample into a penalized likelihood, for logistic and Poisson models."""
+"""The method that turns a resample into a penalized likelihood."""
 
 from typing import Any, ClassVar
 
@@ -61,9 +61,7 @@ class MaximumLikelihood(Method):
             + 2 * shape.L * shape.p * shape.K
         )
 
-    def fit(
-        self, data: Data, shared: Any, weights: Weights, grid: Grid
-    ) -> tuple[Linked, jax.Array]:
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
         model, w, (n, K) = self.model, weights.train / weights.train.sum(), data.y.shape
         family: Any = model.family(K)
         centred, mean = deviations(data.X, w)
@@ -123,6 +121,23 @@ class MaximumLikelihood(Method):
         return Linked(
             coef * divide(1, spread)[:, None], level + limit, mean * model.intercept, family
         ), verified
+
+
+class UnitOutcome(MaximumLikelihood):
+    """Least squares for one target as a likelihood, whose tolerances are for a y of unit size."""
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        w = weights.train / weights.train.sum()
+        y, level = deviations(data.y, w) if self.model.intercept else (data.y, 0)
+        size = jnp.sqrt(w @ y[:, 0] ** 2)
+        size += size == 0
+        l1 = grid["lam"] * self.model.ratios(grid) / size
+        lam = l1 + grid["lam"] * (1 - self.model.ratios(grid))
+        scaled = data.replace(y=jnp.where(w[:, None] > 0, y / size, 0))
+        fit, verified = super().fit(
+            scaled, shared, weights, {"lam": lam, "l1_ratio": divide(l1, lam)}
+        )
+        return Linear(size * fit.coef, size * fit.level + level, fit.centre), verified
 
 
 def _rotated(

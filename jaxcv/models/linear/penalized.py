@@ -11,7 +11,7 @@ import numpy as np
 from jaxcv import checks
 from jaxcv.models.predictors import GRID, Predictor
 from jaxcv.models.protocol import Data, Grid, Model, Shape
-from jaxcv.solvers.families import Gaussian
+from jaxcv.solvers.families import Family, Gaussian
 from jaxcv.solvers.implicit import at_root
 from jaxcv.solvers.moments import deviations, varies
 from jaxcv.solvers.precision import divide
@@ -98,7 +98,7 @@ class Penalized(Model):
     def ratios(self, grid: Grid) -> jax.Array:
         return jnp.full_like(grid["lam"], grid.get("l1_ratio", self.l1_ratio))
 
-    def family(self, K: int) -> Gaussian:
+    def family(self, K: int) -> Family:
         return Gaussian()
 
     def check(self, data: Data) -> None:

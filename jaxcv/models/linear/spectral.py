@@ -122,4 +122,4 @@ class Spectral(Method):
             + fit.inverse**2 @ (target * together)
         )
         terms = yy + (top**2 * jnp.diagonal(xx)) @ target**2
-        return error, (closeness**2 * terms <= accuracy(x) * error).all(axis=1)
+        return error, ~(closeness**2 * terms > accuracy(x) * error).any(axis=1)
