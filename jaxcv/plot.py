@@ -15,6 +15,7 @@ except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
 _SHADES = 12
+_SPAN = 10  # a curve that rises more than this many times would hide its minimum
 _NAMED_PATHS = 8  # the largest coefficients get a colour and a name
 
 
@@ -28,6 +29,9 @@ def curve(result: Result, ax: Axes | None, target: int) -> Axes:
     [line] = ax.plot(x, mean, marker="o" if len(x) == 1 else None, label="held out ± se")
     ax.fill_between(x, mean - se, mean + se, color=line.get_color(), alpha=0.2, linewidth=0)
     ax.plot(x, apparent, color="grey", label="apparent")
+    low = np.fmin(mean - se, apparent)
+    if np.nanmax(mean) > _SPAN * np.nanmin(mean) and np.nanmin(low) > np.nanmin(mean) / _SPAN > 0:
+        ax.set_yscale("log")
     _mark_choices(result, ax, target)
     return _with_legend(ax)
 

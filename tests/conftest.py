@@ -5,6 +5,8 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
+from jaxcv.engine import programs
+
 matplotlib.use("agg")
 
 # The tests spend their time compiling, which these halve. The benchmarks check the optimized code.
@@ -14,6 +16,13 @@ if jax.__version_info__ < (0, 11):
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _few_programs():
+    """Start each file afresh, since a process can hold only so many compiled programs."""
+    programs.forget()
+    jax.clear_caches()
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """The kernel under JAX's transformations, in chunks, and with a model that it has never seen."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -9,7 +11,7 @@ import pytest
 
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Ridge, Splits
-from jaxcv.engine import plan
+from jaxcv.engine import plan, programs
 from tests import reference
 from tests.examples import close, regression
 
@@ -100,3 +102,13 @@ def test_a_model_needs_only_fit_and_predict():
 
 def test_curves_is_nan_where_a_fit_failed():
     assert np.isnan(jaxcv.curves(ShrunkenMean(), X, Y, 4, [0, 1])).tolist() == [[True, False]] * 4
+
+
+def test_a_study_of_many_shapes_lets_go_of_old_programs(monkeypatch):
+    programs.forget()
+    monkeypatch.setattr(programs, "_MOST_PROGRAMS", 3)
+    jaxcv.resample(ShrunkenMean(), X[:20], Y[:20], 4, [1])
+    first = [weakref.ref(traced) for _, traced, _ in programs._programs]
+    jaxcv.resample(ShrunkenMean(), X[:24], Y[:24], 4, [1])
+    gc.collect()
+    assert [link() for link in first] == [None] * 3

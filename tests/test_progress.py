@@ -14,7 +14,8 @@ X, Y = regression(60, 6)
 
 @pytest.fixture
 def call(monkeypatch):
-    monkeypatch.setattr(plan, "_CPU_CELLS", 1)  # one resample in each chunk
+    for limit in ("_CPU_CELLS", "_DEVICE_CELLS"):
+        monkeypatch.setattr(plan, limit, 1)  # one resample in each chunk
     return lambda **options: jaxcv.resample(jaxcv.Ridge(), X, Y, 20, [0.1], **options)
 
 

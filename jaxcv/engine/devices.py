@@ -1,9 +1,7 @@
-"""Put arrays on one device or many, and compile programs for them."""
+"""Put arrays on one device or many."""
 
 import zlib
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,20 +10,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceShardin
 
 from jaxcv.engine.job import Job
 from jaxcv.engine.kernel import AXIS
-from jaxcv.engine.threads import batches_lapack
 
 _COMPARED_ROWS = 10_000  # of X, between hosts
-# Options come and go, so each is for the versions of JAX on which it was measured.
-_CPU_OPTIONS = {
-    name: value
-    for name, value, before in [
-        ("xla_cpu_use_fusion_emitters", False, (0, 11)),  # compiles in two thirds of the time
-        # A product that is fused with a sum runs at a third of the speed.
-        ("xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", (0, 13)),
-    ]
-    if jax.__version_info__ < before
-}
-_MOST_PROGRAMS = 512
 
 
 class Placement:
@@ -65,29 +51,6 @@ class Placement:
             lambda v: jax.make_array_from_callback(v.shape, sharding, v.__getitem__),
             jax.tree.map(np.asarray, tree),
         )
-
-
-class Program(NamedTuple):
-    run: Callable[..., Any]
-    size: int  # the bytes that it allocates on each device
-    solitary: bool  # see `threads`
-
-
-def compiled(function: Any, devices: tuple[Any, ...], *arguments: Any, **options: Any) -> Program:
-    traced = function.trace(*arguments, **options)
-    if not (slot := _slot(traced.jaxpr, devices)):
-        platform = devices[0].platform
-        program = traced.lower().compile(_CPU_OPTIONS if platform == "cpu" else None)
-        memory = program.memory_analysis()
-        size = memory.temp_size_in_bytes + memory.output_size_in_bytes
-        slot.append(Program(program, size, platform == "cpu" and batches_lapack(traced.jaxpr)))
-    return slot[0]
-
-
-@lru_cache(_MOST_PROGRAMS)
-def _slot(jaxpr: Any, devices: tuple[Any, ...]) -> list[Program]:
-    """Where a program is kept once it is compiled."""
-    return []
 
 
 def require_agreement(job: Job) -> None:

@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from jaxcv.engine import kernel
-from jaxcv.engine.devices import Placement, Program, compiled
+from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.plan import plan, resample_cells
+from jaxcv.engine.programs import Program, compiled
 from jaxcv.engine.readout import Outcome
-from jaxcv.engine.threads import lapack
 from jaxcv.models.protocol import Grid, Method
 from jaxcv.splits.resamples import Resamples
 
@@ -67,7 +67,7 @@ class Resident:
         """The outcomes of up to `size` resamples, and a way to score the last as the refit."""
         resamples = self._job.splits.resamples(np.pad(index, (0, self.size - len(index)), "edge"))
         dealt, grid = self._place.dealt_out(resamples), self._grid(resamples.index)
-        outcome, fit = _run(self._program(dealt, resamples.index), *self._inputs, dealt, grid)
+        outcome, fit = self._program(dealt, resamples.index)(*self._inputs, dealt, grid)
         batch = Batch(resamples, jax.device_get(outcome))
         return jax.tree.map(lambda x: x[: len(index)], batch), partial(self._refit, fit)
 
@@ -101,11 +101,4 @@ class Resident:
         program = compiled(function, self._job.resources.devices, *arguments, **options)
         if program.size > self._room:
             raise self._job.too_large(self._job.room - self._room + program.size)
-        return _run(program, *arguments)
-
-
-def _run(program: Program, *arguments: Any) -> Any:
-    if not program.solitary:
-        return program.run(*arguments)
-    with lapack:
-        return jax.block_until_ready(program.run(*arguments))
+        return program(*arguments)

@@ -149,7 +149,7 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):
         labels = self.classes_[-len(self.coef_) :]
         self.scores_, self.n_iter_ = dict.fromkeys(labels, scores), steps[None]
         self.coefs_paths_ = dict(zip(labels, np.moveaxis(paths, -2, 0), strict=True))
-        chosen = self._C, self.alpha_, self.l1_ratio_ if named else None
+        chosen = self._C, self.alpha_, self.l1_ratio_ if named or not self.refit else None
         self._C, self.alpha_, self.l1_ratio_ = (np.full(len(labels), v) for v in chosen)
 
 

@@ -13,8 +13,8 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 
 from jaxcv.solvers.homotopy import homotopy
-from jaxcv.solvers.optimality import optimal, rounding, violated
-from jaxcv.solvers.precision import epsilon
+from jaxcv.solvers.optimality import least_pivot, optimal, rounding, violated
+from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
 from jaxcv.solvers.proximal import proximal
 
@@ -36,7 +36,8 @@ def active_set(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> 
 
     _, coef = lax.scan(along_grid, jnp.zeros_like(gram.xy), order)
     coef = coef[jnp.argsort(order)]
-    return coef, optimal(gram, penalty, coef)
+    unique = (penalty.lam > 0) | (accuracy(coef) * least_pivot(gram) > gram.noise)
+    return coef, optimal(gram, penalty, coef) & unique
 
 
 def polished_homotopy(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
@@ -49,7 +50,7 @@ def polished_proximal(gram: Gram, penalty: Penalty, start: jax.Array | None = No
     return active_set(gram, penalty, proximal(gram, penalty, start)[0])
 
 
-def descend(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
+def descend(gram: Gram, penalty: Penalty, coef: jax.Array, least_steps: int = 0) -> jax.Array:
     """The optimum at one penalty, from `coef`."""
     p, l1, l2 = len(coef), penalty.l1, penalty.l2
     # Dependent columns make the system singular. A slight damping turns that into a long step,
@@ -84,7 +85,11 @@ def descend(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
 
     def unfinished(state: Any) -> jax.Array:
         coef, _, _, broken, steps = state
-        return broken & (steps < 4 * p + _SPARE_STEPS) & jnp.isfinite(coef).all()
+        return (
+            (broken | (steps < least_steps))
+            & (steps < 4 * p + _SPARE_STEPS)
+            & jnp.isfinite(coef).all()
+        )
 
     coef = jnp.where(jnp.isfinite(coef).all(), coef, 0)
     return lax.while_loop(unfinished, step, inspect(coef, jnp.sign(coef), True, 0))[0]

@@ -71,6 +71,7 @@ class Damped(Struct):
             Gram(hessian, hessian @ origin + pull * unit, none, none),
             penalty.scaled(unit),
             origin,
+            least_steps=1,  # in float32 its own tolerance is the looser one
         )
         goal_eta = problem.eta(goal)
 

@@ -60,11 +60,18 @@ def lanczos(
     history = tuple(jnp.zeros((_MOST_BLOCKS, _BLOCK, size), A.dtype) for size in sizes)
     carry = 0, start, zero, jnp.zeros(len(lam), bool), lam.min() > 0, history
     blocks, *_, small, conditioned, history = lax.while_loop(unfinished, advance, carry)
-    basis, multipliers, weights = (part.reshape(-1, part.shape[-1]) for part in history)
+    basis, multipliers, weights = history
 
-    def substitute(back: jax.Array, combination: jax.Array) -> jax.Array:
-        row = blocks * _BLOCK - 2 - back
-        return combination.at[row].add(-multipliers[row] * combination[row + 1])
+    def substitute(later: jax.Array, factors: Any) -> tuple[jax.Array, jax.Array]:
+        multiplier, weight = factors
+        return (weight - multiplier * later,) * 2
 
-    combination = lax.fori_loop(0, blocks * _BLOCK - 1, substitute, weights)
-    return (transposed(combination[:, :-1]) @ basis)[..., None], small & conditioned
+    def combine(back: jax.Array, carry: Any) -> Any:
+        block, (later, total) = blocks - 1 - back, carry
+        later, parts = lax.scan(
+            substitute, later, (multipliers[block], weights[block]), reverse=True
+        )
+        return later, total + transposed(parts[:, :-1]) @ basis[block]
+
+    _, total = lax.fori_loop(0, blocks, combine, (zero, jnp.zeros((len(lam), len(b)), b.dtype)))
+    return total[..., None], small & conditioned

@@ -18,7 +18,7 @@ from jaxcv.solvers.problem import Penalty
 from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
-_ROUNDINGS = 4  # that a gradient may carry
+_ROUNDINGS = 8  # that a gradient may carry
 _PERFECT_FIT = 1e-4  # of the variance, or of 1: the least size that residuals are taken to have
 
 

@@ -56,6 +56,11 @@ def resolved(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
         return jnp.asarray(True)
     noise, share = rounding(gram, coef), _RESOLVED * penalty.l1
     strict = ~violated(gram.xy - coef @ gram.xx, coef, penalty, share - noise / _ROUNDINGS)
-    pivots = jnp.diagonal(jnp.linalg.cholesky(gram.xx + jnp.diag(gram.diagonal() == 0)))
-    curvature = jnp.nan_to_num(pivots.min()) ** 2 + penalty.l2.min(axis=-1)
+    curvature = least_pivot(gram) + penalty.l2.min(axis=-1)
     return strict.all(axis=-1) | (noise[:, 0] <= accuracy(coef) * jnp.sqrt(gram.yy * curvature))
+
+
+def least_pivot(gram: Gram) -> jax.Array:
+    """The least share of a column that the earlier ones leave unexplained."""
+    factor = jnp.linalg.cholesky(gram.xx + jnp.diag(gram.diagonal() == 0))
+    return jnp.nan_to_num(jnp.diagonal(factor).min()) ** 2

@@ -118,13 +118,14 @@ def _compact(storage: Generated | Dense, index: np.ndarray, width: int) -> Resam
     train, test = storage.matrices(np.minimum(index, B - 1))
     train, scored = _narrow(train), test != 0
     train[index == B], scored[index == B] = 1, False
-    sizes = np.count_nonzero(scored, axis=1)
+    flat, starts = np.flatnonzero(scored), np.arange(len(index) + 1) * n
+    sizes = np.diff(np.searchsorted(flat, starts))
     if sizes.max() > width:
         width = _padded(sizes.max(), n)
-    flat = np.flatnonzero(scored)
-    rows = _pack(flat - np.repeat(np.arange(len(index)) * n, sizes), sizes, width, n)
-    weights = _pack(_narrow(test.ravel()[flat]), sizes, width, 0)
-    return Resamples(index, train, rows.astype(np.int32), weights)
+    rows = _pack((flat - starts[:-1].repeat(sizes)).astype(np.int32), sizes, width, n)
+    if test.dtype.kind != "f" and test.max() <= 1:
+        return Resamples(index, train, rows, (rows < n).view(np.uint8))
+    return Resamples(index, train, rows, _pack(_narrow(test.ravel()[flat]), sizes, width, 0))
 
 
 def _narrow(weights: np.ndarray) -> np.ndarray:

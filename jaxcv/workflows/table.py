@@ -19,8 +19,10 @@ class Tally(NamedTuple):
 
     @staticmethod
     def of(resamples: Resamples, sample_weight: np.ndarray) -> "Tally":
-        weights = resamples.test * sample_weight.take(resamples.rows, mode="clip").astype(float)
-        total, count = weights.sum(axis=1), resamples.test.sum(axis=1)
+        weights = resamples.test
+        if (sample_weight != 1).any():
+            weights = weights * sample_weight.astype(float).take(resamples.rows, mode="clip")
+        total, count = weights.sum(axis=1, dtype=float), resamples.test.sum(axis=1)
         share = np.count_nonzero(weights, axis=1) / np.count_nonzero(sample_weight)
         first = resamples.rows[np.arange(len(weights)), weights.argmax(axis=1)]
         return Tally(total / np.where(count > 0, count, 1), total, share, first)
