@@ -115,7 +115,7 @@ class Batched:
         coef = self.fista(
             lambda coef: x.T @ (w * (Y - mean(x @ coef))),
             0 * (x.T @ w) * l1,
-            flatness * self.rate(small, small[..., :1]),
+            flatness * self.rate(small, 1 + 0 * small[..., :1]),
             penalized * l1,
             penalized * l2,
         )

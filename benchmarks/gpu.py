@@ -34,6 +34,7 @@ def contests(
         for peer, run in _peers(work, xp, device).items():
             curve, figures[peer] = timed(partial(run, work))
             figures[peer]["error"] = error(curve, result.mean)
+            assert peer == "himalaya" or np.isfinite(curve).all(), f"{peer} failed on {name}"
         yield name, figures
 
 

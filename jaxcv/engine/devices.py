@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcv.engine.job import Job
 from jaxcv.engine.kernel import AXIS
@@ -28,7 +28,7 @@ class Placement:
 
     def like(self, tree: Any, size: int) -> Any:
         """The form that `dealt_out` would give to `tree`, with a leading axis of this size."""
-        sharding = self._sharding(PartitionSpec(AXIS))
+        sharding = None if self.mesh is None else NamedSharding(self.mesh, PartitionSpec(AXIS))
         return jax.tree.map(
             lambda v: jax.ShapeDtypeStruct(
                 (size, *v.shape[1:]), jax.dtypes.canonicalize_dtype(v.dtype), sharding=sharding
@@ -36,17 +36,10 @@ class Placement:
             tree,
         )
 
-    def _sharding(self, spec: PartitionSpec) -> Any:
-        return (
-            SingleDeviceSharding(self._first)
-            if self.mesh is None
-            else NamedSharding(self.mesh, spec)
-        )
-
     def _put(self, tree: Any, spec: PartitionSpec) -> Any:
-        sharding = self._sharding(spec)
         if self.mesh is None:
-            return jax.device_put(tree, sharding)
+            return jax.device_put(tree, self._first)
+        sharding = NamedSharding(self.mesh, spec)
         return jax.tree.map(
             lambda v: jax.make_array_from_callback(v.shape, sharding, v.__getitem__),
             jax.tree.map(np.asarray, tree),

@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.kernel import full_precision, prepare
 from jaxcv.engine.readout import Outcome, Readout
@@ -46,10 +45,11 @@ class Streamed:
             raise job.too_large((fixed + each) * itemsize)
         self.size = min(count, fitting, _MOST_RESAMPLES)
         local = [d for d in job.resources.devices if d.process_index == jax.process_index()]
-        self._method = Placement((local[0],)).everywhere(method)
         spaced = np.linspace(0, n - 1, _LEAST_PIECE).astype(int)
-        self._sample = self._take(_Rows(spaced, np.ones(len(spaced))))
-        self._shared = Placement((local[0],)).everywhere(prepare(method, self._sample, None))
+        self._method, self._sample = jax.device_put(
+            (method, self._take(_Rows(spaced, np.ones(len(spaced))))), local[0]
+        )
+        self._shared = prepare(self._method, self._sample, None)
 
     def evaluate(self, index: np.ndarray) -> tuple[Batch, Callable[[], Outcome]]:
         job, n = self._job, self._job.shape.n
