@@ -6,13 +6,22 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import special
+from sklearn import linear_model
 
 from benchmarks.subject import MODELS
 from benchmarks.workloads import Spec, Workload
 from tests.reference import losses
+
+ESTIMATORS = {
+    "ridge": "RidgeCV",
+    "lasso": "LassoCV",
+    "enet": "ElasticNetCV",
+    "logistic-l2": "LogisticRegressionCV",
+}
 
 
 def peers_for(spec: Spec) -> dict[str, Callable[[Workload], np.ndarray]]:
@@ -133,6 +142,18 @@ def sklearn_lasso(work: Workload) -> np.ndarray:
         l1_ratio=MODELS[work.spec.model].l1_ratio, alphas=work.grid, cv=work.pairs()
     )
     return model.fit(work.X, work.y).mse_path_.mean(axis=1)
+
+
+def estimator(work: Workload, module: Any = linear_model) -> Any:
+    """scikit-learn's tuned estimator, or `module`'s of the same name, fitted."""
+    model, loo = work.spec.model, work.spec.scheme == "loo"
+    options = {"alphas": work.grid}
+    if model == "ridge":  # with folds it refits for every penalty, so give it ten
+        options = {"alphas": work.grid[:: 1 if loo else 10] * len(work.X)}
+    elif model == "logistic-l2":
+        options = {"Cs": 1 / (work.grid * len(work.X)), "scoring": "neg_log_loss"}
+    made = getattr(module, ESTIMATORS[model])(cv=None if loo else work.pairs(), **options)
+    return made.fit(work.X, work.y)
 
 
 def sklearn_knn(work: Workload) -> np.ndarray:

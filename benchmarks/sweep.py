@@ -31,12 +31,6 @@ _REAL = [
     *(("meats.csv", "fat", model) for model in ("ridge", "lasso", "enet")),
     *(("brca.csv", "diagnosis", model) for model in ("logistic-l2", "logistic-l1")),
 ]
-_DROP_INS = {
-    "ridge": "RidgeCV",
-    "lasso": "LassoCV",
-    "enet": "ElasticNetCV",
-    "logistic-l2": "LogisticRegressionCV",
-}
 
 
 class Problem(NamedTuple):
@@ -51,7 +45,7 @@ def problems(count: int, seed: int) -> Iterator[Problem]:
     for _ in range(count):
         model = str(rng.choice([*MODELS, "ridge", "lasso"]))
         interfaces = ["resample"] * 3 + ["nested"] + ["bag"] * (model in ("ridge", "lasso", "knn"))
-        interface = str(rng.choice(interfaces + ["drop-in"] * 2 * (model in _DROP_INS)))
+        interface = str(rng.choice(interfaces + ["drop-in"] * 2 * (model in peers.ESTIMATORS)))
         schemes = [("kfold", FOLDS)] * 3 + [("kfold", 3 * FOLDS), ("bootstrap", 50)]
         scheme, B = {"nested": schemes[0], "bag": schemes[-1]}.get(
             interface, schemes[rng.integers(5)]
@@ -101,7 +95,7 @@ def contest(problem: Problem) -> dict[str, Figures]:
         "resample": partial(jaxcv.resample, *given, work.grid, **options),
         "nested": partial(jaxcv.nested, *given, FOLDS, work.grid, **options),
         "bag": partial(jaxcv.bag, *given, np.median(work.grid[1:]), **options),
-        "drop-in": partial(_estimator, work, drop_ins),
+        "drop-in": partial(peers.estimator, work, drop_ins),
     }[problem.interface]
     _, own = timed(call, _REPEATS)
     if problem.interface == "resample" and problem.metric in (None, "log_loss"):
@@ -117,7 +111,7 @@ def _fastest(problem: Problem) -> dict[str, Figures]:
     if peers.glmnet_runs(work.spec) and work.spec.model != "ridge":  # likewise
         runs = {"glmnet": peers.glmnet} | runs
     if problem.interface == "drop-in":
-        runs = {"scikit-learn": _estimator}
+        runs = {"scikit-learn": peers.estimator}
     elif problem.interface == "bag":
         runs = {"scikit-learn": _bagged}
     best, name = _PEER_LIMIT, "every peer, over"
@@ -146,15 +140,6 @@ def _seconds(run: Callable[[Workload], Any], problem: Problem) -> float:
         if run is peers.glmnet
         else timed(partial(run, work), 0)[1]["seconds"]
     )
-
-
-def _estimator(work: Workload, module: Any = linear_model) -> Any:
-    model, options = work.spec.model, {"alphas": work.grid}
-    if model == "ridge":
-        options = {"alphas": work.grid[::5] * len(work.X)}
-    elif model == "logistic-l2":
-        options = {"Cs": 1 / (work.grid * len(work.X)), "scoring": "neg_log_loss"}
-    return getattr(module, _DROP_INS[model])(cv=work.pairs(), **options).fit(work.X, work.y)
 
 
 def _bagged(work: Workload) -> None:

@@ -43,7 +43,7 @@ def spoiled(array, index, value):
         ({"X": X8 * 1e40, "dtype": "float32"}, "finite in float32"),
         ({"y": Y8[:7]}, "y has 7 rows, but X has 8"),
         ({"y": spoiled(Y8, 5, -np.inf)}, "y has -inf at row 5"),
-        ({"y": list("abababab")}, "y has 'a' at row 0"),
+        ({"y": list("abababab")}, "y has 'a' at row 0.*use Logistic"),
         ({"y": None}, "y must be an array of numbers"),
         ({"sample_weight": -W8}, "sample_weight has -3.0 at row 0"),
         ({"sample_weight": 0 * W8}, "sample_weight is 0 in every row"),

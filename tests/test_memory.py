@@ -1,5 +1,6 @@
 """A memory budget changes how a job is cut, and never its result."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -116,18 +117,21 @@ def test_streaming_makes_no_copy_and_serves_every_workflow(mapped):
     wide = np.tile(X, 4) + np.random.default_rng(0).normal(size=(len(X), 120))
     jaxcv.resample(Ridge(), wide, y, 3, GRID[::4], memory="4MB")
     tracemalloc.start()
-    jaxcv.resample(Ridge(), wide, y, 3, GRID[::4], memory="4MB")
+    result = jaxcv.resample(Ridge(), wide, y, 3, GRID[::4], memory="4MB")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < wide.nbytes * 0.8
+    wide[5, 7] += 1
+    with pytest.raises(ValueError, match="has changed since"):
+        result.estimate("pooled")
 
 
 @pytest.mark.parametrize(
     ("model", "X", "splits", "message"),
     [
-        (jaxcv.Logistic(), np.eye(900), 3, r"X, as a dense float64 matrix, needs about 6\.5 MB"),
-        (Ridge(), sparse.eye_array(10**6), 3, r"needs about 8\.0 TB.*budget is 2\.0 MB.*rows"),
-        (Ridge(), np.ones((5000, 1)), LeaveOneOut(), r"results needs about 4\.1 MB.*resamples"),
+        (jaxcv.Logistic(), np.eye(900), 3, r"X, as a dense float64 matrix, needs at least 6\.5 MB"),
+        (Ridge(), sparse.eye_array(10**6), 3, r"needs at least 8\.0 TB.*budget is 2\.0 MB.*rows"),
+        (Ridge(), np.ones((5000, 1)), LeaveOneOut(), r"results needs at least 4\.2 MB.*resamples"),
         (jaxcv.KernelRidge(), np.ones((2000, 1)), 3, r"KernelRidge to one resample needs .* MB"),
     ],
     ids=["X", "sparse", "results", "fit"],
@@ -160,3 +164,13 @@ def test_a_containers_limit_is_the_default(line, file, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     assert resources.host_memory(tmp_path) == 123456
+
+
+def test_the_size_that_a_refusal_names_gets_past_it():
+    X, y = regression(300, 10)
+    with pytest.raises(ValueError, match="to one resample") as refusal:
+        jaxcv.resample(jaxcv.KernelRidge(), X, y, 3, [1], memory="100KB")
+    size = re.search("at least (.*) of memory", str(refusal.value))[1]
+    with pytest.raises(ValueError, match="at least") as later:  # the compiler's figure comes next
+        jaxcv.resample(jaxcv.KernelRidge(), X, y, 3, [1], memory=size)
+    assert f"at least {size}" not in str(later.value)

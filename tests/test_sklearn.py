@@ -72,6 +72,15 @@ def test_lasso_and_elastic_net(name, weight, options):
     check(name, X, Y, weight, **TIGHT, **options)
 
 
+def test_an_undefined_r2_follows_scikit_learn():
+    check("RidgeCV", X, np.where(np.arange(len(Y)) < 100, 30, Y), alphas=ALPHAS, cv=5)
+
+
+def test_a_models_options_can_be_searched():
+    estimator = ours.ResampledCV(jaxcv.ElasticNet()).set_params(model__l1_ratio=0.9, splits=3)
+    assert (estimator.model, estimator.splits) == (jaxcv.ElasticNet(0.9), 3)
+
+
 def test_ridge_on_spectra():
     table = real("meats.csv")
     check("RidgeCV", table.iloc[:, :100], table["fat"], rtol=1e-5, alphas=np.geomspace(1e-6, 1, 7))
@@ -82,6 +91,7 @@ def test_ridge_on_spectra():
     [
         {},
         {"scoring": "neg_log_loss", "class_weight": "balanced", "use_legacy_attributes": False},
+        {"scoring": "neg_mean_absolute_error"},
         {"scoring": "balanced_accuracy", "refit": False, "use_legacy_attributes": True},
     ],
 )
@@ -90,7 +100,7 @@ def test_logistic(options):
     check(
         "LogisticRegressionCV",
         X,
-        BRCA["diagnosis"],
+        (BRCA["diagnosis"] == "M").astype(int),
         Cs=Cs,
         solver="newton-cholesky",
         **TIGHT,
@@ -113,6 +123,7 @@ def test_multinomial_with_several_ratios():
         (ours.ElasticNetCV(l1_ratio=0), "no automatic grid"),
         (ours.ElasticNetCV(l1_ratio=[0.5, 2]), "l1_ratio must be"),
         (ours.RidgeCV(alphas=[1, -1]), "alphas has -1"),
+        (ours.ResampledCV(linear_model.Ridge()), "must be a jaxcv model"),
     ],
 )
 def test_what_cannot_be_honoured_raises(estimator, message):

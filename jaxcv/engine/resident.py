@@ -46,18 +46,19 @@ class Resident:
         self._inputs.append(shared)
         self._room -= sum(part.nbytes for part in jax.tree.leaves(shared))
 
-        one = job.splits.resamples(everything[:1])
-        room: float = self._room  # the plan is an estimate, and the compiler has the last word
+        self._settle_plan(method, count)
+
+    def _settle_plan(self, method: Method, count: int) -> None:
+        """A plan is an estimate, so shrink it until the compiler's own figure fits."""
+        job, room = self._job, float(self._room)
+        one = job.splits.resamples(np.zeros(1, int))
         while True:
             self._plan = plan(job, method, count, room)
-            self.size, self.threads = (
-                self._plan.chunk * len(job.resources.devices),
-                self._plan.threads,
-            )
+            self.size = self._plan.chunk * len(job.resources.devices)
             program = self._program(self._place.like(one, self.size), np.zeros(self.size, int))
+            self.threads, self.solitary = self._plan.threads, program.solitary
             if program.size * self.threads <= self._room:
-                self.solitary = program.solitary
-                break
+                return
             if self._plan == plan(job, method, count, 0):
                 raise job.too_large(job.room - self._room + program.size)
             planned = resample_cells(job, method, room) * job.data.dtype.itemsize * self._plan.chunk

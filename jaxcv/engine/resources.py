@@ -26,7 +26,7 @@ class OverBudget(ValueError):
     @classmethod
     def of(cls, what: str, needed: float, allowed: int, reduce: str) -> "OverBudget":
         return cls(
-            f"{what} needs about {_size(needed)} of memory, but the budget is {_size(allowed)}. "
+            f"{what} needs at least {_size(needed)} of memory, but the budget is {_size(allowed)}. "
             f"Raise memory=, or reduce {reduce}."
         )
 
@@ -105,8 +105,9 @@ def _read_bytes(memory: Any) -> int:
 
 
 def _size(count: float) -> str:
+    """Rounded up, so that it can be passed back."""
     power = int(np.clip(np.log10(max(count, 1)) // 3, 1, len(_PREFIXES)))
-    return f"{count / 1000**power:.1f} {_PREFIXES[power - 1]}B"
+    return f"{np.ceil(10 * count / 1000**power) / 10:.1f} {_PREFIXES[power - 1]}B"
 
 
 def _default_memory(devices: tuple[Any, ...]) -> int:

@@ -10,9 +10,18 @@ from sklearn import linear_model
 from sklearn.metrics import get_scorer
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from jaxcv.models.linear.glm import Logistic
-from jaxcv.sklearn.search import METRICS, Inputs, by_scorer, penalties, per_weight, search
+from jaxcv.sklearn.search import (
+    CLASSIFICATION,
+    Inputs,
+    Search,
+    by_scorer,
+    penalties,
+    per_weight,
+    search,
+)
 from jaxcv.splits.splits import Splits
 
 
@@ -31,10 +40,12 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):
 
     @property
     def C_(self) -> Any:
+        check_is_fitted(self)
         return self._C
 
     @property
     def Cs_(self) -> np.ndarray:
+        check_is_fitted(self)
         return self._Cs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -50,45 +61,8 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):
             )
         self._Cs, self.alphas_ = self._strengths()
         ratios, named = self._ratios()
-        splits, weight = inputs.splits(self), inputs.weight
-        by_class = (
-            compute_class_weight(
-                self.class_weight, classes=self.classes_, y=inputs.y, sample_weight=weight
-            )[codes]
-            if self.class_weight is not None
-            else np.ones(len(codes))
-        )
-        # The refit has the weights of the data, so the class weights leave the score by division.
-        fitting = dataclasses.replace(inputs, weight=weight * by_class)
-        scored = (
-            splits
-            if np.ptp(by_class) == 0
-            else Splits(splits.train, splits.test / np.where(by_class > 0, by_class, np.inf))
-        )
-        grid = {"lam": per_weight(self.alphas_.repeat(len(ratios)), splits, fitting.weight)}
-        if len(ratios) > 1:
-            grid["l1_ratio"] = np.tile(ratios, len(self._Cs))
-
-        scoring = "accuracy" if self.scoring in (None, "warn") else self.scoring
-        binary = len(self.classes_) == 2
-        native = (
-            scoring in METRICS
-            and (binary or scoring != "roc_auc")
-            and by_class.all()
-            and not inputs.score_options
-        )
-        model = Logistic(ratios.max(), standardize=False, intercept=bool(self.fit_intercept))
-        found = search(
-            model, fitting, scored, grid, scoring if native else "accuracy", keep_fits=True
-        )
-        paths = np.stack([_with_intercept(fit) for fit in found.fits])  # (B, L, K, p + 1)
-        scores = (
-            found.scores[..., 0]
-            if native
-            else by_scorer(
-                get_scorer(scoring), inputs, splits, lambda b: self._estimators(paths[b])
-            )
-        )
+        splits = inputs.splits(self)
+        found, paths, scores = self._search(inputs, codes, splits, ratios)
 
         best = found.best(scores.sum(axis=0, keepdims=True) if self.refit else scores)
         fits = _with_intercept(found.refit)[None] if self.refit else paths
@@ -105,6 +79,33 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):
         paths = paths[..., : None if self.fit_intercept else -1]
         self._set_paths(scores.reshape(shape), paths.reshape(*shape, *paths.shape[2:]), named)
         return self
+
+    def _search(
+        self, inputs: Inputs, codes: np.ndarray, splits: Splits, ratios: np.ndarray
+    ) -> tuple[Search, np.ndarray, np.ndarray]:
+        """The search, its B×L×K×(p + 1) coefficients, and its B×L scores."""
+        by_class = compute_class_weight(
+            self.class_weight, classes=self.classes_, y=inputs.y, sample_weight=inputs.weight
+        )[codes]
+        fitting, scored = dataclasses.replace(inputs, weight=inputs.weight * by_class), splits
+        if np.ptp(by_class):  # they belong in the fit alone, so divide them out of the score
+            scored = Splits(splits.train, splits.test / np.where(by_class > 0, by_class, np.inf))
+        grid = {"lam": per_weight(self.alphas_.repeat(len(ratios)), splits, fitting.weight)}
+        if len(ratios) > 1:
+            grid["l1_ratio"] = np.tile(ratios, len(self._Cs))
+
+        scoring = "accuracy" if self.scoring in (None, "warn") else self.scoring
+        known = scoring in CLASSIFICATION and (len(self.classes_) == 2 or scoring != "roc_auc")
+        native = known and by_class.all() and not inputs.score_options
+        model = Logistic(ratios.max(), standardize=False, intercept=bool(self.fit_intercept))
+        found = search(
+            model, fitting, scored, grid, scoring if native else "accuracy", keep_fits=True
+        )
+        paths = np.stack([_with_intercept(fit) for fit in found.fits])
+        if native:
+            return found, paths, found.scores[..., 0]
+        scorer = get_scorer(scoring)
+        return found, paths, by_scorer(scorer, inputs, splits, lambda b: self._estimators(paths[b]))
 
     def _strengths(self) -> tuple[np.ndarray, np.ndarray]:
         """Cs and alphas, of which the user may give either from scikit-learn 1.10."""

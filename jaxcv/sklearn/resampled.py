@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxcv.models.protocol import Model
+from jaxcv.workflows.dataset import require_model
 from jaxcv.workflows.resample import resample
 
 
@@ -43,6 +44,7 @@ class ResampledCV(BaseEstimator):
         """`options` are keyword arguments of `resample`, such as `sample_weight` and `groups`."""
         if self.rule not in ("best", "one_se"):
             raise ValueError(f'rule must be "best" or "one_se"; got {self.rule!r}.')
+        require_model(self.model)
         tags = self.__sklearn_tags__()
         rows, y = validate_data(
             self,
@@ -68,12 +70,12 @@ class ResampledCV(BaseEstimator):
     @property
     def coef_(self) -> np.ndarray:
         """A linear model's, with one row for each class or target if there are several."""
-        coef = self.result_._linear(self.result_._at(self.rule)).coef[0].T
+        coef = self._linear().coef[0].T
         return coef if self.model.classifies or len(coef) > 1 else coef[0]
 
     @property
     def intercept_(self) -> Any:
-        intercept = self.result_._linear(self.result_._at(self.rule)).intercept[0]
+        intercept = self._linear().intercept[0]
         return intercept if self.model.classifies or len(intercept) > 1 else intercept[0]
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -89,6 +91,20 @@ class ResampledCV(BaseEstimator):
         """Accuracy or R², as for any scikit-learn estimator."""
         metric = accuracy_score if self.model.classifies else r2_score
         return metric(y, self.predict(X), sample_weight=sample_weight)
+
+    def set_params(self, **params: Any) -> Self:
+        """A name such as `model__l1_ratio` sets one of the model's options."""
+        options = {
+            k.removeprefix("model__"): params.pop(k) for k in [*params] if k.startswith("model__")
+        }
+        super().set_params(**params)
+        if options:
+            self.model = self.model.replace(**options)
+        return self
+
+    def _linear(self) -> Any:
+        check_is_fitted(self)
+        return self.result_._linear(self.result_._at(self.rule))
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)

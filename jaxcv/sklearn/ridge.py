@@ -10,7 +10,15 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from jaxcv.models.linear.gaussian import Ridge
-from jaxcv.sklearn.search import METRICS, Inputs, Search, by_scorer, penalties, per_weight, search
+from jaxcv.sklearn.search import (
+    REGRESSION,
+    Inputs,
+    Search,
+    by_scorer,
+    penalties,
+    per_weight,
+    search,
+)
 from jaxcv.splits.kfold import LeaveOneOut
 
 _SQUARES = "neg_mean_squared_error"
@@ -84,10 +92,10 @@ class RidgeCV(linear_model.RidgeCV):
                 raise ValueError(f"cv!=None and {name}=True are incompatible.")
         splits, scoring = inputs.splits(self), self.scoring or "r2"
         grid = {"lam": per_weight(alphas, splits, inputs.weight)}
-        if scoring in METRICS and not inputs.score_options:
+        if scoring in REGRESSION and not inputs.score_options:
             found = search(model, inputs, splits, grid, scoring)
-            scores = np.nan_to_num(found.scores, nan=0) if scoring == "r2" else found.scores
-            return found, scores.mean(axis=(0, 2)), 0
+            if not np.isnan(found.scores).any():  # for those, the scorer has its own conventions
+                return found, found.scores.mean(axis=(0, 2)), 0
         found = search(model, inputs, splits, grid, _SQUARES, keep_fits=True)
 
         def fitted(b: int) -> Iterator[Any]:

@@ -27,11 +27,13 @@ from jaxcv.workflows.collectors import RowMeans, predicted
 from jaxcv.workflows.study import Study
 
 # The scorers that the kernel computes itself. A name that starts with "neg_" is a loss.
-METRICS = {
+REGRESSION = {
     "r2": "r2",
     "neg_mean_squared_error": "mse",
     "neg_root_mean_squared_error": "rmse",
     "neg_mean_absolute_error": "mae",
+}
+CLASSIFICATION = {
     "accuracy": "accuracy",
     "neg_log_loss": "log_loss",
     "neg_brier_score": "brier",
@@ -116,7 +118,11 @@ def search(
 ) -> Search:
     """Score every resample, and refit. A grid may have a row for each, and one for the refit."""
     study = Study.of(
-        model, inputs.X, inputs.y, metric=METRICS[scoring], sample_weight=inputs.weight
+        model,
+        inputs.X,
+        inputs.y,
+        metric=(REGRESSION | CLASSIFICATION)[scoring],
+        sample_weight=inputs.weight,
     )
     means, fits = RowMeans(len(inputs.y)), {}
 

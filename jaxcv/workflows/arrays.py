@@ -1,5 +1,6 @@
 """From data as people hold it to finite matrices."""
 
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -48,7 +49,7 @@ def read_table(name: str, values: Any, vector: bool = False) -> tuple[Any, list[
             if vector
             else "shape (rows, columns), with at least one of each"
         )
-        hint = f" For one column use {name}.reshape(-1, 1)." * (
+        hint = f" For one column use {name}.reshape(-1, 1), and for one row [{name}]." * (
             array.ndim == 1 and all(array.shape)
         )
         raise ValueError(f"{name} must have {wanted}; got shape {array.shape}.{hint}")
@@ -82,6 +83,11 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
 
 def read_matrix(name: str, values: Any, dtype: Any, vector: bool = False) -> np.ndarray:
     return finite(name, *read_table(name, values, vector), dtype)
+
+
+def fingerprint(X: np.ndarray) -> int:
+    step = max(1, _BLOCK_CELLS // X.shape[1])
+    return hash(tuple(zlib.crc32(X[i : i + step].tobytes()) for i in range(0, len(X), step)))
 
 
 def _aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxcv import checks
 from jaxcv.engine.resources import Resources
 from jaxcv.models.protocol import Data, Model
-from jaxcv.workflows.arrays import as_frame, finite, read_matrix, read_table
+from jaxcv.workflows.arrays import as_frame, fingerprint, finite, read_matrix, read_table
 
 _RESIDENT_SHARE = 0.5  # of the budget: a larger X is left where it is, if the model can stream it
 
@@ -22,6 +22,7 @@ class Dataset:
     labels: np.ndarray  # y as schemes see it
     targets: list[Any] | None = None  # y's column names
     backend: str | None = None  # the library of X, if it was a data frame
+    checksum: int | None = None  # of an X that is still the user's to change
 
     @property
     def multiclass(self) -> bool:
@@ -34,6 +35,10 @@ class Dataset:
     def per_output(self, values: np.ndarray) -> Any:
         """Likewise, but keep an axis of more than two classes."""
         return values if self.multiclass else self.per_target(values)
+
+    def require_unchanged(self) -> None:
+        if self.checksum is not None and self.checksum != fingerprint(self.data.X):
+            raise ValueError("X was too large to copy, and has changed since. Run resample again.")
 
     def new_rows(self, X: Any) -> np.ndarray:
         """Rows to predict, with their columns matched by name where both sides have names."""
@@ -60,8 +65,7 @@ def read_dataset(
     offset: Any = None,
     dtype: Any = None,
 ) -> Dataset:
-    if not isinstance(model, Model):
-        raise ValueError(f"model must be a jaxcv model, such as jaxcv.Ridge(); got {model!r}.")
+    require_model(model)
     dtype, (table, columns) = _precision(dtype, resources.platform), read_table("X", X)
     (n, p), classes, targets = table.shape, None, None
     size = n * p * dtype.itemsize
@@ -81,7 +85,12 @@ def read_dataset(
         classes, labels = checks.as_labels("y", y, n)
         outcomes, several_targets = _encode(classes, labels).astype(dtype), False
     else:
-        several_targets = checks.as_array("y", y).ndim == 2
+        several_targets = (given := checks.as_array("y", y)).ndim == 2
+        if given.ndim == 1 and given.size and isinstance(given[0], str):
+            raise ValueError(
+                f"y has {str(given[0])!r} at row 0, but {type(model).__name__} needs numbers. "
+                "For class labels, use Logistic or KNNClassifier."
+            )
         table, targets = read_table("y", y, vector=not several_targets)
         outcomes = finite("y", table, targets, dtype)
         labels = outcomes if several_targets else outcomes[:, 0]
@@ -89,7 +98,13 @@ def read_dataset(
     weight = _weights(sample_weight, n).astype(dtype, copy=False)
     data = Data(X, outcomes, weight, read_offset(model, offset, n, dtype), streamed)
     model.check(data)
-    return Dataset(data, columns, classes, several_targets, labels, targets, backend)
+    checksum = fingerprint(X) if streamed and X.flags.writeable else None
+    return Dataset(data, columns, classes, several_targets, labels, targets, backend, checksum)
+
+
+def require_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise ValueError(f"model must be a jaxcv model, such as jaxcv.Ridge(); got {model!r}.")
 
 
 def read_offset(model: Model, offset: Any, n: int, dtype: Any) -> np.ndarray | None:

@@ -107,6 +107,7 @@ class Result(Reported):
 
         All but "pooled" need a bootstrap. Each runs the kernel again, on the same resamples.
         """
+        self._study.dataset.require_unchanged()
         [curve] = estimate(name, [Case(self._study, self.splits)], self._grid, self._scorer)
         return self._study.dataset.per_target(curve)
 

@@ -67,7 +67,7 @@ def of_nested(result: "NestedResult") -> Report:
             own = values.reshape(len(values), -1)[:, t]
             row += [f"{own.min():.4g} to {own.max():.4g}", f"{final._grid[name][at]:.4g}"]
         rows.append(row)
-    note = "This is the error of the whole procedure, tuning included."
+    note = "This scores the whole procedure, tuning included."
     title = heading(result._study, scheme, len(result.splits), len(final.mean))
     return Report(title, rows, [note, *left_out(curve)])
 
@@ -96,7 +96,9 @@ def of_comparison(result: "Comparison") -> Report:
             label = f"{a} − {b}" + f", target {t}" * (result.difference.ndim > 1)
             rows.append([label, f"{difference:.4g}", f"{low:.4g} to {high:.4g}", f"{p:.2g}"])
     better = "higher" if result.greater_is_better else "lower"
-    return Report([f"Paired differences in {result.metric}, where {better} is better"], rows, [])
+    title = f"Paired differences in {result.metric}, where {better} is better"
+    note = ["The p-values allow for the number of comparisons, and the intervals do not."]
+    return Report([title], rows, note * (len(rows) > 2))
 
 
 def of_simulation(result: "Simulation") -> Report:
@@ -119,9 +121,10 @@ def of_simulation(result: "Simulation") -> Report:
 def heading(study: Study, scheme: str, B: int, L: int) -> list[str]:
     X = study.dataset.data.X
     size = f"{counted(X.shape[0], 'row')} × {counted(X.shape[1], 'column')}"
+    grouped = "" if study.groups is None else f" in {len(np.unique(study.groups)):,} groups"
     fits = f"{counted(B, 'resample')} × {counted(L, 'grid value')}"
     where = f"in {study.dataset.data.dtype} on {study.resources.place}"
-    return [f"{type(study.model).__name__} on {size}, by {scheme}", f"{fits}, {where}"]
+    return [f"{type(study.model).__name__} on {size}{grouped}, by {scheme}", f"{fits}, {where}"]
 
 
 def target(study: Study, t: int) -> str:
