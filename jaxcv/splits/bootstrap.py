@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv import checks
-from jaxcv.splits.scheme import Scheme, Units, require_random_options, uniforms
+from jaxcv.splits.scheme import Scheme, Units, bits, require_random_options
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.storage import Generated
 
@@ -40,8 +40,8 @@ class Bootstrap(Scheme):
         place = np.argsort(np.argsort(units.strata, kind="stable")) if len(sizes) > 1 else None
 
         def counts(index: np.ndarray) -> np.ndarray:
-            drawn = _counts(start + (uniforms(self.seed, index, len(units)) * size).astype(int))
-            return drawn if place is None else drawn[:, place]
+            drawn = _below(size, bits(self.seed, index, len(units)))
+            return _counts(drawn) if place is None else _counts(start + drawn)[:, place]
 
         return _bags(units, counts, index)
 
@@ -74,17 +74,23 @@ class BlockBootstrap(Scheme):
         size = len(units)
 
         def counts(index: np.ndarray) -> np.ndarray:
-            starts = (uniforms(self.seed, index, -(-size // self.block)) * size).astype(int)
+            starts = _below(size, bits(self.seed, index, -(-size // self.block)))
             runs = (starts[..., None] + np.arange(self.block)) % size
             return _counts(runs.reshape(len(index), -1)[:, :size])
 
         return _bags(units, counts, index)
 
 
+def _below(limit: int | np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Scale 32-bit numbers, in place, to whole numbers under `limit`."""
+    draws *= limit
+    draws >>= 32
+    return draws
+
+
 def _counts(drawn: np.ndarray) -> np.ndarray:
     """How often each row of `drawn` holds each of its own column numbers."""
-    flat = drawn + drawn.shape[1] * np.arange(len(drawn))[:, None]
-    counts = np.bincount(flat.ravel(), minlength=drawn.size).reshape(drawn.shape)
+    counts = np.array([np.bincount(row, minlength=len(row)) for row in drawn])
     return counts.astype(np.min_scalar_type(counts.max()))
 
 

@@ -105,18 +105,23 @@ class Units:
         return values if self.of_row is None else values[:, self.of_row]
 
 
-def uniforms(seed: int, index: np.ndarray, size: int) -> np.ndarray:
-    """`size` numbers in [0, 1) for each resample in `index`, whichever others are drawn with it.
+def bits(seed: int, index: np.ndarray, size: int) -> np.ndarray:
+    """`size` 32-bit numbers for each resample in `index`, whichever others are drawn with it.
 
     They come from PCG64's raw output, the one stream that NumPy keeps fixed between versions.
     """
     generator, position = np.random.PCG64(seed), 0
-    draws = np.empty((len(index), size))
+    draws = np.empty((len(index), size), np.uint64)
     for row, b in zip(draws, index.tolist(), strict=True):
         generator.advance(b * size - position)
-        np.multiply(generator.random_raw(size) >> 32, 2.0**-32, out=row)
+        np.right_shift(generator.random_raw(size), 32, out=row)
         position = (b + 1) * size
-    return draws
+    return draws.view(np.int64)
+
+
+def uniforms(seed: int, index: np.ndarray, size: int) -> np.ndarray:
+    """Likewise, in [0, 1)."""
+    return bits(seed, index, size) * 2.0**-32
 
 
 def require_random_options(seed: int, stratify: bool | None = None) -> None:

@@ -15,6 +15,7 @@ from jaxcv.splits.storage import Dense, Generated, HeldOut, Storage, store
 
 _AXES = ("resample", "row")
 _SCAN_CELLS = 2**20  # weights that a pass over all resamples holds at a time
+_PEEK = 4  # resamples
 
 
 @jax.tree_util.register_pytree_node_class
@@ -105,11 +106,15 @@ class Splits:
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return len(self)
 
-    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """All the training and test weights, a few resamples at a time."""
+    def blocks(self, peek: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """All the training and test weights, a few resamples at a time.
+
+        With `peek` the first block is small, for a question that it usually answers.
+        """
         B, n = self.shape
         step = max(1, _SCAN_CELLS // n)
-        return (self.matrices(np.arange(b, min(b + step, B))) for b in range(0, B, step))
+        cuts = range(min(step, _PEEK) if peek else step, B, step)
+        return map(self.matrices, np.split(np.arange(B), cuts))
 
     @cached_property
     def layout(self) -> Layout:
@@ -127,7 +132,7 @@ class Splits:
             rows = np.asarray(self._storage.rows)
             blocks: Iterable[np.ndarray] = [rows[rows < n]]
         else:
-            blocks = (np.nonzero(test)[1] for _, test in self.blocks())
+            blocks = (np.nonzero(test)[1] for _, test in self.blocks(peek=True))
         finished, pending = 0, np.empty(0, int)
         for block in blocks:
             pending = np.concatenate([pending, block])
@@ -157,7 +162,9 @@ class Splits:
             return bool(
                 np.count_nonzero(np.append(weight, 0)[self._storage.rows], axis=1).max() <= 1
             )
-        return all(np.count_nonzero(test * weight, axis=1).max() <= 1 for _, test in self.blocks())
+        return all(
+            np.count_nonzero(test * weight, axis=1).max() <= 1 for _, test in self.blocks(peek=True)
+        )
 
     def __len__(self) -> int:
         return self.shape[0]
