@@ -70,10 +70,13 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):
         self.coef_, self.intercept_ = theta[:, :-1], theta[:, -1]
         which_C, which_ratio = np.divmod(best, len(ratios))
         self._C, self.alpha_ = (float(v[which_C].mean()) for v in (self._Cs, self.alphas_))
-        self.l1_ratio_, self.l1_ratios_ = (
-            float(ratios[which_ratio].mean()),
-            ratios if named else np.array([None]),
-        )
+        if not self.refit:  # the average is of whichever the user gave
+            by_C = not isinstance(self.Cs, str)
+            self._C, self.alpha_ = (
+                (self._C, 1 / self._C) if by_C else (1 / self.alpha_, self.alpha_)
+            )
+        self.l1_ratio_ = float(ratios[which_ratio].mean())
+        self.l1_ratios_ = ratios if named else np.array([None])
         self.solver_ = self.solver
         shape = len(splits), len(self._Cs), len(ratios)
         paths = paths[..., : None if self.fit_intercept else -1]
@@ -88,7 +91,11 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):
             self.class_weight, classes=self.classes_, y=inputs.y, sample_weight=inputs.weight
         )[codes]
         fitting, scored = dataclasses.replace(inputs, weight=inputs.weight * by_class), splits
-        if np.ptp(by_class):  # they belong in the fit alone, so divide them out of the score
+        if hasattr(self, "alphas"):  # from scikit-learn 1.10, they weight the score as well
+            inputs = dataclasses.replace(
+                fitting, weighted=inputs.weighted or self.class_weight is not None
+            )
+        elif np.ptp(by_class):
             scored = Splits(splits.train, splits.test / np.where(by_class > 0, by_class, np.inf))
         grid = {"lam": per_weight(self.alphas_.repeat(len(ratios)), splits, fitting.weight)}
         if len(ratios) > 1:

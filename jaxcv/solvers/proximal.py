@@ -23,7 +23,7 @@ from jaxcv.solvers.products import row_dots
 
 _BLOCK = 7  # steps between convergence tests
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
-_MOST_ROUNDS, _ROUND_SHARE = 5, 1e-4  # a round gains about four digits
+_MOST_ROUNDS, _ROUND_SHARE = 5, 1e-5  # a round gains four or five digits
 _MOMENTUM = 0.95
 
 Step = Callable[[jax.Array], jax.Array]

@@ -160,7 +160,7 @@ class Splits:
             return True
         if isinstance(self._storage, HeldOut):
             return bool(
-                np.count_nonzero(np.append(weight, 0)[self._storage.rows], axis=1).max() <= 1
+                np.count_nonzero(np.pad(weight, (0, 1))[self._storage.rows], axis=1).max() <= 1
             )
         return all(
             np.count_nonzero(test * weight, axis=1).max() <= 1 for _, test in self.blocks(peek=True)

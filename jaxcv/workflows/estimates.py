@@ -220,7 +220,7 @@ def _mean_distance(points: np.ndarray, y: np.ndarray, w: np.ndarray) -> np.ndarr
     order, middle = np.argsort(y), w @ y
     y, w, points = y[order] - middle, w[order], points - middle
     below = np.searchsorted(y, points)
-    share, total = (np.append(0, np.cumsum(v))[below] for v in (w, w * y))
+    share, total = (np.pad(np.cumsum(v), (1, 0))[below] for v in (w, w * y))
     return points * (2 * share - 1) - 2 * total
 
 
