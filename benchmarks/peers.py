@@ -1,6 +1,7 @@
 """The peers, each used as an expert would, at its default tolerance. All give the mean curve."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 import tempfile
@@ -188,6 +189,7 @@ def himalaya(work: Workload, backend: str = "numpy") -> np.ndarray:
 
 
 def adelie(work: Workload) -> np.ndarray:
+    os.environ["OMP_PROC_BIND"] = "false"  # or its import pins this process to one core
     import adelie as ad
 
     X, model, errors = np.asfortranarray(work.X), MODELS[work.spec.model], []
