@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import jaxcv
 from jaxcv import KFold, Logistic, Poisson
+from jaxcv.solvers import likelihood
 from tests import reference
 from tests.examples import X8, Y8, close, outcome_for, regression
 
@@ -165,3 +166,9 @@ def test_a_step_that_diverges_is_never_taken_for_the_optimum(dtype, rtol):
 def test_an_exposure_given_as_the_offset_is_refused():
     with pytest.raises(ValueError, match=r"offset has 900.0 at row 0.*np\.log"):
         jaxcv.resample(Poisson(), X8, Y8, 4, offset=np.full(8, 900.0))
+
+
+def test_many_rows_are_read_by_blocks(monkeypatch):
+    monkeypatch.setattr(likelihood, "_BLOCK_CELLS", 120)  # 701 rows do not divide into its blocks
+    X, y = regression(701, 4)
+    check(Logistic(0.5), X, outcome_for(Logistic(), y), GRID[:6])

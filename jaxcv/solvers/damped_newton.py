@@ -36,7 +36,7 @@ class Damped(Struct):
             def step(state: Any) -> Any:
                 steps, theta, eta, pull, _, passes = state
                 theta, moved = self._step(problem, own, theta, eta, pull)
-                pull, optimal, *_ = problem.inspect(moved, theta, own)
+                pull, optimal, *_ = problem.inspect(theta, own, moved)
                 change = moved - eta
                 change -= change.mean(axis=0) * (len(change) > 1)  # a shift of all classes is none
                 drift = jnp.where(problem.w > 0, jnp.abs(change), 0).max()
@@ -48,7 +48,7 @@ class Damped(Struct):
                 return (steps < _MOST_STEPS) & ~finished
 
             eta = problem.eta(previous)
-            pull = problem.inspect(eta, previous, own).pull
+            pull = problem.inspect(previous, own, eta).pull
             _, theta, _, _, drift, passes = lax.while_loop(
                 unfinished, step, (0, previous, eta, pull, jnp.zeros_like(own.lam), 0)
             )

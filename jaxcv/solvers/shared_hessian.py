@@ -49,10 +49,10 @@ class SharedHessian(Struct):
         rough = _cast(problem)  # for all that only guides: Hessians, and gradients far from the end
 
         def look(theta: jax.Array, own: Penalty) -> Inspection:
-            return problem.inspect(problem.eta(theta), theta, own)
+            return problem.inspect(theta, own)
 
         def glance(theta: jax.Array, own: Penalty) -> Inspection:
-            seen = _cast(rough.inspect(rough.eta(_cast(theta)), *_cast((theta, own))), theta.dtype)
+            seen = _cast(rough.inspect(*_cast((theta, own))), theta.dtype)
             return seen._replace(optimal=jnp.zeros(size, bool))
 
         def quadratic_model(theta: jax.Array, overall: jax.Array) -> _Model:
