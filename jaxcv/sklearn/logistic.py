@@ -16,6 +16,7 @@ from jaxcv.models.linear.glm import Logistic
 from jaxcv.sklearn.search import (
     CLASSIFICATION,
     Inputs,
+    NumpyOnly,
     Search,
     by_scorer,
     penalties,
@@ -25,7 +26,7 @@ from jaxcv.sklearn.search import (
 from jaxcv.splits.splits import Splits
 
 
-class LogisticRegressionCV(linear_model.LogisticRegressionCV):
+class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
     """scikit-learn's `LogisticRegressionCV`. Fits are exact, so any solver gives the same one.
 
     liblinear is the exception, and is refused, because it penalizes the intercept.

@@ -13,6 +13,7 @@ from jaxcv.models.linear.gaussian import Ridge
 from jaxcv.sklearn.search import (
     REGRESSION,
     Inputs,
+    NumpyOnly,
     Search,
     by_scorer,
     penalties,
@@ -24,7 +25,7 @@ from jaxcv.splits.kfold import LeaveOneOut
 _SQUARES = "neg_mean_squared_error"
 
 
-class RidgeCV(linear_model.RidgeCV):
+class RidgeCV(NumpyOnly, linear_model.RidgeCV):
     """scikit-learn's `RidgeCV`. `gcv_mode` has no effect, since every mode has one answer."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:

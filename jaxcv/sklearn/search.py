@@ -41,6 +41,15 @@ CLASSIFICATION = {
 }
 
 
+class NumpyOnly:
+    """Takes back scikit-learn's claim that results stay in the input's array library."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        return tags
+
+
 @dataclass(frozen=True)
 class Inputs:
     X: Any
