@@ -46,7 +46,7 @@ def spoiled(array, index, value):
         ({"y": list("abababab")}, "y has 'a' at row 0.*use Logistic"),
         ({"y": None}, "y must be an array of numbers"),
         ({"sample_weight": -W8}, "sample_weight has -3.0 at row 0"),
-        ({"sample_weight": 0 * W8}, "sample_weight is 0 in every row"),
+        ({"sample_weight": 0 * W8}, "sample_weight is zero in every row"),
         ({"sample_weight": W8[:3]}, "sample_weight has 3 rows"),
         ({"grid": [1, -1]}, "grid has -1 at position 1"),
         ({"grid": [np.nan]}, "grid has NaN at position 0"),

@@ -26,7 +26,7 @@ def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
     shape, dtype = first.shape, first.data.dtype
     method = first.model.methods(shape)[0]
     size = datasets_at_once(first, method, len(jobs))
-    grid = {name: values.astype(dtype) for name, values in first.grid.items()}
+    grid = first.grid_of(np.arange(shape.layout.B))
     for start in range(0, len(jobs), size):
         together = {}
         for d in range(start, min(start + size, len(jobs))):

@@ -66,6 +66,10 @@ def spans_hosts(devices: tuple[Any, ...]) -> bool:
     return len({device.process_index for device in devices}) > 1
 
 
+def local_devices(devices: tuple[Any, ...]) -> list[Any]:
+    return [device for device in devices if device.process_index == jax.process_index()]
+
+
 def _read_devices(devices: Any) -> tuple[Any, ...]:
     given = jax.default_device.value if devices is None else devices
     if given is None or (isinstance(given, str) and given in ("cpu", "gpu", "tpu")):
@@ -111,7 +115,7 @@ def _size(count: float) -> str:
 
 
 def _default_memory(devices: tuple[Any, ...]) -> int:
-    local = [device for device in devices if device.process_index == jax.process_index()]
+    local = local_devices(devices)
     if local[0].platform == "cpu":
         return int(_SAFE_SHARE * host_memory() / len(local))
     limits = ((device.memory_stats() or {}).get("bytes_limit", host_memory()) for device in local)

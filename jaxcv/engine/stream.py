@@ -15,6 +15,7 @@ import numpy as np
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.kernel import full_precision, prepare
 from jaxcv.engine.readout import Outcome, Readout
+from jaxcv.engine.resources import local_devices
 from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method
 from jaxcv.splits.resamples import Resamples, Weights
@@ -44,7 +45,7 @@ class Streamed:
         if (fitting := (job.room // itemsize - fixed) // each) < 1:
             raise job.too_large((fixed + each) * itemsize)
         self.size = min(count, fitting, _MOST_RESAMPLES)
-        local = [d for d in job.resources.devices if d.process_index == jax.process_index()]
+        local = local_devices(job.resources.devices)
         spaced = np.linspace(0, n - 1, _LEAST_PIECE).astype(int)
         self._method, self._sample = jax.device_put(
             (method, self._take(_Rows(spaced, np.ones(len(spaced))))), local[0]

@@ -22,8 +22,10 @@ from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
 from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import as_splits
+from jaxcv.splits.scheme import Scheme
+from jaxcv.workflows.dataset import read_weights
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows.collectors import RowMeans, predicted
+from jaxcv.workflows.collectors import Fits, RowMeans, predicted
 from jaxcv.workflows.study import Study
 
 # The scorers that the kernel computes itself. A name that starts with "neg_" is a loss.
@@ -87,11 +89,13 @@ class Inputs:
             y_numeric=not is_classifier(estimator),
             **options,
         )
-        return cls(X, y, _weights(weight, len(y)), weight is not None, split, score)
+        if isinstance(weight, numbers.Number):
+            weight = np.full(len(y), weight)
+        return cls(X, y, read_weights(weight, len(y)), weight is not None, split, score)
 
     def splits(self, estimator: Any) -> Splits:
         cv = check_cv(estimator.cv, self.y, classifier=is_classifier(estimator))
-        if isinstance(cv, Splits) or hasattr(cv, "weights"):
+        if isinstance(cv, Scheme | Splits):
             return as_splits(
                 cv, len(self.y), lambda: self.X, self.y, self.split_options.get("groups")
             )
@@ -133,15 +137,10 @@ def search(
         metric=(REGRESSION | CLASSIFICATION)[scoring],
         sample_weight=inputs.weight,
     )
-    means, fits = RowMeans(len(inputs.y)), {}
-
-    def keep(batch: Batch) -> None:
-        for lane, b in enumerate(batch.resamples.index):
-            fits[b] = jax.tree.map(itemgetter(lane), batch.outcome.predictor)
-
+    means, fits = RowMeans(len(inputs.y)), Fits()
     readout = Readout(study.scorers, predicted if keep_predictions else None, keep_fits)
     job, table = study.job(splits, grid, readout, refit=True)
-    refit = run(job, table, *[keep] * keep_fits, *[means] * keep_predictions)
+    refit = run(job, table, *[fits] * keep_fits, *[means] * keep_predictions)
     assert refit is not None
     usable = table.converged.all(axis=0) & refit.verified
     if not usable.any():
@@ -153,7 +152,7 @@ def search(
         table.scores[0] * (-1 if scoring.startswith("neg_") else 1),
         usable,
         refit.predictor,
-        [fits[b] for b in sorted(fits)],
+        fits.in_order(),
         means.mean() if keep_predictions else None,
     )
 
@@ -182,12 +181,3 @@ def by_scorer(
 
 def penalties(name: str, values: Any) -> np.ndarray:
     return checks.as_non_negative(name, np.atleast_1d(values), ("position",)).astype(float)
-
-
-def _weights(weight: Any, n: int) -> np.ndarray:
-    if weight is None or isinstance(weight, numbers.Number):
-        weight = np.full(n, 1 if weight is None else weight)
-    weight = checks.as_non_negative("sample_weight", weight, ("row",)).astype(float)
-    if len(weight) != n or not weight.any():
-        raise ValueError(f"sample_weight must have {n} values, and at least one non-zero number.")
-    return weight

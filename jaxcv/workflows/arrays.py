@@ -17,7 +17,7 @@ _BLOCKS_PER_THREAD = 4  # at least, or it does not pay
 
 
 def as_frame(values: Any) -> Any:
-    """A Narwhals frame, or None if `values` is not a data frame."""
+    """A collected Narwhals frame, or None if `values` is not a data frame."""
     if isinstance(values, np.ndarray | list):
         return None
     try:

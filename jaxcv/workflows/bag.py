@@ -18,7 +18,7 @@ from jaxcv.splits.bootstrap import Bootstrap
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows import concerns, fitted, frames, summary
-from jaxcv.workflows.collectors import AbsentClasses, RowMeans, picking, predicted
+from jaxcv.workflows.collectors import AbsentClasses, Fits, RowMeans, picking, predicted
 from jaxcv.workflows.grid import public, read_grid
 from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import tune
@@ -193,19 +193,13 @@ def _fit(
     study: Study, splits: Splits, grid: Grid, pick: np.ndarray
 ) -> tuple[list[Predictor], RowMeans, list[str]]:
     """The members at grid position `pick[t]` for target t, and their held-out predictions."""
-    (B, n), members = splits.shape, {}
+    (B, n), fits = splits.shape, Fits(np.broadcast_to(pick, study.dataset.data.y.shape[1]))
     held_out, absent = RowMeans(n), AbsentClasses(study.dataset)
-
-    def keep(batch: Batch) -> None:
-        index = np.broadcast_to(pick, study.dataset.data.y.shape[1])
-        for lane in np.flatnonzero(batch.outcome.trained):
-            member = jax.tree.map(lambda part, lane=lane: part[lane], batch.outcome.predictor)
-            members[batch.resamples.index[lane]] = member.at(index)
-
     job, table = study.job(splits, grid, Readout(study.scorers[:1], predicted, predictors=True))
-    run(job, table, absent, keep, picking(np.broadcast_to(pick, (B, len(pick))), held_out))
+    run(job, table, absent, fits, picking(np.broadcast_to(pick, (B, len(pick))), held_out))
+    members = fits.in_order()
     if not (members and table.converged.all()) or np.isnan(held_out.mean()[held_out.seen()]).any():
         raise ValueError(
             "Some resamples could not be fitted at this value. Try a larger lam or a smaller k."
         )
-    return [members[b] for b in sorted(members)], held_out, absent.warnings()
+    return members, held_out, absent.warnings()

@@ -1,12 +1,14 @@
 """Collectors that gather, from the kernel's batches, what a table of scores does not hold."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxcv.engine.job import Batch, Collector
+from jaxcv.models.predictors import Predictor
 from jaxcv.workflows.dataset import Dataset
 
 
@@ -61,6 +63,24 @@ class RowMeans:
     def mean(self) -> np.ndarray:
         """n×L×K, and NaN for a row that is never scored."""
         return self._total / np.where(self.seen(), self._weight, np.nan)[:, None, None]
+
+
+class Fits:
+    """Keeps each resample's predictor: whole, or at grid position `pick[k]` for output k."""
+
+    def __init__(self, pick: np.ndarray | None = None) -> None:
+        self._pick, self._fits = pick, dict[int, Predictor]()
+
+    def __call__(self, batch: Batch) -> None:
+        for lane, index in enumerate(batch.resamples.index):
+            fit = jax.tree.map(itemgetter(lane), batch.outcome.predictor)
+            if self._pick is None:
+                self._fits[index] = fit
+            elif batch.outcome.trained[lane]:
+                self._fits[index] = fit.at(self._pick)
+
+    def in_order(self) -> list[Predictor]:
+        return [self._fits[index] for index in sorted(self._fits)]
 
 
 class AbsentClasses:

@@ -47,8 +47,8 @@ class Dataset:
             place = {name: j for j, name in enumerate(frame.columns)}
             if missing := [name for name in self.columns if name not in place]:
                 raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
-            X = frame[:, [place[name] for name in self.columns]].to_native()
-        X = read_matrix("X", X, self.data.dtype)
+            frame = frame[:, [place[name] for name in self.columns]]
+        X = read_matrix("X", X if frame is None else frame, self.data.dtype)
         if X.shape[1] != self.data.X.shape[1]:
             raise ValueError(
                 f"X has {X.shape[1]} columns, but the model was fitted on {self.data.X.shape[1]}."
@@ -66,7 +66,8 @@ def read_dataset(
     dtype: Any = None,
 ) -> Dataset:
     require_model(model)
-    dtype, (table, columns) = _precision(dtype, resources.platform), read_table("X", X)
+    dtype, frame = _precision(dtype, resources.platform), as_frame(X)
+    table, columns = read_table("X", X if frame is None else frame)
     (n, p), classes, targets = table.shape, None, None
     size = n * p * dtype.itemsize
     streamed = (
@@ -78,7 +79,6 @@ def read_dataset(
     resources.require(
         f"X, as a dense {dtype} matrix,", size * (not streamed), "its rows or columns"
     )
-    frame = as_frame(X)
     backend = None if frame is None else frame.implementation.value
     X = finite("X", table, columns, dtype, copy=not streamed)
     if model.classifies:
@@ -95,7 +95,9 @@ def read_dataset(
         outcomes = finite("y", table, targets, dtype)
         labels = outcomes if several_targets else outcomes[:, 0]
         _require_rows("y", outcomes, n)
-    weight = _weights(sample_weight, n).astype(dtype, copy=False)
+    weight = read_weights(sample_weight, n)
+    weight /= weight.max()
+    weight = (weight / weight[weight > 0].mean()).astype(dtype, copy=False)
     data = Data(X, outcomes, weight, read_offset(model, offset, n, dtype), streamed)
     model.check(data)
     checksum = fingerprint(X) if streamed and X.flags.writeable else None
@@ -122,15 +124,14 @@ def _require_rows(name: str, values: np.ndarray, n: int) -> None:
         raise ValueError(f"{name} has {len(values)} rows, but X has {n}. They must match.")
 
 
-def _weights(sample_weight: Any, n: int) -> np.ndarray:
+def read_weights(sample_weight: Any, n: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n)
     weight = checks.as_non_negative("sample_weight", sample_weight, ("row",)).astype(float)
     _require_rows("sample_weight", weight, n)
     if not weight.any():
-        raise ValueError("sample_weight is 0 in every row. Give some rows a positive weight.")
-    weight /= weight.max()
-    return weight / weight[weight > 0].mean()
+        raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
+    return weight
 
 
 def _encode(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
