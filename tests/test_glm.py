@@ -5,7 +5,6 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import jaxcv
 from jaxcv import KFold, Logistic, Poisson
-from jaxcv.solvers import likelihood
 from tests import reference
 from tests.examples import X8, Y8, close, outcome_for, regression
 
@@ -168,7 +167,6 @@ def test_an_exposure_given_as_the_offset_is_refused():
         jaxcv.resample(Poisson(), X8, Y8, 4, offset=np.full(8, 900.0))
 
 
-def test_many_rows_are_read_by_blocks(monkeypatch):
-    monkeypatch.setattr(likelihood, "_BLOCK_CELLS", 120)  # 701 rows do not divide into its blocks
-    X, y = regression(701, 4)
+def test_many_rows_are_read_by_blocks():
+    X, y = regression(9001, 4)  # which do not divide evenly
     check(Logistic(0.5), X, outcome_for(Logistic(), y), GRID[:6])

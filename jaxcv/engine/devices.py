@@ -26,12 +26,15 @@ class Placement:
         """Each device gets a share of the leading axis."""
         return self._put(tree, PartitionSpec(AXIS))
 
-    def like(self, tree: Any, size: int) -> Any:
-        """The form that `dealt_out` would give to `tree`, with a leading axis of this size."""
-        sharding = None if self.mesh is None else NamedSharding(self.mesh, PartitionSpec(AXIS))
+    def like(self, tree: Any, size: int | None = None) -> Any:
+        """The form that `everywhere` gives, or `dealt_out` with a leading axis of this size."""
+        spec = PartitionSpec() if size is None else PartitionSpec(AXIS)
         return jax.tree.map(
             lambda v: jax.ShapeDtypeStruct(
-                (size, *v.shape[1:]), jax.dtypes.canonicalize_dtype(v.dtype), sharding=sharding
+                v.shape if size is None else (size, *v.shape[1:]),
+                jax.dtypes.canonicalize_dtype(v.dtype),
+                sharding=None if self.mesh is None else NamedSharding(self.mesh, spec),
+                weak_type=getattr(v, "weak_type", False),
             ),
             tree,
         )

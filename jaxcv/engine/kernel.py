@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -61,11 +62,23 @@ def _evaluate(readout: Readout, lanes: int, block: int, common: Any, own: Any) -
         return outcome.judged(verified, resample.trains(data.weight)), fit
 
     chunk = resamples, jax.vmap(summarize)(resamples), own_grid
-    if lanes == len(resamples.index) > 1:
-        outcomes, fits = jax.vmap(one)(chunk)
-    else:
-        outcomes, fits = jax.lax.map(one, chunk, batch_size=lanes if lanes > 1 else None)
-    return outcomes, jax.tree.map(lambda part: part[-1:], fits)
+    groups = jax.tree.map(lambda v: v.reshape(-1, lanes, *v.shape[1:]), chunk)
+
+    @jax.jit
+    def group(own: Any) -> Any:
+        if lanes == 1:
+            return jax.tree.map(
+                lambda v: jnp.asarray(v)[None], one(jax.tree.map(itemgetter(0), own))
+            )
+        outcomes, fits = jax.vmap(one)(own)
+        return outcomes, jax.tree.map(lambda part: part[-1:], fits)
+
+    first = jax.tree.map(itemgetter(0), groups)
+    if lanes == len(resamples.index):
+        return group(first)
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(group, first)[1])
+    last, outcomes = jax.lax.scan(lambda _, own: group(own)[::-1], nothing, groups)
+    return jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:]), outcomes), last
 
 
 def _on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:

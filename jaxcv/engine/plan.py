@@ -11,6 +11,7 @@ _CPU_CELLS, _DEVICE_CELLS = 2**26, 2**31
 _CACHE_CELLS = 2**18  # numbers that a CPU thread works on at once, to stay in cache
 _BLOCK_CELLS = 2**20  # in a block of rows and their predictions
 _DEVICE_BLOCK_CELLS = 2**27  # ... or, on an accelerator, in those of all resamples
+_TINY_CELLS = 2**18  # in all resamples
 _LEAST_BLOCK = 64  # rows
 _LEAST_LANES = 4  # fewer run no faster than one, and take longer to compile
 _CPU_CHUNK = 128  # resamples: enough to pay for a call, and for work that a chunk shares
@@ -45,6 +46,11 @@ def plan(job: Job, method: Method, count: int, room: float, serial: bool = False
     chunk = _even(-(-count // threads), min(chunk, max(2 * lanes, _CPU_CHUNK)))
     lanes = _even(chunk, lanes)
     return Plan(-(-chunk // lanes) * lanes, lanes, block, threads)
+
+
+def is_tiny(job: Job, method: Method) -> bool:
+    """Whether it takes about a millisecond, however it is compiled."""
+    return resample_cells(job, method, job.room) * len(job.splits) * method.effort() <= _TINY_CELLS
 
 
 def few(job: Job) -> int:

@@ -1,6 +1,8 @@
 """Compiled programs, and what the engine needs to know about them."""
 
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
 
 import jax
 
@@ -8,7 +10,7 @@ from jaxcv.engine.threads import batches_lapack, lapack
 
 # Each takes about a hundred memory maps, and Linux ends a process that has 65,530.
 _MOST_PROGRAMS = 256
-# Options come and go, so each is for the versions of JAX on which it was measured.
+# Experimental options come and go, so each is for the versions of JAX on which it was measured.
 _CPU_OPTIONS = {
     name: value
     for name, value, before in [
@@ -17,38 +19,54 @@ _CPU_OPTIONS = {
         ("xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", (0, 13)),
     ]
     if jax.__version_info__ < before
+} | {
+    "xla_cpu_prefer_vector_width": 512,  # bits, where the processor has them
+    # Loops of small kernels are bound by their number: copy less, and take a sum in one kernel.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+_HASTY = {"xla_backend_optimization_level": 0}  # compiles in half the time
 
 
-class Program(NamedTuple):
-    executable: Any
-    size: int  # the bytes that it allocates on each device
-    solitary: bool  # see `threads`
+class Program:
+    """It compiles in the background, so that the next can be traced meanwhile."""
+
+    def __init__(self, traced: Any, on_cpu: bool, hasty: bool) -> None:
+        self.outputs = traced.out_info  # their shapes
+        self.solitary = on_cpu and batches_lapack(traced.jaxpr)  # see `threads`
+        options = _CPU_OPTIONS | (_HASTY if hasty else {}) if on_cpu else None
+        pool = ThreadPoolExecutor(1)
+        self._executable = pool.submit(_compile, traced.lower(), options, jax.enable_x64.value)
+        pool.shutdown(wait=False)
+
+    @cached_property
+    def size(self) -> int:
+        """The bytes that it allocates on each device."""
+        memory = self._executable.result().memory_analysis()
+        return memory.temp_size_in_bytes + memory.output_size_in_bytes
 
     def __call__(self, *arguments: Any) -> Any:
+        executable = self._executable.result()
         if not self.solitary:
-            return self.executable(*arguments)
+            return executable(*arguments)
         with lapack:
-            return jax.block_until_ready(self.executable(*arguments))
+            return jax.block_until_ready(executable(*arguments))
 
 
 _programs: dict[Any, Program] = {}
 
 
-def compiled(function: Any, devices: tuple[Any, ...], *arguments: Any, **options: Any) -> Program:
+def compiled(
+    function: Any, arguments: Any, *, devices: tuple[Any, ...], hasty: bool, **options: Any
+) -> Program:
+    """A `hasty` program has too little work to repay optimizing it."""
     traced = function.trace(*arguments, **options)
-    if (program := _programs.get(key := (function, traced.jaxpr, devices))) is None:
+    if (key := (function, traced.jaxpr, devices, hasty)) not in _programs:
         if len(_programs) >= _MOST_PROGRAMS:
             forget()
-            return compiled(function, devices, *arguments, **options)
-        on_cpu = devices[0].platform == "cpu"
-        executable = traced.lower().compile(_CPU_OPTIONS if on_cpu else None)
-        memory = executable.memory_analysis()
-        size = memory.temp_size_in_bytes + memory.output_size_in_bytes
-        program = _programs[key] = Program(
-            executable, size, on_cpu and batches_lapack(traced.jaxpr)
-        )
-    return program
+            return compiled(function, arguments, devices=devices, hasty=hasty, **options)
+        _programs[key] = Program(traced, devices[0].platform == "cpu", hasty)
+    return _programs[key]
 
 
 def forget() -> None:
@@ -56,3 +74,8 @@ def forget() -> None:
     for function in {function for function, *_ in _programs}:
         function.clear_cache()
     _programs.clear()
+
+
+def _compile(lowered: Any, options: Any, x64: bool) -> Any:
+    with jax.enable_x64(x64):
+        return lowered.compile(options)

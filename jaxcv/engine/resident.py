@@ -12,7 +12,7 @@ import numpy as np
 from jaxcv.engine import kernel
 from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
-from jaxcv.engine.plan import plan, resample_cells
+from jaxcv.engine.plan import is_tiny, plan, resample_cells
 from jaxcv.engine.programs import Program, compiled
 from jaxcv.engine.readout import Outcome
 from jaxcv.models.protocol import Grid, Method
@@ -32,74 +32,74 @@ def resident(job: Job, method: Method, count: int) -> "Resident":
 
 class Resident:
     def __init__(self, job: Job, method: Method, count: int) -> None:
-        self._job, self._room, self._compiling = job, job.room, threading.Lock()
-        self._programs: dict[Any, Program] = {}
+        self._job, self._method, self._compiling = job, method, threading.Lock()
+        self._kernels: dict[Any, Program] = {}
         self._place = Placement(job.resources.devices)
-        least = resample_cells(job, method, 0) * job.data.dtype.itemsize
-        if least > self._room:
-            raise job.too_large(least)
+        self._compiled = partial(
+            compiled, devices=job.resources.devices, hasty=is_tiny(job, method)
+        )
+        self._require(resample_cells(job, method, 0) * job.data.dtype.itemsize)
 
         everything = np.arange(len(job.splits))
         folds = job.splits.resamples(everything) if job.shape.layout.partition else None
-        *self._inputs, folds = self._place.everywhere((method, job.data, folds))
-        shared = self._call(kernel.prepare, *self._inputs, folds)
-        self._inputs.append(shared)
-        self._room -= sum(part.nbytes for part in jax.tree.leaves(shared))
+        method, data, folds = self._place.everywhere((method, job.data, folds))
+        prepare = self._compiled(kernel.prepare, (method, data, folds))
+        self._inputs = [method, data, self._place.like(prepare.outputs)]
+        self._held = sum(v.size * v.dtype.itemsize for v in jax.tree.leaves(prepare.outputs))
+        self._settle_plan(count, prepare)
+        self._inputs[-1] = prepare(method, data, folds)
 
-        self._settle_plan(method, count)
-
-    def _settle_plan(self, method: Method, count: int) -> None:
+    def _settle_plan(self, count: int, prepare: Program) -> None:
         """A plan is an estimate, so shrink it until the compiler's own figure fits."""
-        job, room = self._job, float(self._room)
-        one = job.splits.resamples(np.zeros(1, int))
+        job, method, free = self._job, self._method, self._job.room - self._held
+        room, one = float(free), job.splits.resamples(np.zeros(1, int))
         while True:
             self._plan = plan(job, method, count, room)
             self.size = self._plan.chunk * len(job.resources.devices)
-            program = self._program(self._place.like(one, self.size), np.zeros(self.size, int))
+            program = self._kernel(self._place.like(one, self.size), np.zeros(self.size, int))
             self.threads, self.solitary = self._plan.threads, program.solitary
-            if program.size * self.threads <= self._room:
+            if job.refit:
+                inputs = *self._inputs, self._place.like(program.outputs[1]), len(job.splits)
+                options = {"scorers": job.refit, "block": self._plan.block}
+                self._apparent = self._compiled(kernel.apparent, inputs, **options)
+            self._require(prepare.size)
+            if program.size * self.threads <= free:
                 return
             if self._plan == plan(job, method, count, 0):
-                raise job.too_large(job.room - self._room + program.size)
+                raise job.too_large(self._held + program.size)
             planned = resample_cells(job, method, room) * job.data.dtype.itemsize * self._plan.chunk
-            room = _SHRINK * min(room, planned * self._room / program.size)
+            room = _SHRINK * min(room, planned * free / program.size)
 
     def evaluate(self, index: np.ndarray) -> tuple[Batch, Callable[[], Outcome]]:
         """The outcomes of up to `size` resamples, and a way to score the last as the refit."""
         resamples = self._job.splits.resamples(np.pad(index, (0, self.size - len(index)), "edge"))
         dealt, grid = self._place.dealt_out(resamples), self._grid(resamples.index)
-        outcome, fit = self._program(dealt, resamples.index)(*self._inputs, dealt, grid)
+        outcome, fit = self._kernel(dealt, resamples.index)(*self._inputs, dealt, grid)
         batch = Batch(resamples, jax.device_get(outcome))
         return jax.tree.map(lambda x: x[: len(index)], batch), partial(self._refit, fit)
 
     def _refit(self, fit: Any) -> Outcome:
-        options = {"scorers": self._job.refit, "block": self._plan.block}
-        B = len(self._job.splits)
-        return jax.device_get(self._call(kernel.apparent, *self._inputs, fit, B, **options))
+        self._require(self._held + self._apparent.size)
+        return jax.device_get(self._apparent(*self._inputs, fit, len(self._job.splits)))
 
     def _grid(self, index: np.ndarray) -> Grid:
         return self._place.everywhere(self._job.grid_of(index))
 
-    def _program(self, resamples: Resamples, index: np.ndarray) -> Program:
+    def _kernel(self, resamples: Resamples, index: np.ndarray) -> Program:
         """Weights of another form, such as an unusually large test set, compile when they come."""
         form = self._plan, *((v.shape, v.dtype) for v in jax.tree.leaves(resamples))
         with self._compiling:  # or each thread would compile the same program
-            if form not in self._programs:
-                self._programs[form] = compiled(
+            if form not in self._kernels:
+                self._kernels[form] = self._compiled(
                     kernel.kernel,
-                    self._job.resources.devices,
-                    *self._inputs,
-                    resamples,
-                    self._grid(index),
+                    (*self._inputs, resamples, self._grid(index)),
                     readout=self._job.readout,
                     lanes=self._plan.lanes,
                     block=self._plan.block,
                     mesh=self._place.mesh,
                 )
-            return self._programs[form]
+            return self._kernels[form]
 
-    def _call(self, function: Any, *arguments: Any, **options: Any) -> Any:
-        program = compiled(function, self._job.resources.devices, *arguments, **options)
-        if program.size > self._room:
-            raise self._job.too_large(self._job.room - self._room + program.size)
-        return program(*arguments)
+    def _require(self, size: float) -> None:
+        if size > self._job.room:
+            raise self._job.too_large(size)

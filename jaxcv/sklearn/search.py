@@ -4,10 +4,8 @@ import numbers
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
-import jax
 import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
@@ -17,15 +15,14 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
 from jaxcv import checks
-from jaxcv.engine.job import Batch
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
 from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import as_splits
 from jaxcv.splits.scheme import Scheme
-from jaxcv.workflows.dataset import read_weights
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows.collectors import Fits, RowMeans, predicted
+from jaxcv.workflows.dataset import read_weights
 from jaxcv.workflows.study import Study
 
 # The scorers that the kernel computes itself. A name that starts with "neg_" is a loss.

@@ -13,11 +13,14 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 
 from jaxcv.solvers.homotopy import homotopy
+from jaxcv.solvers.likelihood import Quadratic
 from jaxcv.solvers.optimality import least_pivot, optimal, rounding, violated
 from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
-from jaxcv.solvers.proximal import proximal
+from jaxcv.solvers.proximal import Momentum, Proximal, Splitting
+from jaxcv.solvers.shared_hessian import SharedHessian
 
+_LEAST_BLOCK = 20  # penalties
 _SPARE_STEPS = 50  # beyond a few for each column, which a cold start can need
 
 
@@ -46,8 +49,23 @@ def polished_homotopy(gram: Gram, penalty: Penalty, start: jax.Array | None = No
 
 
 def polished_proximal(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
-    """The elastic net by proximal steps, finished at the penalties where they crawl."""
-    return active_set(gram, penalty, proximal(gram, penalty, start)[0])
+    """The elastic net by splitting, finished at the penalties where that crawls."""
+    return active_set(gram, penalty, _proximal(Splitting, gram, penalty))
+
+
+def by_optax(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
+    coef = _proximal(Momentum, gram, penalty)
+    return coef, optimal(gram, penalty, coef) & (penalty.lam > 0)  # at 0 it need not be unique
+
+
+def _proximal(inner: type[Proximal], gram: Gram, penalty: Penalty) -> jax.Array:
+    size = jnp.sqrt(gram.yy) + (gram.yy == 0)  # so that y's units cannot overflow float32
+    problem = Quadratic(gram.replace(xy=gram.xy / size, yy=gram.yy / size**2))
+    order = jnp.lexsort((-penalty.lam, penalty.ratio))
+    # A block's penalties share an inverse, which costs as much as p of their steps.
+    solver = SharedHessian(inner, max(_LEAST_BLOCK, len(gram.xy) // 10))
+    unit = penalty.at(order).replace(w1=penalty.w1 / size)
+    return size * solver(problem, unit, jnp.zeros_like(gram.xy))[0][jnp.argsort(order)]
 
 
 def descend(gram: Gram, penalty: Penalty, coef: jax.Array, least_steps: int = 0) -> jax.Array:

@@ -36,11 +36,11 @@ class Damped(Struct):
             def step(state: Any) -> Any:
                 steps, theta, eta, pull, _, passes = state
                 theta, moved = self._step(problem, own, theta, eta, pull)
-                pull, optimal, *_ = problem.inspect(theta, own, moved)
+                pull, excess, *_ = problem.inspect(theta, own)
                 change = moved - eta
                 change -= change.mean(axis=0) * (len(change) > 1)  # a shift of all classes is none
                 drift = jnp.where(problem.w > 0, jnp.abs(change), 0).max()
-                return steps + 1, theta, moved, pull, drift, jnp.where(optimal, passes + 1, 0)
+                return steps + 1, theta, moved, pull, drift, jnp.where(excess <= 1, passes + 1, 0)
 
             def unfinished(state: Any) -> jax.Array:
                 steps, _, _, _, drift, passes = state
@@ -48,7 +48,7 @@ class Damped(Struct):
                 return (steps < _MOST_STEPS) & ~finished
 
             eta = problem.eta(previous)
-            pull = problem.inspect(previous, own, eta).pull
+            pull = problem.pull(problem.family.residual(problem.y, eta))
             _, theta, _, _, drift, passes = lax.while_loop(
                 unfinished, step, (0, previous, eta, pull, jnp.zeros_like(own.lam), 0)
             )
@@ -65,7 +65,7 @@ class Damped(Struct):
         pull: jax.Array,
     ) -> tuple[jax.Array, jax.Array]:
         """The next theta and its eta."""
-        hessian, unit = problem.hessian(eta, penalty.lam * penalty.w1 == 0)
+        hessian, unit = problem.hessian(theta, penalty.lam * penalty.w1 == 0)
         origin, none = divide(theta, unit), jnp.zeros_like(penalty.lam)
         goal = unit * descend(
             Gram(hessian, hessian @ origin + pull * unit, none, none),

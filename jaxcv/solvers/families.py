@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.products import fold, gram
+from jaxcv.solvers.products import fold, gram, transposed
 
 _IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
 
@@ -37,7 +37,8 @@ class Family:
         return jnp.log(mean)
 
     def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
-        return gram(x * jnp.sqrt(w * self.variance(self.mean(eta))).T)
+        """x has shape (1, n, q), or (K, n, q) if each output has its own columns."""
+        return gram(x[0] * jnp.sqrt(w * self.variance(self.mean(eta))).T)
 
     def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
         """What to add to each eta for an outcome that never occurs, whose optimum is at −∞."""
@@ -112,9 +113,10 @@ class Multinomial(Family):
         return -y * jax.nn.log_softmax(eta, axis=-2)
 
     def hessian(self, x: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
-        """A class's own block is the sum of those it shares, which keeps the whole semidefinite."""
-        (K, n), q = eta.shape, x.shape[1]
-        scaled = ((jnp.sqrt(w) * self.mean(eta))[:, None] * x.T).reshape(-1, n)
+        (K, n), q, mean, xt = eta.shape, x.shape[2], self.mean(eta), transposed(x)
+        rest = (1 - jnp.eye(K, dtype=eta.dtype)) @ mean  # 1 − mean would round to nothing
+        own = (xt * (w * mean * rest)[:, None]) @ x
+        shared = (xt * (jnp.sqrt(w) * mean)[:, None]).reshape(-1, n)
         same = jnp.eye(K, dtype=bool)[:, None, :, None]
-        shared = jnp.where(same, 0, (scaled @ scaled.T).reshape(K, q, K, q))
-        return jnp.where(same, shared.sum(axis=2, keepdims=True), -shared).reshape(K * q, -1)
+        blocks = jnp.where(same, own[:, :, None], -(shared @ shared.T).reshape(K, q, K, q))
+        return blocks.reshape(K * q, -1)

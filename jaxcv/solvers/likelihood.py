@@ -6,94 +6,148 @@ theta is flat, with the q coefficients of each of K outputs in turn. A proximal 
 minimizes the penalty plus a quadratic model of the loss, which is an elastic net.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.families import Family
-from jaxcv.solvers.optimality import violated
-from jaxcv.solvers.precision import divide, epsilon
-from jaxcv.solvers.problem import Penalty
+from jaxcv.solvers.optimality import excess, rounding
+from jaxcv.solvers.precision import divide
+from jaxcv.solvers.problem import Gram, Penalty
+from jaxcv.solvers.products import row_dots, sum_over_rows
 from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
-_BLOCK_CELLS, _MANY_BLOCKS = 2**16, 24  # rows too many for any cache are read once, by blocks
+_STEADY, _SURE_RATE = 2.5, 0.05
+_LEAST_BLOCK = 256  # rows
 _ROUNDINGS = 8  # that a gradient may carry
 _PERFECT_FIT = 1e-4  # of the variance, or of 1: the least size that residuals are taken to have
 
 
 class Inspection(NamedTuple):
     pull: jax.Array  # the negative gradient of the loss
-    optimal: jax.Array
+    excess: jax.Array  # at most 1 at the optimum; see `optimality.excess`
+    slack: jax.Array  # what that allows the gradient
     overall: jax.Array  # the loss's mean curvature in eta
     radial: jax.Array  # its curvature along theta: theta'·Hessian·theta
 
 
+class Quadratic(Struct):
+    """Least squares for one target, in the form that `SharedHessian` takes a likelihood."""
+
+    inner_share: ClassVar[float] = 3e-3
+    assured_rate: ClassVar[float] = 1
+    glances: ClassVar[bool] = False
+
+    gram: Gram
+
+    def inspect(self, theta: jax.Array, penalty: Penalty, near: Any = None) -> Inspection:
+        fitted, slack = theta @ self.gram.xx, rounding(self.gram, theta)
+        pull, radial = self.gram.xy - fitted, row_dots(theta, fitted)
+        worst = excess(pull, theta, penalty, slack).max(axis=-1)
+        return Inspection(pull, worst, slack, jnp.ones_like(radial), radial)
+
+    def hessian(self, theta: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return _unit_diagonal(self.gram.xx)
+
+
 class Likelihood(Struct):
-    x: jax.Array  # (n, q), with columns of weighted length at most 1
-    xt: jax.Array  # x'; see `products`
+    inner_share: ClassVar[float] = 0.05  # how well it pays to solve a quadratic model
+    glances: ClassVar[bool] = True  # whether gradients are worth taking in float32
+
+    x: (
+        jax.Array
+    )  # (G, n, q), with columns of weighted length at most 1; G is 1, or K if they differ
     y: jax.Array  # (K, n)
     w: jax.Array  # (n,), with sum 1
     offset: jax.Array  # (K, n)
     family: Family = static()
+    precision: float = static()  # the `epsilon` of the answer, which a rough copy keeps
+    block_cells: int = static()  # numbers to work on at once
+
+    @property
+    def assured_rate(self) -> float:
+        """How far a step is trusted to shrink the gradient. Many rows keep a Hessian steady."""
+        return min(max(_STEADY * len(self.y) * self.x.shape[2] / len(self.w), _SURE_RATE), 1)
 
     def eta(self, theta: jax.Array) -> jax.Array:
-        products = theta.reshape(-1, self.x.shape[1]) @ self.xt
-        return products.reshape(*theta.shape[:-1], *self.y.shape) + self.offset
+        return _products(theta.reshape(*theta.shape[:-1], len(self.y), -1), self.x, 2) + self.offset
 
     def pull(self, residual: jax.Array) -> jax.Array:
-        """The negative gradient of the loss, with a row for each output of each fit."""
-        return (residual * self.w).reshape(-1, len(self.w)) @ self.x
+        """The negative gradient of the loss."""
+        return _products(residual * self.w, self.x, 1).reshape(*residual.shape[:-2], -1)
 
-    def inspect(self, theta: jax.Array, penalty: Penalty, eta: Any = None) -> "Inspection":
-        pull, squares, overall, radial = self._sums(theta, eta)
-        size = jnp.sqrt(squares)
-        # Rounding in eta reaches the gradient through the curvature, which a diverged fit lacks.
-        rounding = _ROUNDINGS * epsilon(theta)
-        slack = max(_GRADIENT_SLACK, rounding) * (size + _PERFECT_FIT * jnp.maximum(overall, 1))
-        slack += rounding * overall * jnp.abs(theta).sum(axis=-1, keepdims=True)
-        optimal = ~violated(pull, theta, penalty, slack).any(axis=-1) & jnp.isfinite(slack[..., 0])
-        return Inspection(pull, optimal, overall, radial)
+    def inspect(
+        self, theta: jax.Array, penalty: Penalty, near: Inspection | None = None
+    ) -> Inspection:
+        """Given an inspection `near` theta, only the gradient is taken afresh."""
+        pull, sums = self._by_blocks(lambda part: part._sums(theta, near is None), theta)
+        if near is None:
+            squares, overall, radial = sums
+            size = jnp.sqrt(squares) + _PERFECT_FIT * jnp.maximum(overall, 1)
+            # Rounding in eta reaches the gradient by the curvature, which a diverged fit lacks.
+            noise = _ROUNDINGS * self.precision
+            slack = max(_GRADIENT_SLACK, noise) * size
+            slack += noise * overall * jnp.abs(theta).sum(axis=-1, keepdims=True)
+            slack = jnp.where(jnp.isfinite(slack), slack, 0)
+        else:
+            _, _, slack, overall, radial = near
+        return Inspection(
+            pull, excess(pull, theta, penalty, slack).max(axis=-1), slack, overall, radial
+        )
 
-    def _sums(self, theta: jax.Array, eta: Any) -> Any:
+    def _sums(self, theta: jax.Array, all_of_them: bool) -> Any:
         """The pull, and the weighted sums of squared residuals and of both curvatures."""
-        n, count = len(self.x), self.x.size // _BLOCK_CELLS
-        if eta is None and count >= _MANY_BLOCKS:
-            size = -(-n // count)
-
-            def of_block(start: jax.Array) -> Any:
-                first = jnp.minimum(start, n - size)  # the last block overlaps the one before
-                x, w = (lax.dynamic_slice_in_dim(v, first, size) for v in (self.x, self.w))
-                y, offset = (
-                    lax.dynamic_slice_in_dim(v, first, size, 1) for v in (self.y, self.offset)
-                )
-                w *= first + jnp.arange(size) >= start
-                return Likelihood(x, x.T, y, w, offset, self.family)._sums(theta, None)
-
-            return [part.sum(axis=0) for part in lax.map(of_block, jnp.arange(0, n, size))]
 
         def total(values: jax.Array) -> jax.Array:
-            sums = values.reshape(-1, n) @ self.w
+            sums = values.reshape(-1, len(self.w)) @ self.w
             return sums.reshape(*theta.shape[:-1], -1).sum(axis=-1, keepdims=True)
 
-        eta = self.eta(theta) if eta is None else eta
+        eta = self.eta(theta)
         residual = self.family.residual(self.y, eta)
+        if not all_of_them:
+            return self.pull(residual), None
         mean = self.y - residual
         terms = (
             residual**2,
             self.family.variance(mean),
             self.family.curvature(mean, eta - self.offset),
         )
-        return [self.pull(residual).reshape(theta.shape), *map(total, terms)]
+        return self.pull(residual), [*map(total, terms)]
 
-    def hessian(self, eta: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _by_blocks(self, function: Callable[["Likelihood"], Any], theta: jax.Array) -> Any:
+        def of_block(cut: Any, w: jax.Array) -> Any:
+            x, y, offset = (cut(part, 1) for part in (self.x, self.y, self.offset))
+            return function(self.replace(x=x, y=y, w=w, offset=offset))
+
+        q = self.x.shape[2]
+        cells = len(self.x) * q + 2 * theta.size // q
+        return sum_over_rows(of_block, self.w, max(_LEAST_BLOCK, self.block_cells // cells))
+
+    def hessian(self, theta: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The Hessian scaled to a unit diagonal, and the scale. `free` marks unpenalized theta."""
-        hessian, (K, q) = self.family.hessian(self.x, self.w, eta), (len(self.y), self.x.shape[1])
+        hessian = self.family.hessian(self.x, self.w, self.eta(theta))
+        K, q = len(self.y), self.x.shape[2]
         if K > 1:  # a free coefficient can shift in all classes at no cost: make steps avoid that
             own = (jnp.diagonal(hessian) * free).reshape(K, q)
             shift, column = divide(own, jnp.sqrt(own.sum(axis=0))).ravel(), jnp.arange(K * q) % q
             hessian += jnp.where(column == column[:, None], shift * shift[:, None], 0)
-        unit = divide(1, jnp.sqrt(jnp.diagonal(hessian)))
-        return hessian * unit * unit[:, None], unit
+        return _unit_diagonal(hessian)
+
+
+def _products(rows: jax.Array, x: jax.Array, axis: int) -> jax.Array:
+    """Each output's rows, which have shape (..., K, ·), times its matrix along one axis of x."""
+    if len(x) == 1:
+        flat = jnp.tensordot(rows.reshape(-1, rows.shape[-1]), x[0], (1, axis - 1))
+    else:  # with the outputs first, it is a product that XLA runs fast
+        each = lax.optimization_barrier(rows.reshape(-1, *rows.shape[-2:]).swapaxes(0, 1))
+        flat = lax.dot_general(each, x, (((2,), (axis,)), ((0,), (0,)))).swapaxes(0, 1)
+    return flat.reshape(*rows.shape[:-1], -1)
+
+
+def _unit_diagonal(hessian: jax.Array) -> tuple[jax.Array, jax.Array]:
+    unit = divide(1, jnp.sqrt(jnp.diagonal(hessian)))
+    return hessian * unit * unit[:, None], unit

@@ -4,12 +4,14 @@ They are taken about a pivot, a typical row, so that large offsets do not cancel
 is mostly one value has exact zeros.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.precision import epsilon
-from jaxcv.solvers.products import combine_rows, gram, transposed
+from jaxcv.solvers.products import combine_rows, gram, sum_over_rows, transposed
 from jaxcv.struct import Struct
 
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
@@ -51,8 +53,20 @@ def pivot(values: jax.Array) -> jax.Array:
 def deviations(values: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Values less their weighted mean, and that mean. A constant column gives exact zeros."""
     anchor = values[jnp.argmax(w)]
-    shift = w @ (values - anchor)
+    shift = _column_sums(lambda rows: rows - anchor, values, w)
     return values - anchor - shift, anchor + shift
+
+
+def standardizing(X: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """`deviations`, and the weighted variances."""
+    centred, mean = deviations(X, w)
+    return centred, mean, _column_sums(lambda rows: (rows - mean) ** 2, X, w)
+
+
+def _column_sums(function: Any, values: jax.Array, w: jax.Array) -> jax.Array:
+    return sum_over_rows(
+        lambda cut, w: w @ function(cut(values)), w, max(8, 2**15 // values.shape[1])
+    )
 
 
 def varies(mean: jax.Array, variance: jax.Array) -> jax.Array:
@@ -72,41 +86,31 @@ def moments(
     X: jax.Array,
     y: jax.Array,
     pivots: tuple[jax.Array, jax.Array],
-    rows: jax.Array,
+    rows: jax.Array | None,
     weight: jax.Array,
     packed: int = 0,
 ) -> Moments:
-    """The moments of the given rows about the pivots of X and y.
+    """The moments of the given rows, or of all, about the pivots of X and y.
 
     Packing halves the arithmetic when many weight vectors are vmapped over the same rows.
-    `packed` says how many diagonals of x'x to form at once; see `packing`.
+    `packed` says how many diagonals of x'x to form at once; see `packing` and `unpacked`.
     """
 
-    def of_block(rows: jax.Array, w: jax.Array) -> Moments:
-        dx, dy = (v.at[rows].get(mode="clip") - at for v, at in zip((X, y), pivots, strict=True))
-        wy = w[:, None] * dy
-        xx = _diagonals(dx, w, packed) if packed else gram(dx * jnp.sqrt(w)[:, None])
-        return Moments(
-            w.sum(),
-            w @ dx,
-            wy.sum(axis=0),
-            xx,
-            (transposed(wy) @ dx).T if wy.shape[1] == 1 else transposed(dx) @ wy,
-            jnp.sum(wy * dy, axis=0),
+    def of_block(cut: Any, w: jax.Array) -> Moments:
+        dx, dy = (
+            (cut(v) if rows is None else v.at[cut(rows)].get(mode="clip")) - at
+            for v, at in zip((X, y), pivots, strict=True)
         )
+        if packed:
+            xx, left = _diagonals(dx, w, packed), w[:, None]
+        else:
+            left = jnp.sqrt(w)[:, None]
+            dx = lax.optimization_barrier(left * dx)  # or each of its uses would form it again
+            xx = gram(dx)
+        sums = transposed(left * jnp.hstack([jnp.ones_like(left), dy])) @ dx
+        return Moments(w.sum(), sums[0], w @ dy, xx, sums[1:].T, w @ dy**2)
 
-    count = -(-len(rows) // max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1]))
-    if count == 1:
-        total = of_block(rows, weight)
-    else:
-        blocks = [jnp.pad(v, (0, -len(v) % count)).reshape(count, -1) for v in (rows, weight)]
-        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_block, *(v[0] for v in blocks)))
-        total, _ = lax.scan(
-            lambda total, block: (jax.tree.map(jnp.add, total, of_block(*block)), None),
-            zero,
-            blocks,
-        )
-    return total.replace(xx=_from_diagonals(total.xx)) if packed else total
+    return sum_over_rows(of_block, weight, max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1]))
 
 
 def _diagonals(x: jax.Array, w: jax.Array, at_once: int) -> jax.Array:
@@ -115,14 +119,18 @@ def _diagonals(x: jax.Array, w: jax.Array, at_once: int) -> jax.Array:
     twice = jnp.concatenate([x.T, x.T])
 
     def diagonal(k: jax.Array) -> jax.Array:
-        return (twice[:p] * lax.dynamic_slice_in_dim(twice, k, p)) @ w
+        return jnp.tensordot(w, twice[:p] * lax.dynamic_slice_in_dim(twice, k, p), (0, 1))
 
     return lax.map(diagonal, jnp.arange(p // 2 + 1), batch_size=at_once if at_once > 1 else None)
 
 
-def _from_diagonals(diagonals: jax.Array) -> jax.Array:
-    p = diagonals.shape[1]
-    low, high = (f(jnp.arange(p), jnp.arange(p)[:, None]) for f in (jnp.minimum, jnp.maximum))
+def unpacked(own: Moments) -> Moments:
+    """With the whole of x'x in place of its diagonals."""
+    p = len(own.x)
+    column = jnp.arange(p, dtype=jnp.int32)
+    low, high = jnp.minimum(column, column[:, None]), jnp.maximum(column, column[:, None])
     gap = high - low
-    place = jnp.where(gap <= p // 2, gap * p + low, (p - gap) * p + high)
-    return diagonals.ravel().at[place].get(mode="promise_in_bounds")
+    place = lax.optimization_barrier(jnp.where(gap <= p // 2, gap * p + low, (p - gap) * p + high))
+    return own.replace(
+        xx=own.xx.ravel().at[place].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )

@@ -13,20 +13,27 @@ _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gra
 _RESOLVED = 1e-2  # of the penalty: in float32, the most that a gradient and its noise may be off
 
 
-def violated(
+def excess(
     correlation: jax.Array, coef: jax.Array, penalty: Penalty, slack: jax.Array
 ) -> jax.Array:
-    """Which coefficients break their condition, given `correlation` = x'(y − x b).
+    """How far each coefficient is from its condition, given `correlation` = x'(y − x b).
 
-    Those that pass are optimal for a penalty within `accuracy` of the one asked for, and a
-    gradient within `slack`.
+    Up to 1, it is optimal for a penalty within `accuracy` of the one asked for, and a gradient
+    within `slack`.
     """
     shrinkage = penalty.l2 * coef
     gradient = correlation - shrinkage
-    excess = jnp.where(
+    gap = jnp.where(
         coef == 0, jnp.abs(gradient) - penalty.l1, jnp.abs(gradient - penalty.l1 * jnp.sign(coef))
     )
-    return ~(excess <= accuracy(coef) * (penalty.l1 + jnp.abs(shrinkage)) + slack)
+    allowed = accuracy(coef) * (penalty.l1 + jnp.abs(shrinkage)) + slack
+    return jnp.where(gap <= 0, 0, jnp.where(gap > 0, gap / jnp.maximum(allowed, 0), jnp.inf))
+
+
+def violated(
+    correlation: jax.Array, coef: jax.Array, penalty: Penalty, slack: jax.Array
+) -> jax.Array:
+    return ~(excess(correlation, coef, penalty, slack) <= 1)
 
 
 def rounding(gram: Gram, coef: jax.Array) -> jax.Array:

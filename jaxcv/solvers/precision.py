@@ -1,5 +1,7 @@
 """How accurate an answer must be before a solver vouches for it."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -16,6 +18,11 @@ def accuracy(array: jax.Array) -> float:
     moderately correlated columns permit.
     """
     return 1e-7 if array.dtype == jnp.float64 else 1e-3
+
+
+def single(tree: Any) -> Any:
+    """In float32, for work that only guides."""
+    return jax.tree.map(lambda part: part.astype(jnp.float32), tree)
 
 
 def divide(top: jax.Array | float, bottom: jax.Array) -> jax.Array:

@@ -1,155 +1,155 @@
-"""Accelerated proximal gradient descent, with the grid as a matrix axis.
+"""Minimize the elastic-net penalty plus a quadratic, for a block of penalties at once.
 
-Each step is b ← shrink(z + step · x'(y − x z)) for all L penalties in one matrix product, where z
-is b plus Nesterov's momentum. The momentum restarts wherever it points uphill. It needs about
-√κ steps a digit, so strongly correlated columns are left to `active_set`.
-
-The steps run in float32, on the change in b. That needs few digits, because the gradient at the
-start, in which the digits cancel, is taken in full precision.
+The rows of a matrix stand for the penalties, so a step is one product. Steps run in float32, on the
+change in the coefficients. That needs few digits, because the gradient at the start, in which the
+digits cancel, is given in full precision.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.optimality import optimal
 from jaxcv.solvers.precision import divide
-from jaxcv.solvers.problem import Gram, Penalty, Solution
+from jaxcv.solvers.problem import Penalty
 from jaxcv.solvers.products import row_dots
+from jaxcv.solvers.sweeps import sweep
+from jaxcv.struct import Struct
 
-_BLOCK = 7  # steps between convergence tests
+_BLOCK = 4  # steps between convergence tests
+# How firmly a splitting step holds a coefficient: at zero, moving, and with no kink to cross.
+_AT_ZERO, _MOVING, _SMOOTH = 2.0, 0.05, 1e-4
+_RELAXATION = 1.5
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
-_MOST_ROUNDS, _ROUND_SHARE = 5, 1e-5  # a round gains four or five digits
 _MOMENTUM = 0.95
 
-Step = Callable[[jax.Array], jax.Array]
+
+class _Shrinkage(NamedTuple):
+    """The proximal map of the penalty and the linear term, on changes."""
+
+    to_zero: jax.Array
+    scale: jax.Array
+    positive: jax.Array
+    negative: jax.Array
+
+    def __call__(self, point: jax.Array) -> jax.Array:
+        """To zero, unless that is beyond the step for a positive or a negative coefficient."""
+        low, high = point * self.scale + self.positive, point * self.scale + self.negative
+        return jnp.where(
+            low > self.to_zero, low, jnp.where(high < self.to_zero, high, self.to_zero)
+        )
 
 
-@dataclass(frozen=True)
-class Descent:
-    """A way to accelerate proximal steps. A state's first entry is the latest coefficients."""
+class Proximal(Struct):
+    """A method that has been set up for one Hessian, which has a unit diagonal."""
 
-    start: Callable[[jax.Array], Any]
-    advance: Callable[[Step, Any], Any]
-    most_steps: int  # in one call of `improve`
-    patient: bool  # whether to go on where a direct method would be quicker
+    most_steps: ClassVar[int]  # in one call of `improve`
+
+    stiffness: jax.Array  # the reciprocal of each coefficient's step size
+    matrix: jax.Array
+
+    @classmethod
+    def of(cls, hessian: jax.Array, penalty: Penalty, active: jax.Array) -> "Proximal":
+        """For penalties near this one, at which each coefficient is `active` with some chance."""
+        raise NotImplementedError
+
+    def start(self, shrink: _Shrinkage) -> Any:
+        raise NotImplementedError
+
+    def advance(self, shrink: _Shrinkage, state: Any) -> Any:
+        raise NotImplementedError
+
+    def change(self, shrink: _Shrinkage, state: Any) -> jax.Array:
+        raise NotImplementedError
 
     def improve(
-        self,
-        curve: Step,
-        pull: jax.Array,
-        penalty: Penalty,
-        coef: jax.Array,
-        rate: jax.Array,
-        share: float,
-        done: jax.Array,
+        self, pull: jax.Array, penalty: Penalty, coef: jax.Array, share: float, done: jax.Array
     ) -> tuple[jax.Array, Any]:
-        """Minimize the penalty plus a quadratic, until a block of steps adds less than `share`
-        to the change, in each row that is not `done`. Also gives the number of steps.
-
-        The quadratic's negative gradient is `pull` at `coef`, and falls by `curve(change)`.
+        """Step from `coef`, where the quadratic's negative gradient is `pull`, until a few steps
+        add less than `share` to the change in each row that is not `done`. Also counts the steps.
         """
-        gradient, shrink = pull - penalty.l2 * coef, 1 / (1 + rate * penalty.l2)
-        up, down, to_zero, rate, shrink = (
-            v.astype(jnp.float32)
-            for v in (gradient - penalty.l1, gradient + penalty.l1, -coef, rate, shrink)
-        )
-
-        def step(change: jax.Array) -> jax.Array:
-            """To zero, unless that is beyond the step for a positive or a negative coefficient."""
-            bent = curve(change)
-            return jnp.clip(to_zero, *((change + rate * (g - bent)) * shrink for g in (up, down)))
+        gradient, size = pull - penalty.l2 * coef, 1 / (self.stiffness + penalty.l2)
+        parts = self.stiffness, gradient - penalty.l1, gradient + penalty.l1
+        shrink = _Shrinkage(*(v.astype(jnp.float32) for v in (-coef, *(size * v for v in parts))))
 
         def block(carry: Any) -> Any:
-            steps, before, _ = carry
-            state = lax.fori_loop(0, _BLOCK, lambda _, state: self.advance(step, state), before)
-            added, change = (jnp.abs(v).max(axis=1) for v in (state[0] - before[0], state[0]))
-            return steps + _BLOCK, state, (done | ~(added > share * change)).all()
+            steps, state, before, _ = carry
+            state = lax.fori_loop(0, _BLOCK, lambda _, state: self.advance(shrink, state), state)
+            change = self.change(shrink, state)
+            squares = (change - before) ** 2 - (share * change) ** 2
+            return steps + _BLOCK, state, change, (done | ~(row_dots(squares, 1)[:, 0] > 0)).all()
 
-        carry = 0, self.start(jnp.zeros_like(to_zero)), False
-        steps, (change, *_), _ = lax.while_loop(
-            lambda c: (c[0] < self.most_steps) & ~c[2], block, carry
+        zero = jnp.zeros_like(shrink.to_zero)
+        steps, _, change, _ = lax.while_loop(
+            lambda c: (c[0] < self.most_steps) & ~c[3], block, (0, self.start(shrink), zero, False)
         )
-        return jnp.where(change == to_zero, 0, coef + change), steps
-
-    def __call__(self, gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
-        """The L×p elastic-net coefficients for one target."""
-        size = jnp.sqrt(gram.yy) + (gram.yy == 0)  # so that y's units cannot overflow float32
-        xx, unit = gram.xx.astype(jnp.float32), penalty.replace(w1=penalty.w1 / size)
-        rate = safe_rate(xx)
-
-        def refine(carry: Any) -> Any:
-            rounds, coef, done = carry
-            pull = (gram.xy - coef @ gram.xx) / size
-            coef, steps = self.improve(
-                lambda v: v @ xx, pull, unit, coef / size, rate, _ROUND_SHARE, done
-            )
-            crawls = (steps >= self.most_steps) & (not self.patient)
-            return (
-                jnp.where(crawls, _MOST_ROUNDS, rounds + 1),
-                size * coef,
-                optimal(gram, penalty, size * coef),
-            )
-
-        coef = jnp.zeros_like(penalty.l1) if start is None else start
-        _, coef, verified = lax.while_loop(
-            lambda c: (c[0] < _MOST_ROUNDS) & ~c[2].all(),
-            refine,
-            (0, coef, jnp.zeros(len(coef), bool)),
-        )
-        return coef, verified & (penalty.lam > 0)  # at 0 the optimum need not be unique
+        return jnp.where(change == shrink.to_zero, 0, coef + change), steps
 
 
-def safe_rate(A: jax.Array) -> jax.Array:
-    """The reciprocal of the largest eigenvalue, for a matrix with a unit diagonal."""
+class Splitting(Proximal):
+    """Douglas and Rachford's method: take turns to minimize the penalty and the quadratic exactly,
+    each tied by springs to the other's answer.
 
-    def step(_: int, vector: jax.Array) -> jax.Array:
-        return A @ divide(vector, jnp.linalg.norm(vector))
+    Loose springs on the active coefficients and stiff ones on the others make it nearly Newton's
+    method, so correlated columns slow it little.
+    """
 
-    start = jnp.cos(jnp.arange(len(A), dtype=A.dtype) ** 2) + 0.5  # aligned with nothing special
-    return 1 / (
-        _MARGIN * jnp.maximum(jnp.linalg.norm(lax.fori_loop(0, _POWER_STEPS, step, start)), 1)
-    )
+    most_steps: ClassVar[int] = 200
+
+    @classmethod
+    def of(cls, hessian: jax.Array, penalty: Penalty, active: jax.Array) -> "Splitting":
+        kinked = _AT_ZERO * (_MOVING / _AT_ZERO) ** jnp.sqrt(active)
+        stiffness = (jnp.where(penalty.l1 > 0, kinked, _SMOOTH) + penalty.l2).astype(hessian.dtype)
+        identity = jnp.eye(len(hessian), dtype=hessian.dtype)
+        inverse = -sweep(hessian + stiffness * identity, len(hessian))
+        return cls(stiffness, _RELAXATION * (stiffness[:, None] * inverse - identity / 2))
+
+    def start(self, shrink: _Shrinkage) -> Any:
+        """The point that shrinks to no change."""
+        return -shrink(jnp.zeros_like(shrink.scale)) / shrink.scale
+
+    def advance(self, shrink: _Shrinkage, state: Any) -> Any:
+        return (1 - _RELAXATION / 2) * state + (2 * shrink(state) - state) @ self.matrix
+
+    def change(self, shrink: _Shrinkage, state: Any) -> jax.Array:
+        return shrink(state)
 
 
-def _uphill(coef: jax.Array, ahead: jax.Array, new: jax.Array) -> jax.Array:
-    return row_dots(ahead - new, new - coef) > 0
+class Momentum(Proximal):
+    """Proximal gradient steps, with optax's Nesterov momentum, restarted where it points uphill.
 
+    The optimizer takes the proximal step as its gradient, which is zero just at the optimum.
+    """
 
-def _fista_start(coef: jax.Array) -> Any:
-    return coef, coef, jnp.zeros_like(coef[:, :1])
+    most_steps: ClassVar[int] = 5000
 
+    @classmethod
+    def of(cls, hessian: jax.Array, penalty: Penalty, active: jax.Array) -> "Momentum":
+        def step(_: int, vector: jax.Array) -> jax.Array:
+            return hessian @ divide(vector, jnp.linalg.norm(vector))
 
-def _fista(step: Step, state: Any) -> Any:
-    coef, ahead, age = state
-    new = step(ahead)
-    age = jnp.where(_uphill(coef, ahead, new), 0, age + 1)
-    return new, new + age / (age + 3) * (new - coef), age
+        start = jnp.cos(jnp.arange(len(hessian), dtype=hessian.dtype) ** 2) + 0.5  # nothing special
+        top = _MARGIN * jnp.maximum(jnp.linalg.norm(lax.fori_loop(0, _POWER_STEPS, step, start)), 1)
+        return cls(top, hessian / top)
+
+    def start(self, shrink: _Shrinkage) -> Any:
+        zero = jnp.zeros_like(shrink.to_zero)
+        return zero, zero, _optimizer().init(zero)
+
+    def advance(self, shrink: _Shrinkage, state: Any) -> Any:
+        change, ahead, momentum = state
+        new = shrink(ahead - ahead @ self.matrix)
+        uphill = row_dots(ahead - new, new - change) > 0
+        momentum = jax.tree.map(lambda part: jnp.where(uphill, 0, part), momentum)
+        update, momentum = _optimizer().update(ahead - new, momentum)
+        return new, ahead + update, momentum
+
+    def change(self, shrink: _Shrinkage, state: Any) -> jax.Array:
+        return state[0]
 
 
 def _optimizer() -> Any:
     import optax  # slow to import, so only on use
 
     return optax.sgd(1.0, momentum=_MOMENTUM, nesterov=True)
-
-
-def _optax_start(coef: jax.Array) -> Any:
-    return coef, coef, _optimizer().init(coef)
-
-
-def _optax(step: Step, state: Any) -> Any:
-    """The optimizer takes the proximal step as its gradient, which is zero just at the optimum."""
-    coef, ahead, momentum = state
-    new = step(ahead)
-    uphill = _uphill(coef, ahead, new)
-    momentum = jax.tree.map(lambda part: jnp.where(uphill, 0, part), momentum)
-    update, momentum = _optimizer().update(ahead - new, momentum)
-    return new, ahead + update, momentum
-
-
-proximal = Descent(_fista_start, _fista, 400, patient=False)
-proximal_optax = Descent(_optax_start, _optax, 5000, patient=True)

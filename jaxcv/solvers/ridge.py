@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jaxcv.solvers.lanczos import lanczos
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, Problem, Rows, Solution, Solver, rank_tolerance
-from jaxcv.solvers.products import combine_rows, transposed
+from jaxcv.solvers.products import combine_rows, row_products, transposed
 from jaxcv.struct import Struct, static
 
 _KRYLOV_PAYS = 40  # a smaller system is decomposed faster than Lanczos can iterate on it
@@ -91,7 +91,7 @@ class Dual(Primal):
         factor = jax.lax.rsqrt(penalty.w2)
         x, y = problem.x * factor, problem.y
         dual, verified = self.solve(
-            x @ x.T, y, penalty.lam, jnp.zeros_like(y[0]), jnp.asarray(epsilon(x))
+            row_products(x), y, penalty.lam, jnp.zeros_like(y[0]), jnp.asarray(epsilon(x))
         )
         return combine_rows(dual, x) * factor[:, None], verified
 

@@ -12,63 +12,79 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.likelihood import Likelihood
-from jaxcv.solvers.precision import accuracy, divide
+from jaxcv.solvers.precision import single
 from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.products import fold
-from jaxcv.solvers.sparse import largest
+from jaxcv.solvers.shared_hessian import in_blocks
+from jaxcv.solvers.working_set import IN_USE, largest, pressure
 from jaxcv.struct import Struct, static
 
 _MOST_ROUNDS = 20  # one is usual, and a coarse grid takes a few
-_STRETCH = 5  # penalties
+STRETCH = 10  # penalties
 
 
 class Screened(Struct):
     solve: Callable[[Likelihood, Penalty, jax.Array], Solution]
-    capacity: int = static()
+    capacity: int = static()  # columns for each output
+    sure: bool = static(default=False)  # checks in full precision, which settles tied columns
     persists: bool = static(default=False)  # after a failure, instead of leaving it to another
 
     def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
-        """The L×Kq solutions, for penalties in descending order."""
-        L, K, q = len(penalty.lam), len(problem.y), len(problem.xt)
-        size = min(L, _STRETCH)
-        stretches = jnp.minimum(jnp.arange(L + -L % size), L - 1).reshape(-1, size)
+        """The L×Kq solutions, for penalties in descending order. `start` is an intercept alone."""
+        L, K, q = len(penalty.lam), len(problem.y), problem.x.shape[2]
+        stretches = in_blocks(L, STRETCH)
+        size, root = stretches.shape[1], jnp.sqrt(problem.w)
+        x = problem.x[0] * root[:, None]
+        x = x if self.sure else single(x)
 
-        def promise(theta: jax.Array, eta: jax.Array, own: Penalty) -> jax.Array:
-            """For each column: infinite if it is in use, and else above 1 if it should be."""
-            pull = problem.pull(problem.family.residual(problem.y, eta)).reshape(theta.shape)
-            pressure = jnp.abs(pull) * divide(1, own.lam * own.ratio)[:, None]
-            used = (theta != 0).any(axis=0) | (penalty.w1 == 0)
-            return (
-                jnp.where(used, jnp.inf, fold(jnp.maximum, pressure, 0)[0] / penalty.w1)
-                .reshape(K, q)
-                .max(axis=0)
-            )
+        def promise(eta: jax.Array, own: Penalty) -> jax.Array:
+            """For each coefficient: above 1 if it cannot stay at zero."""
+            residual = (problem.family.residual(problem.y, eta) * root).reshape(-1, len(root))
+            each = pressure(residual, x, (own.lam * own.ratio).repeat(K)).reshape(len(eta), -1)
+            most = jnp.minimum(fold(jnp.maximum, each, 0)[0] / penalty.w1, IN_USE / 2)
+            return jnp.where(penalty.w1 == 0, jnp.inf, most)
 
         def solve_stretch(last: Any, index: jax.Array) -> tuple[Any, Any]:
             own = penalty.at(index)
 
             def solve_round(state: Any) -> Any:
-                rounds, ranking, theta, _, _ = state
-                chosen = largest(ranking, self.capacity)
+                rounds, ranking, place, fit, _, _ = state
+                chosen = largest(ranking.reshape(K, q), self.capacity)
+                origin = jnp.zeros_like(start).at[place].set(fit[0])
                 place = (jnp.arange(K)[:, None] * q + chosen).ravel()
-                part = problem.replace(x=problem.xt[chosen].T, xt=problem.xt[chosen])
-                fit, solved = self.solve(part, own.of(place), theta[0, place])
-                theta = jnp.zeros_like(theta).at[:, place].set(fit)
-                ranking = promise(theta, part.eta(fit), own)
-                complete = ranking.at[chosen].set(0).max() <= 1 + accuracy(theta)
-                again = ~complete & solved.any() & (jnp.isinf(ranking).sum() < self.capacity)
-                return rounds + 1, ranking, theta, solved & complete, again
+                part = problem.replace(x=problem.x[0][:, chosen].swapaxes(0, 1))
+                fit, solved = self.solve(part, own.of(place), origin[place])
+                ranking, used = promise(part.eta(fit), own), (fit != 0).any(axis=0)
+                complete = ranking.at[place].set(0).max() <= 1
+                full = (used | (penalty.w1[place] == 0)).reshape(K, -1).all(axis=1).any()
+                ranking = ranking.at[place].max(IN_USE * used)
+                again = ~complete & solved.any() & ~full
+                return rounds + 1, ranking, place, fit, solved & complete, again
 
-            ranking, theta, alive = last
-            state = 0, ranking, jnp.broadcast_to(theta, (size, K * q)), jnp.zeros(size, bool), alive
-            _, ranking, theta, verified, _ = lax.while_loop(
-                lambda state: state[-1] & (state[0] < _MOST_ROUNDS), solve_round, state
+            ranking, place, fit, alive = last
+            fit = jnp.broadcast_to(fit, (size, len(fit)))
+            _, ranking, place, fit, verified, _ = lax.while_loop(
+                lambda state: state[-1] & (state[0] < _MOST_ROUNDS),
+                solve_round,
+                (0, ranking, place, fit, jnp.zeros(size, bool), alive),
             )
-            return (ranking, theta[-1], verified.all() | self.persists), (
-                theta,
-                verified & (own.lam * own.ratio > 0),
-            )
+            last = ranking, place, fit[-1], verified.all() | self.persists
+            return last, (place, fit, verified & (own.lam * own.ratio > 0))
 
-        first = promise(start[None], problem.eta(start[None]), penalty.at(stretches[0, :1]))
-        _, (theta, verified) = lax.scan(solve_stretch, (first, start, jnp.asarray(True)), stretches)
-        return theta.reshape(-1, K * q)[:L], verified.ravel()[:L]
+        level = start.reshape(K, q)[:, :1]
+        eta = problem.offset + level * problem.x[0, :, 0]
+        place = (jnp.arange(K)[:, None] * q + jnp.arange(self.capacity)).ravel()
+        first = (
+            promise(eta[None], penalty.at(stretches[0, :1])),
+            place,
+            start[place],
+            jnp.asarray(True),
+        )
+        _, (places, fits, verified) = lax.scan(solve_stretch, first, stretches)
+        rows, places = jnp.arange(L)[:, None], places.repeat(size, axis=0)[:L]
+        theta = (
+            jnp.zeros((L, K * q), start.dtype)
+            .at[rows, places]
+            .set(fits.reshape(-1, len(place))[:L])
+        )
+        return theta, verified.ravel()[:L]

@@ -4,163 +4,191 @@ Neighbouring penalties step together, as the rows of a matrix, so that their gra
 product. They share one approximate Hessian, which changes how fast they converge but not to what.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.likelihood import Inspection, Likelihood
-from jaxcv.solvers.precision import accuracy, divide
+from jaxcv.solvers.likelihood import Inspection, Likelihood, Quadratic
+from jaxcv.solvers.precision import accuracy, divide, single
 from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.products import row_dots
-from jaxcv.solvers.proximal import Descent, safe_rate
+from jaxcv.solvers.proximal import Proximal
 from jaxcv.struct import Struct, static
 
-_WIDEST_BLOCK = 20
-_STEPS_PER_HESSIAN, _MOST_HESSIANS = 8, 5
-_GLANCES = 3  # at most, in a block: where the Hessian is singular, rounding itself makes long steps
-_FAR = 3e-5  # after a longer step, the error is still far above float32's rounding
-_SETTLED = 5  # times `accuracy`: the longest last step, of which the error left is a fraction
+_MOST_STEPS = 60  # in a block
+_MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker
+_LEAST_AGE, _HESSIANS_WORTH = 3, 5  # steps: before a model is judged, and that a new one must save
+_GLANCES = 12  # at most, in a block: where the Hessian is singular, rounding makes long steps
+_FINE, _ROUGH = 1e-6, 1e-4  # the steps that gradients in float32 cannot resolve, and may blur
+_CRAWL = 3  # over the share: an inner solve this long was still moving as fast as at first
+_FASTEST, _LAST_RATES = 0.02, (0.2, 0.8)  # of convergence, that any step and a last one may claim
 _LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
-_FEW_ROWS, _CHEAP_NEWTON = 600, 1e7
-_NEWTONS_WORTH = 10  # for each penalty: three are usual, and giving up wastes the work so far
-_INNER_SHARE = 0.03  # the inner solve stops when it changes the step by less than this
+
+Problem = Likelihood | Quadratic
 
 
 class _Model(NamedTuple):
-    hessian: jax.Array
+    hessian: jax.Array  # with a unit diagonal
     unit: jax.Array
-    rate: jax.Array
     overall: jax.Array  # the mean curvature where it was taken
+    inner: Proximal
+
+
+class _Block(NamedTuple):
+    theta: jax.Array
+    seen: Inspection  # at theta
+    aim: jax.Array  # where the last step led, before it was mixed with the one before
+    move: jax.Array  # that step
+    done: jax.Array
+    rate: jax.Array  # at which steps shrink
+    steps: Any = 0
+    inner_steps: Any = 0
+    looks: Any = 0  # gradients taken in full precision
+
+    @staticmethod
+    def opening(theta: jax.Array, seen: Inspection, size: int) -> "_Block":
+        theta, seen = jax.tree.map(lambda v: jnp.broadcast_to(v, (size, *v.shape)), (theta, seen))
+        return _Block(theta, seen, theta, theta, jnp.zeros(size, bool), jnp.ones_like(theta[0, 0]))
+
+
+class _Path(NamedTuple):
+    number: Any  # of the block in hand
+    block: _Block
+    theta: jax.Array  # (blocks, size, Kq)
+    verified: jax.Array
+    going: Any
+    age: Any = 0  # steps on the current model
+    stale: Any = False
 
 
 class SharedHessian(Struct):
-    descent: Descent = static()
-    blocks: int = static()  # that a path is cut into
+    inner: type[Proximal] = static()
+    size: int = static()  # penalties in a block
 
-    def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
+    def __call__(self, problem: Problem, penalty: Penalty, start: jax.Array) -> Solution:
         """The L×Kq solutions, for penalties in descending order."""
-        L = len(penalty.lam)
-        size = min(-(-L // self.blocks), _WIDEST_BLOCK)
-        blocks = jnp.minimum(jnp.arange(L + -L % size), L - 1).reshape(-1, size)
+        L, blocks = len(penalty.lam), in_blocks(len(penalty.lam), self.size)
+        rough = single(
+            problem
+        )  # for all that only guides: Hessians, and gradients far from the end
 
-        budget = _budget(len(problem.w), len(start), size)
-        rough = _cast(problem)  # for all that only guides: Hessians, and gradients far from the end
-
-        def look(theta: jax.Array, own: Penalty) -> Inspection:
-            return problem.inspect(theta, own)
-
-        def glance(theta: jax.Array, own: Penalty) -> Inspection:
-            seen = _cast(rough.inspect(*_cast((theta, own))), theta.dtype)
-            return seen._replace(optimal=jnp.zeros(size, bool))
-
-        def quadratic_model(theta: jax.Array, overall: jax.Array) -> _Model:
-            hessian, unit = rough.hessian(rough.eta(_cast(theta)), penalty.w1 == 0)
-            return _Model(hessian, unit.astype(theta.dtype), safe_rate(hessian), overall)
-
-        def solve_block(carry: Any, index: jax.Array) -> tuple[Any, Any]:
-            last, model, alive = carry
-            own = penalty.at(index)
-
-            def step(state: Any) -> Any:
-                steps, spent, theta, seen, model = state
-                # The first step, on the last block's model, is what starts this block well.
-                stale = (steps % _STEPS_PER_HESSIAN == 1) | (model.rate == 0)
-                left = jnp.cumsum(~seen.optimal)
-                middle = jnp.argmax(2 * left >= left[-1])
-                model = lax.cond(
-                    stale, quadratic_model, lambda *_: model, theta[middle], seen.overall[middle]
-                )
-                new, inner = self._step(model, own, theta, seen)
-                move = jnp.abs(new - theta).max(axis=1)
-                seen = lax.cond((move.max() > _FAR) & (steps < _GLANCES), glance, look, new, own)
-                # Where the loss is nearly flat, a small gradient can still be far from the optimum.
-                settled = move <= _SETTLED * accuracy(new) * jnp.maximum(
-                    jnp.abs(new).max(axis=1), 1
-                )
-                return (
-                    steps + 1,
-                    spent + inner,
-                    new,
-                    seen._replace(optimal=seen.optimal & settled),
-                    model,
-                )
-
-            def unfinished(state: Any) -> jax.Array:
-                steps, spent, theta, seen, _ = state
-                hopeful = (
-                    alive
-                    & (steps < _STEPS_PER_HESSIAN * _MOST_HESSIANS)
-                    & ((spent < budget) | self.descent.patient)
-                    & jnp.isfinite(theta).all()
-                )
-                return hopeful & ~seen.optimal.all()
-
-            theta, seen = jax.tree.map(
-                lambda part: jnp.broadcast_to(part, (size, *part.shape)), last
+        def advance(model: _Model, path: _Path) -> _Path:
+            own = penalty.at(blocks[path.number])
+            block, slow = _step(problem, rough, model, own, path.block, path.age > 0)
+            hopeful = (
+                (block.steps < _MOST_STEPS)
+                & (block.inner_steps < _MOST_INNER_SOLVES * self.inner.most_steps)
+                & jnp.isfinite(block.theta).all()
             )
-            seen = seen._replace(optimal=jnp.zeros(size, bool))
-            *_, theta, seen, model = lax.while_loop(unfinished, step, (0, 0, theta, seen, model))
-            return (
-                jax.tree.map(lambda part: part[-1], (theta, seen)),
-                model,
-                seen.optimal.all(),
-            ), (theta, seen.optimal)
+            solved = block.done.all()
+            theta, seen = jax.tree.map(lambda part: part[-1], (block.theta, block.seen))
+            following = _Block.opening(theta, seen, blocks.shape[1])
+            return _Path(
+                path.number + solved,
+                jax.tree.map(partial(jnp.where, solved), following, block),
+                path.theta.at[path.number].set(block.theta),
+                path.verified.at[path.number].set(block.done),
+                jnp.where(solved, path.number + 1 < len(blocks), hopeful),
+                path.age + 1,
+                # A block's first step, on the last block's model, finds the place for its own.
+                (block.steps == 1) | (slow & (path.age + 1 >= _LEAST_AGE)),
+            )
 
-        seen = look(start, penalty.at(blocks[0, 0]))
-        no_model = jax.tree.map(
-            jnp.zeros_like, jax.eval_shape(quadratic_model, start, seen.overall)
+        def on_a_new_model(path: _Path) -> _Path:
+            model = self._model(rough, penalty.at(blocks[path.number]), path.block)
+            path = path._replace(age=0, stale=False)
+            return lax.while_loop(lambda p: p.going & ~p.stale, partial(advance, model), path)
+
+        seen = problem.inspect(start, penalty.at(blocks[0, 0]))
+        path = _Path(
+            0,
+            _Block.opening(start, seen, blocks.shape[1]),
+            jnp.zeros((*blocks.shape, len(start)), start.dtype),
+            jnp.zeros(blocks.shape, bool),
+            penalty.lam[-1] > 0,
         )
-        _, (theta, verified) = lax.scan(
-            solve_block, ((start, seen), no_model, penalty.lam[-1] > 0), blocks
-        )
-        return theta.reshape(-1, len(start))[:L], verified.ravel()[:L]
+        path = lax.while_loop(lambda path: path.going, on_a_new_model, path)
+        return path.theta.reshape(-1, len(start))[:L], path.verified.ravel()[:L]
 
-    def _step(
-        self, model: "_Model", penalty: Penalty, theta: jax.Array, seen: Inspection
-    ) -> tuple[jax.Array, jax.Array]:
-        """As a fit grows, its curvature changes mostly as a whole and along theta: match both."""
-        origin = divide(theta, model.unit)
-        along, (before, overall, radial) = (
-            _cast(origin),
-            _cast((model.overall, seen.overall, seen.radial)),
-        )
-        radius = along @ model.hessian
-        shared = row_dots(along, radius)
-        whole = jnp.where(before > 0, overall / before, 1)
-        radial = jnp.where(
-            shared > _LEAST_RADIUS * before,
-            jnp.clip(radial / shared, whole / 2, whole * 1.2),
-            whole,
-        )
-        bend = divide(radial - whole, shared) * radius
-
-        def curve(change: jax.Array) -> jax.Array:
-            return whole * (change @ model.hessian) + bend * row_dots(change, radius)
-
-        rate, own = model.rate / jnp.maximum(whole, radial), penalty.scaled(model.unit)
-        pull = seen.pull * model.unit
-        new, steps = self.descent.improve(
-            curve, pull, own, origin, rate, _INNER_SHARE, seen.optimal
-        )
-        return model.unit * new, steps
+    def _model(self, rough: Problem, penalty: Penalty, block: _Block) -> _Model:
+        """At the middle of the rows that are left."""
+        left = ~block.done
+        middle = jnp.argmax(2 * jnp.cumsum(left) >= left.sum())
+        hessian, unit = rough.hessian(single(block.theta[middle]), penalty.w1 == 0)
+        active = single(left / left.sum()) @ single(block.theta != 0)
+        inner = self.inner.of(hessian, penalty.at(middle).scaled(unit), active)
+        return _Model(hessian, unit.astype(block.theta.dtype), block.seen.overall[middle], inner)
 
 
-def pays(n: int, q: int) -> bool:
-    """Whether it is likely to beat `Damped`, whose Hessians are cheap on few rows and unknowns."""
-    return n > _FEW_ROWS or _newton_cost(n, q) > (_CHEAP_NEWTON if n > q else 3 * _CHEAP_NEWTON)
+def in_blocks(L: int, most: int) -> jax.Array:
+    """The numbers up to L, in the fewest equal rows of at most `most`. The last may repeat."""
+    count = -(-L // most)
+    return jnp.minimum(jnp.arange(L + -L % count), L - 1).reshape(count, -1)
 
 
-def _newton_cost(n: int, q: int) -> float:
-    """Of one damped step, in a product's operations, with a part for starting small kernels."""
-    return 1.2e6 + 2 * n * (1e3 + q**2) + q**3
+def _step(
+    problem: Problem, rough: Problem, model: _Model, penalty: Penalty, block: _Block, same: Any
+) -> tuple[_Block, jax.Array]:
+    """One step, perhaps on the `same` model as the last, and whether a new model would pay."""
+    aim, inner_steps = _newton(model, penalty, block, problem.inner_share)
+    move = aim - block.theta
+    lengths, before = (jnp.where(block.done, 0, jnp.abs(v).max(axis=1)) for v in (move, block.move))
+    length, before = lengths.max(), before.max()
+    ratio = jnp.clip(length / before, _FASTEST, 1)
+    rate = jnp.where((before > _ROUGH) | (block.looks > 1) & (before > 0), ratio, block.rate)
+
+    # The gradient was seen before this step, which has shrunk it as the last one did. Where the
+    # loss is nearly flat a small gradient can be far from the optimum, so steps must be short too.
+    left = jnp.where(inner_steps < _CRAWL / problem.inner_share, rate, 1)
+    error = lengths / (1 / jnp.clip(left, *_LAST_RATES) - 1)
+    error /= accuracy(aim) * jnp.maximum(jnp.abs(aim).max(axis=1), 1)
+    stationary = block.seen.excess * jnp.maximum(left, problem.assured_rate) <= 1
+    done = block.done | stationary & (error <= 1) & (block.steps > 0)
+    mixed = _mixed(aim, move, block, penalty, same & (block.steps > 0) & ~done)
+    theta = jnp.where(block.done[:, None], block.theta, mixed)
+
+    def glance() -> Inspection:
+        seen = rough.inspect(*single((theta, penalty)))
+        seen = jax.tree.map(lambda part: part.astype(theta.dtype), seen)
+        return seen._replace(excess=jnp.full_like(lengths, jnp.inf))
+
+    stalled = (ratio > 0.5) & (length < _ROUGH)
+    far = (length * rate > _FINE) & ~stalled & (block.steps < _GLANCES) & (block.looks == 0)
+    far &= problem.glances
+    ways = [lambda: block.seen, lambda: problem.inspect(theta, penalty, block.seen), glance]
+    seen = lax.switch(~done.all() * (1 + far), ways[: 2 + problem.glances])
+    counts = block.steps + 1, block.inner_steps + inner_steps, block.looks + ~far
+    slow = (~done & (error * rate**_HESSIANS_WORTH > 1)).any()
+    return _Block(theta, seen, aim, move, done, rate, *counts), slow
 
 
-def _budget(n: int, q: int, size: int) -> float:
-    """The proximal steps, for a block of penalties, beyond which damped steps would be quicker."""
-    return size * _NEWTONS_WORTH * _newton_cost(n, q) / (4e5 + size * q**2)
+def _newton(model: _Model, penalty: Penalty, block: _Block, share: float) -> tuple[jax.Array, Any]:
+    """As a fit grows, its curvature changes mostly as a whole and along theta: match both."""
+    whole = jnp.where(model.overall > 0, block.seen.overall / model.overall, 1)
+    own = penalty.scaled(model.unit).replace(lam=penalty.lam / whole[:, 0])
+    origin, pull = divide(block.theta, model.unit), block.seen.pull * model.unit / whole
+    new, steps = model.inner.improve(pull, own, origin, share, block.done)
+
+    radius = single(origin) @ model.hessian
+    assumed, outwards = (row_dots(v, radius) for v in (origin, new - origin))
+    actual = jnp.clip(block.seen.radial / whole, assumed / 2, assumed * 1.2)
+    held = row_dots(own.l2, origin**2) + _LEAST_RADIUS
+    further = (assumed - actual) / (actual + held) * outwards / (assumed + _LEAST_RADIUS)
+    return model.unit * _unless_crossing(new + further * origin, new, penalty), steps
 
 
-def _cast(tree: Any, dtype: Any = jnp.float32) -> Any:
-    return jax.tree.map(lambda part: part if part.dtype == bool else part.astype(dtype), tree)
+def _mixed(
+    aim: jax.Array, move: jax.Array, block: _Block, penalty: Penalty, comparable: jax.Array
+) -> jax.Array:
+    """Anderson's acceleration: the mix of the last two steps whose own step would be shortest."""
+    turn = move - block.move
+    back = jnp.clip(divide(row_dots(turn, move), row_dots(turn, turn)), -3, 0.7)
+    return _unless_crossing(aim - comparable[:, None] * back * (aim - block.aim), aim, penalty)
+
+
+def _unless_crossing(wanted: jax.Array, theta: jax.Array, penalty: Penalty) -> jax.Array:
+    """A correction leaves it to the inner solver to decide which coefficients are zero."""
+    return jnp.where((wanted * theta > 0) | (penalty.l1 == 0), wanted, theta)

@@ -14,19 +14,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.optimality import resolved
-from jaxcv.solvers.precision import accuracy, divide
 from jaxcv.solvers.problem import Gram, Penalty, Problem, Rows, Solution, Solver
 from jaxcv.solvers.ridge import Singular
+from jaxcv.solvers.working_set import largest, pressure
 from jaxcv.struct import static
 
 _MOST_ROUNDS = 12  # two to five are usual
 
 PathSolver = Callable[[Gram, Penalty, jax.Array | None], Solution]
-
-
-def capacities(size: int, p: int) -> list[int | None]:
-    """Working-set sizes to try in turn, from `size` up to None, which stands for all p columns."""
-    return [size, *capacities(3 * size, p)] if 2 * size < p else [None]
 
 
 class Sparse(Solver):
@@ -63,11 +58,10 @@ class Sparse(Solver):
             part = Rows(x[:, chosen], y)
             weights = penalty.of(chosen)
             fit, solved = self._solve(part.gram(), weights, spread(fit, before, chosen))
-            residual = (y - fit @ part.x.T) * divide(1, strength)[:, None]
-            pressure = jnp.abs(residual @ x).max(axis=0) / penalty.w1  # above 1, a column enters
-            complete = pressure.at[chosen].set(0).max() <= 1 + accuracy(x)
+            pressures = pressure(y - fit @ part.x.T, x, strength).max(axis=0) / penalty.w1
+            complete = pressures.at[chosen].set(0).max() <= 1
             used = ((strength > 0)[:, None] & (fit != 0)).any(axis=0)
-            promise = pressure.at[chosen].add(jnp.where(used, jnp.inf, 0))
+            promise = pressures.at[chosen].add(jnp.where(used, jnp.inf, 0))
             again = ~complete & ~used.all() & jnp.isfinite(fit).all()
             return rounds + 1, promise, chosen, fit, solved & complete, again
 
@@ -112,8 +106,3 @@ class Thorough(Solver):
         )
         coef, verified = self.sparse(problem, rest)
         return jnp.where(solved[:, None, None], ridge, coef), solved | verified
-
-
-def largest(values: jax.Array, count: int) -> jax.Array:
-    """The positions of the largest values. XLA selects quickly on CPU in float32 alone."""
-    return lax.top_k(values.astype(jnp.float32), count)[1]

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv.engine import kernel
-from jaxcv.engine.job import Batch
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import call, run
 from jaxcv.models.predictors import Predictor

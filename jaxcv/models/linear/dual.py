@@ -15,10 +15,12 @@ from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.moments import deviations, pivot
 from jaxcv.solvers.precision import accuracy, divide, epsilon
-from jaxcv.solvers.products import combine_rows
+from jaxcv.solvers.products import combine_rows, row_products, sum_over_rows
 from jaxcv.solvers.ridge import ShiftedSolver, shifted_solvers
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
+
+_COLUMNS = 1024  # at a time, in a linear kernel
 
 
 class DualFit(Struct):
@@ -46,17 +48,17 @@ class LinearKernel(Kernel):
     model: Penalized
 
     def matrix(self, data: Data) -> jax.Array:
-        x, _, _ = self._columns(data)
-        return x @ x.T
+        centre = pivot(data.X) * self.intercept
+        return sum_over_rows(
+            lambda cut, w: row_products((cut(data.X, 1) - cut(centre)) * jnp.sqrt(w)),
+            1 / self.model.factors(centre),
+            _COLUMNS,
+        )
 
     def predictor(self, data: Data, fit: DualFit) -> Predictor:
-        x, factor, centre = self._columns(data)
-        return Linear(combine_rows(fit.dual, x) * factor[:, None], fit.level, centre)
-
-    def _columns(self, data: Data) -> tuple[jax.Array, jax.Array, jax.Array]:
         centre = pivot(data.X) * self.intercept
-        factor = jax.lax.rsqrt(self.model.factors(centre))
-        return (data.X - centre) * factor, factor, centre
+        coef = combine_rows(fit.dual, data.X - centre) / self.model.factors(centre)[:, None]
+        return Linear(coef, fit.level, centre)
 
 
 def dual_methods(kernel: Kernel, shape: Shape, ill_conditioned: bool) -> list[Method]:

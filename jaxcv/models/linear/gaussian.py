@@ -18,21 +18,25 @@ from jaxcv.models.linear.maximum_likelihood import UnitOutcome
 from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.linear.spectral import Spectral
 from jaxcv.models.protocol import Data, Method, Shape
-from jaxcv.solvers.active_set import active_set, polished_homotopy, polished_proximal
+from jaxcv.solvers.active_set import active_set, by_optax, polished_homotopy, polished_proximal
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.moments import packing
 from jaxcv.solvers.problem import Solver
-from jaxcv.solvers.proximal import proximal, proximal_optax
+from jaxcv.solvers.products import block_cells
+from jaxcv.solvers.proximal import Splitting
 from jaxcv.solvers.ridge import Dual, Primal, Singular, eigen, shifted_solvers
-from jaxcv.solvers.screening import Screened
+from jaxcv.solvers.screening import STRETCH, Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
-from jaxcv.solvers.sparse import Sparse, Thorough, capacities
+from jaxcv.solvers.sparse import Sparse, Thorough
+from jaxcv.solvers.wide_homotopy import WideHomotopy
+from jaxcv.solvers.working_set import SAVING, capacities
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
 _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8)}
 _MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
 _LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
 _FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
+_CANDIDATES = 96  # columns in a working set, beyond those that are active
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 _LOSS_COST = 100  # of storing a prediction and taking its loss, in a product's operations
 
@@ -50,7 +54,7 @@ class _Gaussian(Penalized):
             return [FromWeights(self, solver, packed=0) for solver in _on_moments(shape, ratio)]
         exact = self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
         if self.solver == "optax":
-            return [self._from_moments(shape, Sparse(proximal_optax)), *exact]
+            return [self._from_moments(shape, Sparse(by_optax)), *exact]
         return exact
 
     def _ridge(self, shape: Shape) -> list[Method]:
@@ -77,17 +81,20 @@ class _Gaussian(Penalized):
         return [*fast, FromRows(self, Singular()), *last]
 
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
-        sizes = capacities(2 * shape.n + 48, shape.p)  # a lasso path visits fewer than 2n columns
+        n, p, K = shape[:3]
+        net = active_set if self.solver == "exact" or p <= _FEW_COLUMNS else polished_proximal
+        sizes = capacities(2 * n + 48, p)  # a whole lasso path visits fewer than 2n columns
+        # At any one penalty a lasso uses at most n columns, and a net some more.
+        renewed = capacities(n + _CANDIDATES if lasso else 3 * n // 2, p, SAVING)
         fast: list[Method] = []
-        net = active_set if self.solver == "exact" or shape.p <= _FEW_COLUMNS else polished_proximal
-        if sizes[0] is None:
+        if renewed[0] and lasso:
+            fast = [FromRows(self, WideHomotopy(renewed[0]))]
+        elif renewed[0] and K == 1 and self.solver != "exact":
+            solvers = (Screened(SharedHessian(Splitting, STRETCH), q) for q in renewed[:2] if q)
+            paths, cells = shape.paths("l1_ratio"), block_cells(shape.platform)
+            fast = [UnitOutcome(self, solver, paths, cells) for solver in solvers]
+        elif sizes[0] is None:
             fast = [self._from_moments(shape, Sparse(homotopy if lasso else net))]
-        elif lasso:
-            fast = [FromRows(self, Sparse(homotopy, sizes[0]))]
-        elif shape.K == 1 and self.solver != "exact":
-            first = capacities(3 * shape.n // 2 + 16, shape.p)[:2]  # a net can use more than n
-            solvers = (Screened(SharedHessian(proximal, 1), size) for size in first if size)
-            fast = [UnitOutcome(self, solver, shape.paths("l1_ratio")) for solver in solvers]
         sure = polished_homotopy if lasso else net
         return fast + [FromRows(self, Thorough(Sparse(sure, size))) for size in sizes]
 

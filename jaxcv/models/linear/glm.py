@@ -11,20 +11,18 @@ from jaxcv.models.linear.penalized import Mixed
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
-from jaxcv.solvers.proximal import proximal, proximal_optax
-from jaxcv.solvers.screening import Screened
-from jaxcv.solvers.shared_hessian import SharedHessian, pays
-from jaxcv.solvers.sparse import capacities
+from jaxcv.solvers.products import block_cells
+from jaxcv.solvers.proximal import Momentum, Splitting
+from jaxcv.solvers.screening import STRETCH, Screened
+from jaxcv.solvers.shared_hessian import SharedHessian
+from jaxcv.solvers.working_set import SAVING, capacities
 from jaxcv.struct import static
 
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
-_USUAL_SHARE, _SPARE_COLUMNS = 0.7, 16  # of the rows, and beyond that, in a first working set
+_USUAL_SHARE, _SPARE_COLUMNS = 0.7, 8  # of the rows, and beyond that, in a first working set
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
-# Hessians along a path, at first and then where classes nearly separate. A multinomial's changes
-# in more ways, so it needs more.
-_BLOCKS, _MULTINOMIAL_BLOCKS = (5, 25), (17, 34)
-_FEW_UNKNOWNS = 64  # for which a Hessian at every step costs less than compiling another method
+_BLOCK = 20  # penalties that share a Hessian
 _NULL_STEPS = 50
 _MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
 
@@ -33,37 +31,24 @@ class _Generalized(Mixed):
     l1_ratio: float = static(default=0.0)
 
     def methods(self, shape: Shape) -> list[Method]:
-        ratio, paths = self.fixed_ratio(shape), shape.paths("l1_ratio")
-        descent = proximal_optax if self.solver == "optax" else proximal
+        ratio, paths, (n, p, K) = self.fixed_ratio(shape), shape.paths("l1_ratio"), shape[:3]
+        inner = Momentum if self.solver == "optax" else Splitting
         # A lasso can use as many columns as there are rows, but rarely does before it saturates.
-        most = shape.n * max(1, shape.K - 1)
-        sizes = (
-            [None] if ratio == 0 else capacities(int(_USUAL_SHARE * most) + _SPARE_COLUMNS, shape.p)
-        )
-        q = shape.K * (sizes[0] or (min(shape.n, shape.p) if ratio == 0 else shape.p))
-        solvers: list[Any]
-        if self.solver == "exact" or (
-            self.solver == "auto" and shape.platform == "cpu" and not pays(shape.n, q)
-        ):
-            solvers = []
-        elif sizes[0] is None:
-            cuts = (_BLOCKS if shape.K == 1 else _MULTINOMIAL_BLOCKS)[
-                : 1 if q <= _FEW_UNKNOWNS else 2
-            ]
-            solvers = [SharedHessian(descent, blocks) for blocks in cuts]
-        else:
-            solvers = [
-                Screened(SharedHessian(descent, 1), size)
-                for size in sizes[: 1 if ratio == 1 else 2]
-                if size
-            ]
-        fast = [MaximumLikelihood(self, solver, paths, ratio == 0) for solver in solvers]
-        sizes = sizes[: 2 if ratio == 1 else None]
-        sure = [Screened(Damped(), size, size == sizes[-1]) if size else Damped() for size in sizes]
-        rotate = ratio == 0 and shape.p > shape.n  # which leaves at most n columns
+        usual = int(_USUAL_SHARE * n * max(1, K - 1) / K) + _SPARE_COLUMNS
+        sizes = [None] if ratio == 0 else capacities(usual, p, SAVING)[: 2 if ratio == 1 else None]
+        rotate = ratio == 0 and p > n  # which leaves at most n columns
+        solvers: list[Any] = []
+        if self.solver != "exact" and sizes[0] is None:
+            solvers = [SharedHessian(inner, _BLOCK)]
+        elif self.solver != "exact":
+            solvers = [Screened(SharedHessian(inner, STRETCH), size) for size in sizes[:2] if size]
+        solvers += [
+            Screened(Damped(), size, True, size == sizes[-1]) if size else Damped()
+            for size in sizes
+        ]
         return [
-            *fast,
-            *(MaximumLikelihood(self, s, paths, rotate) for s in sure),
+            MaximumLikelihood(self, solver, paths, block_cells(shape.platform), rotate)
+            for solver in solvers
         ]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:

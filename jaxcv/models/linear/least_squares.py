@@ -3,6 +3,7 @@
 All but `FromRows` work from moments, and differ in how a resample gets them.
 """
 
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.moments import Moments, deviations, moments, pivot
+from jaxcv.solvers.moments import Moments, deviations, moments, pivot, standardizing, unpacked
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Gram, Problem, Rows, Solver
 from jaxcv.splits.resamples import Resamples, Weights
@@ -40,8 +41,7 @@ class LeastSquares(Method):
 
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
         own = self.centred(data, shared, weights)
-        spread = self.model.spread(own.mean_x, own.variance)
-        coef, verified = self.model.solve(self.solver, own.problem, spread, grid)
+        coef, verified = self.model.solve(self.solver, own.problem, own.mean_x, own.variance, grid)
         level, centre = (mean * self.model.intercept for mean in (own.mean_y, own.mean_x))
         return Linear(coef, jnp.broadcast_to(level, coef.shape[::2]), centre), verified
 
@@ -54,12 +54,12 @@ class FromRows(LeastSquares):
 
     def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
         w = weights.train / weights.train.sum()
-        (x, mean_x), (y, mean_y) = (deviations(v, w) for v in (data.X, data.y))
+        (x, mean_x, variance), (y, mean_y) = standardizing(data.X, w), deviations(data.y, w)
         root = jnp.sqrt(w)[:, None]
         problem = (
             Rows(root * x, root * y) if self.model.intercept else Rows(root * data.X, root * data.y)
         )
-        return Centred(problem, mean_x, mean_y, w @ x**2)
+        return Centred(problem, mean_x, mean_y, variance)
 
 
 class FromWeights(LeastSquares):
@@ -76,15 +76,13 @@ class FromWeights(LeastSquares):
 
     def summarize(self, data: Data, shared: Any, weights: Weights) -> Any:
         def under(weight: jax.Array) -> Moments:
-            return moments(data.X, data.y, shared, jnp.arange(len(weight)), weight, self.packed)
+            return moments(data.X, data.y, shared, None, weight, self.packed)
 
-        if not self.scores_by_moments:
-            return under(weights.train), None
         test = jnp.zeros_like(weights.train).at[weights.rows].set(weights.test, mode="drop")
-        return under(weights.train), under(test)
+        return jax.vmap(under)(jnp.stack([weights.train, test][: 1 + self.scores_by_moments]))
 
     def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
-        own, _ = weights.summary
+        own = self._moments(weights, 0)
         return centre(own, own, shared, self.model.intercept)
 
     def squared_error(
@@ -92,7 +90,12 @@ class FromWeights(LeastSquares):
     ) -> tuple[jax.Array, jax.Array] | None:
         if weights.refit or not self.scores_by_moments:
             return None
-        return _quadratic_form(weights.summary[1], shared, fit)
+        return _quadratic_form(self._moments(weights, 1), shared, fit)
+
+    def _moments(self, weights: Weights, side: int) -> Moments:
+        """Of the training rows, or of the scored ones."""
+        own = jax.tree.map(itemgetter(side), weights.summary)
+        return unpacked(own) if self.packed else own
 
 
 class FromTotal(LeastSquares):
@@ -142,7 +145,7 @@ class FromFolds(LeastSquares):
 def total_moments(data: Data) -> tuple[Any, Moments]:
     """Pivots, and the moments of all rows about them."""
     pivots = pivot(data.X), pivot(data.y)
-    return pivots, moments(data.X, data.y, pivots, jnp.arange(len(data.X)), data.weight)
+    return pivots, moments(data.X, data.y, pivots, None, data.weight)
 
 
 def centre(own: Moments, source: Moments, pivots: Any, intercept: bool) -> Centred:

@@ -10,14 +10,16 @@ from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.families import Binomial, Family, Multinomial
 from jaxcv.solvers.likelihood import Likelihood
-from jaxcv.solvers.moments import deviations
-from jaxcv.solvers.precision import divide
+from jaxcv.solvers.moments import deviations, standardizing
+from jaxcv.solvers.precision import divide, epsilon
 from jaxcv.solvers.problem import Penalty, rank_tolerance
-from jaxcv.solvers.products import combine_rows, gram, transposed
+from jaxcv.solvers.products import combine_rows, gram
 from jaxcv.solvers.screening import Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
+
+_NEWTON_STEPS = 4  # for each penalty, as a rule
 
 
 class Linked(Linear):
@@ -47,6 +49,7 @@ class MaximumLikelihood(Method):
     model: Penalized
     solver: SharedHessian | Damped | Screened
     paths: Any  # grid positions that share an l1_ratio, and the way back; see `Shape.paths`
+    block_cells: int = static()  # see `products.block_cells`
     rotate: bool = static(default=False)  # to uncorrelated columns, which a ridge penalty allows
 
     def footprint(self, shape: Shape) -> int:
@@ -61,26 +64,37 @@ class MaximumLikelihood(Method):
             + 2 * shape.L * shape.p * shape.K
         )
 
+    def effort(self) -> int:
+        return _NEWTON_STEPS
+
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
         model, w, (n, K) = self.model, weights.train / weights.train.sum(), data.y.shape
         family: Any = model.family(K)
-        centred, mean = deviations(data.X, w)
-        spread = model.spread(mean, w @ centred**2)
+        centred, mean, variance = standardizing(data.X, w)
+        spread, factor, basis = model.spread(mean, variance), model.factors(mean), None
         # Held-out rows become zeros, so that an extreme one cannot overflow in the link.
         x = jnp.where(
             w[:, None] > 0, (centred if model.intercept else data.X) * divide(1, spread), 0
         )
-        factor = model.factors(mean)
-        basis = None
+        squares = divide(model.squares(mean, variance), spread**2)
         if self.rotate:
             x, factor, basis = _rotated(x, w, factor, model.free)
+            squares = w @ x**2
 
         ones = jnp.full((n, 1), model.intercept, x.dtype)
         x, factor = jnp.hstack([ones, x]), jnp.append(0, factor)
-        unit = divide(1, jnp.sqrt(w @ x**2))
-        y, limit = data.y.T, family.limit(data.y.T, w)
+        unit = jnp.append(ones[0], divide(1, jnp.sqrt(squares)))
+        y, limit, columns = data.y.T, family.limit(data.y.T, w), (x * unit)[None]
         offset = jnp.zeros_like(w) if data.offset is None else jnp.where(w > 0, data.offset, 0)
-        problem = Likelihood(x * unit, transposed(x * unit), y, w, offset + limit[:, None], family)
+        problem = Likelihood(
+            columns,
+            y,
+            w,
+            offset + limit[:, None],
+            family,
+            epsilon(w),
+            self.block_cells,
+        )
         level = family.link(y @ w / (jnp.exp(offset) @ w))
         start = (
             jnp.zeros((K, len(unit)), x.dtype)

@@ -130,13 +130,20 @@ class Penalized(Model):
             return jnp.sqrt(jnp.where(live, variance, 1)) * live
         return (live | (not self.intercept)).astype(mean.dtype)
 
+    def squares(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
+        """Each column's mean square, as it enters the fit."""
+        return variance if self.intercept else variance + mean**2
+
     def ridge_factor(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
         """What to multiply each column by, so that a ridge penalty is the same for all."""
         return divide(1, self.spread(mean, variance) * jnp.sqrt(self.factors(mean)))
 
-    def solve(self, solver: Solver, problem: Problem, spread: jax.Array, grid: Grid) -> Solution:
+    def solve(
+        self, solver: Solver, problem: Problem, mean: jax.Array, variance: jax.Array, grid: Grid
+    ) -> Solution:
         """Coefficients in the data's units, by a solver that sees unit, penalized columns alone."""
-        unit = jnp.where(spread > 0, divide(1, jnp.sqrt(problem.diagonal())), 0)
+        spread = self.spread(mean, variance)
+        unit = jnp.where(spread > 0, divide(1, jnp.sqrt(self.squares(mean, variance))), 0)
         factor = self.factors(unit)
         penalized = (unit > 0) & (factor > 0)
         w1 = jnp.where(penalized, factor * spread * unit, 1)

@@ -1,0 +1,100 @@
+"""The lasso path on many columns, through a working set that is renewed along the way.
+
+The set holds the active columns and those that press hardest to enter. Follow the path on it for a
+few events, check some points of that stretch against all columns, and start again from the last
+point up to which all passed.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, follow
+from jaxcv.solvers.optimality import optimal, resolved
+from jaxcv.solvers.precision import single
+from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
+from jaxcv.solvers.products import transposed
+from jaxcv.solvers.sweeps import sweep
+from jaxcv.solvers.working_set import IN_USE, largest, pressure
+from jaxcv.struct import static
+
+_EVENTS, _KNOTS = 64, 4  # in a stretch; and of those, the ones that are checked like grid values
+_LEAST_POINTS, _LEAST_STRETCHES = 20, 5
+_MOST_SETBACKS = 4  # stretches in a row that get nowhere
+
+
+class _Progress(NamedTuple):
+    reached: jax.Array  # the penalty down to which the path is known
+    sign: jax.Array  # (p,) of the coefficients there
+    promise: jax.Array  # (p,) which ranks the columns
+    coef: jax.Array
+    verified: jax.Array
+    stretches: Any = 0
+    setbacks: Any = 0
+
+
+class WideHomotopy(Solver):
+    capacity: int = static()
+
+    def footprint(self, n: int, p: int, L: int, T: int) -> int:
+        return 3 * self.capacity**2 + (n + L * (1 + T)) * p
+
+    def __call__(self, problem: Rows, penalty: Penalty) -> Solution:
+        return problem.by_target(partial(self._path, penalty=penalty))
+
+    def _path(self, problem: Rows, penalty: Penalty) -> Solution:
+        (x, y), rough, grid = (problem.x, problem.y), single(problem.x), penalty.lam
+        L, p = len(grid), x.shape[1]
+        lowest = jnp.where(grid > 0, grid, jnp.inf).min()  # at 0, no column can be left out
+        count = min(L, max(_LEAST_POINTS, L // _LEAST_STRETCHES)) + _KNOTS
+
+        def stretch(known: _Progress) -> _Progress:
+            chosen = largest(jnp.where(known.sign != 0, jnp.inf, known.promise), self.capacity)
+            part, sign, own = Rows(x[:, chosen], y), known.sign[chosen], penalty.of(chosen)
+            gram = part.gram()
+            swept = sweep(gram.xx, jnp.count_nonzero(sign))
+            u = jnp.where(sign == 0, gram.xy, 0) - swept @ jnp.where(sign == 0, 0, gram.xy)
+            path = Path(swept, u, -swept @ (sign * own.w1), sign, jnp.diagonal(swept))
+            _, segments = follow(path, own.w1, _EVENTS)
+
+            # Midway between events, no coefficient is in doubt about its sign.
+            knots = segments.ends.reshape(_KNOTS, -1)[:, -2:].mean(axis=1)
+            points = jnp.append(jnp.where(grid < known.reached, grid, 0), knots)
+            points = -jnp.sort(-jnp.clip(points, jnp.maximum(knots[-1], lowest), known.reached))
+            own = own.replace(lam=points[:count], ratio=jnp.ones_like(points[:count]))
+            fit = segments.at(own.lam)
+            pressures = pressure(y - fit @ transposed(part.x), rough, own.lam) / penalty.w1
+            outside = jnp.ones(p, bool).at[chosen].set(False)
+            passes = optimal(gram, own, fit) & resolved(gram, own, fit)
+            passes &= ~(outside & ~(pressures <= 1)).any(axis=1)
+            passed = jnp.argmin(jnp.append(passes, False))
+
+            reached = jnp.append(known.reached, own.lam)[passed]
+            sign = jnp.where(passed > 0, jnp.sign(fit[passed - 1]), sign)
+            rows = jnp.where((grid >= reached) & (grid < known.reached), jnp.arange(L), L)
+            row = jnp.argmax(own.lam == grid[:, None], axis=1)
+            ahead = (jnp.arange(count) >= jnp.minimum(passed, count - 1))[:, None]
+            used = (ahead & (fit != 0)).any(axis=0)
+            return _Progress(
+                reached,
+                known.sign.at[chosen].set(sign),
+                jnp.where(ahead, pressures, 0).max(axis=0).at[chosen].max(IN_USE * used),
+                known.coef.at[rows[:, None], chosen].set(fit[row], mode="drop"),
+                known.verified | (rows < L),
+                known.stretches + 1,
+                jnp.where(reached < known.reached, 0, known.setbacks + 1),
+            )
+
+        def unfinished(known: _Progress) -> jax.Array:
+            most = EVENTS_PER_COLUMN * self.capacity // _EVENTS + L
+            hopeful = (known.stretches < most) & (known.setbacks < _MOST_SETBACKS)
+            return hopeful & (known.reached > lowest)
+
+        promise = jnp.abs(y @ x) / penalty.w1
+        top, zero = promise.max(), jnp.zeros((L, p), x.dtype)
+        start = _Progress(top, zero[0], promise, zero, (grid >= top) & (grid > 0))
+        end = lax.while_loop(unfinished, stretch, start)
+        return end.coef, end.verified

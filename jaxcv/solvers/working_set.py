@@ -1,0 +1,38 @@
+"""What the solvers share that work on a few of many columns."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.products import row_dots
+
+IN_USE = 1e30  # ranks a column above any pressure
+SAVING = 1.3  # the columns in all, over those in a set that is renewed, from which the set pays
+_ROUNDINGS = 16  # in a product with a column, each the size of the residual
+
+
+def capacities(size: int, p: int, saving: float = 2) -> list[int | None]:
+    """Working-set sizes to try in turn, from about `size` up to None, which is all p columns.
+
+    A set pays if there are `saving` times as many columns. Sizes are whole vectors.
+    """
+    size += -size % 16
+    return [size, *capacities(3 * size, p)] if saving * size < p else [None]
+
+
+def largest(values: jax.Array, count: int) -> jax.Array:
+    """The positions of the largest values. XLA selects quickly on CPU in float32 alone."""
+    return lax.top_k(values.astype(jnp.float32), count)[1]
+
+
+def pressure(residual: jax.Array, x: jax.Array, strength: jax.Array) -> jax.Array:
+    """|residual·x| over each row's L1 `strength`: up to its weight, a column may stay at zero.
+
+    If x, whose columns have length at most 1, is the rougher of the two, this is an upper bound.
+    """
+    scaled = residual * divide(1, strength)[:, None]
+    if x.dtype == residual.dtype:
+        return jnp.abs(scaled @ x) / (1 + accuracy(x))
+    size = jnp.sqrt(row_dots(scaled, scaled))
+    return size * (jnp.abs(divide(scaled, size).astype(x.dtype) @ x) + _ROUNDINGS * epsilon(x))
