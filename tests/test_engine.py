@@ -108,7 +108,7 @@ def test_a_study_of_many_shapes_lets_go_of_old_programs(monkeypatch):
     programs.forget()
     monkeypatch.setattr(programs, "_MOST_PROGRAMS", 3)
     jaxcv.resample(ShrunkenMean(), X[:20], Y[:20], 4, [1])
-    first = [weakref.ref(traced) for _, traced, _ in programs._programs]
+    first = [weakref.ref(traced) for _, traced, *_ in programs._programs]
     jaxcv.resample(ShrunkenMean(), X[:24], Y[:24], 4, [1])
     gc.collect()
     assert [link() for link in first] == [None] * 3

@@ -83,3 +83,12 @@ def test_the_automatic_grid_holds_the_optimum():
 def test_bad_input(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("share", [0.5, 0.75, 0.95])
+def test_unused_rows_are_left_out_of_a_large_system(share):
+    X, y = regression(220, 3)
+    train = np.random.default_rng(0).integers(1, 3, (2, 220)) * (np.arange(220) % 20 < 20 * share)
+    model, grid = KernelRidge(), [1e-2, 1e-7]  # too steep a spectrum for Lanczos
+    result = jaxcv.resample(model, X, y, jaxcv.Splits(train, train == 0), grid)
+    close(result.scores, reference.scores(model, X, y, train, 1.0 * (train == 0), grid))

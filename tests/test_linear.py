@@ -167,7 +167,7 @@ def test_each_target_is_tuned_alone(kind, shape):
             "intercept",
             "coef_path",
         ):
-            close(getattr(result, field)[..., t], getattr(alone, field), atol=1e-9)
+            close(getattr(result, field)[..., t], getattr(alone, field), atol=1e-7)
         close(result.predict(X, at="one_se")[:, t], alone.predict(X, at="one_se"))
 
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from jaxcv.cores import cores
 from jaxcv.engine.job import Job
-from jaxcv.engine.threads import cores
 from jaxcv.models.protocol import Method
 
 # More memory than this, in numbers, would gain no speed, and would make Ctrl-C slow to answer.

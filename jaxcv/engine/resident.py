@@ -9,12 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcv.cores import cores
 from jaxcv.engine import kernel
 from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.plan import is_tiny, plan, resample_cells
 from jaxcv.engine.programs import Program, compiled
 from jaxcv.engine.readout import Outcome
+from jaxcv.engine.threads import in_order
 from jaxcv.models.protocol import Grid, Method
 from jaxcv.splits.resamples import Resamples
 
@@ -30,6 +32,11 @@ def resident(job: Job, method: Method, count: int) -> "Resident":
     return Resident(replace(job, resources=replace(resources, devices=one_each)), method, count)
 
 
+@jax.jit
+def _joined(parts: list[Any]) -> Any:
+    return jax.tree.map(lambda *arrays: jax.numpy.concatenate(arrays), *parts)
+
+
 class Resident:
     def __init__(self, job: Job, method: Method, count: int) -> None:
         self._job, self._method, self._compiling = job, method, threading.Lock()
@@ -42,14 +49,27 @@ class Resident:
 
         everything = np.arange(len(job.splits))
         folds = job.splits.resamples(everything) if job.shape.layout.partition else None
-        method, data, folds = self._place.everywhere((method, job.data, folds))
-        prepare = self._compiled(kernel.prepare, (method, data, folds))
-        self._inputs = [method, data, self._place.like(prepare.outputs)]
-        self._held = sum(v.size * v.dtype.itemsize for v in jax.tree.leaves(prepare.outputs))
-        self._settle_plan(count, prepare)
-        self._inputs[-1] = prepare(method, data, folds)
+        alone = job.shape.platform == "cpu" and len(job.resources.devices) == 1
+        parts = method.parts(job.shape, cores()) if alone else [method]
+        method, parts, data, folds = self._place.everywhere((method, parts, job.data, folds))
+        prepare = self._compiled(kernel.prepare, (parts[0], data, folds))
+        form = (
+            prepare.outputs
+            if len(parts) == 1
+            else jax.eval_shape(_joined, [prepare.outputs] * len(parts))
+        )
+        self._inputs = [method, data, self._place.like(form)]
+        self._held = sum(v.size * v.dtype.itemsize for v in jax.tree.leaves(form))
+        self._settle_plan(count, prepare, len(parts))
+        if len(parts) == 1:
+            self._inputs[-1] = prepare(*parts, data, folds)
+        else:
+            each = in_order(
+                lambda part: jax.block_until_ready(prepare(part, data, folds)), parts, len(parts)
+            )
+            self._inputs[-1] = _joined([*each])
 
-    def _settle_plan(self, count: int, prepare: Program) -> None:
+    def _settle_plan(self, count: int, prepare: Program, parts: int) -> None:
         """A plan is an estimate, so shrink it until the compiler's own figure fits."""
         job, method, free = self._job, self._method, self._job.room - self._held
         room, one = float(free), job.splits.resamples(np.zeros(1, int))
@@ -60,9 +80,9 @@ class Resident:
             self.threads, self.solitary = self._plan.threads, program.solitary
             if job.refit:
                 inputs = *self._inputs, self._place.like(program.outputs[1]), len(job.splits)
-                options = {"scorers": job.refit, "block": self._plan.block}
+                options: Any = {"scorers": job.refit, "block": self._plan.block}
                 self._apparent = self._compiled(kernel.apparent, inputs, **options)
-            self._require(prepare.size)
+            self._require(parts * prepare.size)
             if program.size * self.threads <= free:
                 return
             if self._plan == plan(job, method, count, 0):

@@ -5,7 +5,6 @@ calls can occupy every thread with waiting, and deadlock. So a program that has 
 """
 
 import math
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -24,12 +23,6 @@ lapack = threading.Lock()  # held while a solitary program runs
 _LAPACK = {value for value in vars(jax.lax.linalg).values() if isinstance(value, Primitive)}
 
 T = TypeVar("T")
-
-
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # a container or a scheduler may allow fewer than exist
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def in_order(

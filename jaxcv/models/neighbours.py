@@ -15,6 +15,7 @@ from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.solvers.moments import deviations, pivot, varies
 from jaxcv.solvers.neighbours import Ordering, means, order, tie_tolerance
+from jaxcv.solvers.sorting import LANES
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import static
 
@@ -23,6 +24,7 @@ _MOST_K = 250  # in the automatic grid, unless the square root of n is larger
 _TRACED_K = 100  # a guess at the largest k where the grid is traced; only speed depends on it
 _DEPTH_STEP = 32  # depths are multiples of this, so that a new grid seldom compiles again
 _DEEPER = 8  # how much longer the second ordering is, where ties outlast the first
+_WORTH_SHARING = 2**15  # neighbours in all, from which to order them on several cores
 _BLOCK_CELLS = 2**19  # distances held at a time
 
 
@@ -113,10 +115,17 @@ class _Ordered(Method):
 
     standardize: bool = static()
     depth: int = static()
+    rows: Any = None  # those that `prepare` finds the neighbours of, if not all
 
     def footprint(self, shape: Shape) -> int:
         m = shape.layout.width
         return 3 * min(_BLOCK_CELLS, m * shape.n * shape.p) + m * self.depth * (2 + shape.K)
+
+    def parts(self, shape: Shape, count: int) -> list[Method]:
+        if self.standardize or shape.n * self.depth < _WORTH_SHARING:
+            return [self]
+        rows = np.arange(shape.n + -shape.n % count).clip(max=shape.n - 1)
+        return [self.replace(rows=part) for part in np.split(rows, count)]
 
     def prepare(self, data: Data, folds: Resamples | None) -> Ordering | None:
         if self.standardize:
@@ -129,7 +138,9 @@ class _Ordered(Method):
                 order(queries, data.X, jnp.ones_like(centre), centre, None, self.depth),
             )
 
-        return _by_blocks(of_block, data.X, n + self.depth * p)
+        return _by_blocks(
+            of_block, data.X if self.rows is None else data.X[self.rows], n + self.depth * p
+        )
 
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
         fit = _Neighbourhood(weights.train, grid["k"], self.standardize, self.depth)
@@ -157,9 +168,10 @@ def _if(
 
 def _by_blocks(function: Callable[[jax.Array], Any], rows: jax.Array, cells: int) -> Any:
     """Apply a function of many rows to a few at a time, if each needs `cells` numbers."""
-    count = -(-len(rows) // max(1, _BLOCK_CELLS // cells))
-    blocks = jnp.pad(rows, ((0, -len(rows) % count), (0, 0)), mode="edge").reshape(
-        count, -1, rows.shape[1]
+    size = max(1, _BLOCK_CELLS // cells)
+    size = min(len(rows), size if 4 * size < LANES else LANES * max(1, size // LANES))
+    blocks = jnp.pad(rows, ((0, -len(rows) % size), (0, 0)), mode="edge").reshape(
+        -1, size, rows.shape[1]
     )
     return jax.tree.map(
         lambda v: v.reshape(-1, *v.shape[2:])[: len(rows)], lax.map(function, blocks)

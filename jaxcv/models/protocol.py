@@ -90,6 +90,13 @@ class Method(Struct):
         """What all resamples share. `folds` has them all if they partition the rows."""
         return None
 
+    def parts(self, shape: Shape, count: int) -> list["Method"]:
+        """Up to `count` methods of one form, whose `prepare`s give this one's when put end to end.
+
+        This lets all of a CPU's cores share work that XLA would do on one.
+        """
+        return [self]
+
     def summarize(self, data: Data, shared: Any, weights: Weights) -> Any:
         """Work that pays to do for a whole chunk at once. `fit` finds it in `weights.summary`."""
         return None

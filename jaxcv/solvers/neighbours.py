@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.precision import epsilon
+from jaxcv.solvers.sorting import least, sort_by, take
 
 _SINGLE = float(jnp.finfo(jnp.float32).eps)
 
@@ -44,45 +45,45 @@ def order(
         lengths = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1)
         bound = lengths * (1 - 4 * (X.shape[1] + 2) * epsilon(X)) - 2 * a @ b.T
         bound = jnp.minimum(bound, jnp.finfo(jnp.float32).max).astype(jnp.float32)
-        least, rows = lax.top_k(
-            -bound if usable is None else jnp.where(usable, -bound, -jnp.inf), depth
-        )
-        horizon = -least.min(axis=1, keepdims=True).astype(X.dtype) * (1 - _SINGLE)
+        rows, floor = least(bound if usable is None else jnp.where(usable, bound, jnp.inf), depth)
+        horizon = floor[:, None].astype(X.dtype) * (1 - _SINGLE)
         near = X[rows]
     else:
         rows = jnp.broadcast_to(jnp.arange(len(X), dtype=jnp.int32), (len(queries), len(X)))
         horizon, near = jnp.full((len(queries), 1), jnp.inf, X.dtype), X
     distance = jnp.sum(((queries[:, None] - near) * scale) ** 2, axis=2)
-    distance, rows = lax.sort((distance, rows), is_stable=False)
+    distance, rows = sort_by(distance, rows)
     following = jnp.minimum(jnp.concatenate([distance[:, 1:], horizon], axis=1), horizon)
     return Ordering(rows.T, (distance * (1 + tie_tolerance(X)) < following).T)
 
 
 def means(ordering: Ordering, weight: jax.Array, y: jax.Array, k: jax.Array) -> jax.Array:
     """The m×L×K means of y over the nearest k units of weight. NaN if the ordering ends first."""
-    terms = weight[:, None] * jnp.column_stack([jnp.ones_like(weight), y])
+    terms = weight * jnp.vstack([jnp.ones_like(weight), y.T])
     depth, m = ordering.rows.shape
+    query = jnp.arange(m, dtype=jnp.int32)
 
     def step(sums: Any, neighbour: Ordering) -> tuple[Any, jax.Array]:
-        running = sums[0] + terms.at[neighbour.rows].get(mode="promise_in_bounds")
-        stopped = jnp.where(neighbour.stops[:, None], running, sums[1])
+        running = sums[0] + jax.vmap(take, (0, None))(terms, neighbour.rows)
+        stopped = jnp.where(neighbour.stops, running, sums[1])
         return (running, stopped), stopped
 
-    zero = jnp.zeros((m, terms.shape[1]), terms.dtype)
-    _, sums = lax.scan(step, (zero, zero), ordering)
-    query = jnp.arange(m)[:, None]
+    zero = jnp.zeros((len(terms), m), terms.dtype)
+    sums = lax.scan(step, (zero, zero), ordering)[1].ravel()
 
-    def at(position: jax.Array) -> jax.Array:
-        return sums.at[jnp.clip(position, 0, depth - 1), query].get(mode="promise_in_bounds")
+    def at(position: jax.Array, term: Any = 0) -> jax.Array:
+        return take(sums, (jnp.clip(position, 0, depth - 1) * len(terms) + term) * m + query)
 
+    k = k[:, None]
     wanted = k * (1 - tie_tolerance(k))  # fractional weights add up to k only roughly
 
     def halve(step: jax.Array, short: jax.Array) -> jax.Array:
-        longer = short + (1 << depth.bit_length() - 1 >> step)
-        return jnp.where(at(longer - 1)[..., 0] < wanted, longer, short)
+        longer = short + (1 << depth.bit_length() - 1 >> step).astype(jnp.int32)
+        return jnp.where(at(longer - 1) < wanted, longer, short)
 
-    short = lax.fori_loop(0, depth.bit_length(), halve, jnp.zeros((m, len(k)), int))
-    before, after = jnp.where(short[..., None] > 0, at(short - 1), 0), at(short)
-    gain, k = after - before, k[:, None]
-    total = before[..., 1:] + gain[..., 1:] * jnp.minimum((k - before[..., :1]) / gain[..., :1], 1)
-    return jnp.where(short[..., None] < depth, total / k, jnp.nan)
+    short = lax.fori_loop(0, depth.bit_length(), halve, jnp.zeros((len(k), m), jnp.int32))
+    outputs = jnp.arange(1, len(terms), dtype=jnp.int32)[:, None, None]
+    reached, before = (jnp.where(short > 0, at(short - 1, term), 0) for term in (0, outputs))
+    share = jnp.minimum((k - reached) / (at(short) - reached), 1)
+    total = before + (at(short, outputs) - before) * share
+    return jnp.where(short < depth, total / k, jnp.nan).T

@@ -25,6 +25,7 @@ _GLANCES = 12  # at most, in a block: where the Hessian is singular, rounding ma
 _FINE, _ROUGH = 1e-6, 1e-4  # the steps that gradients in float32 cannot resolve, and may blur
 _CRAWL = 3  # over the share: an inner solve this long was still moving as fast as at first
 _FASTEST, _LAST_RATES = 0.02, (0.2, 0.8)  # of convergence, that any step and a last one may claim
+_LOOSEST = 3e-4  # error in theta, where a confident fit magnifies it in the loss
 _LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
 
 Problem = Likelihood | Quadratic
@@ -144,7 +145,7 @@ def _step(
     # loss is nearly flat a small gradient can be far from the optimum, so steps must be short too.
     left = jnp.where(inner_steps < _CRAWL / problem.inner_share, rate, 1)
     error = lengths / (1 / jnp.clip(left, *_LAST_RATES) - 1)
-    error /= accuracy(aim) * jnp.maximum(jnp.abs(aim).max(axis=1), 1)
+    error /= min(accuracy(aim), _LOOSEST) * jnp.maximum(jnp.abs(aim).max(axis=1), 1)
     stationary = block.seen.excess * jnp.maximum(left, problem.assured_rate) <= 1
     done = block.done | stationary & (error <= 1) & (block.steps > 0)
     mixed = _mixed(aim, move, block, penalty, same & (block.steps > 0) & ~done)

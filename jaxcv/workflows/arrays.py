@@ -1,19 +1,17 @@
 """From data as people hold it to finite matrices."""
 
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from jaxcv import checks
-from jaxcv.engine.threads import cores
+from jaxcv.cores import over_blocks
 
 _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
 _AXES = ("row", "column")
 _BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
-_BLOCKS_PER_THREAD = 4  # at least, or it does not pay
 
 
 def as_frame(values: Any) -> Any:
@@ -64,20 +62,15 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
     own = _aligned((n, p), dtype) if copy else table
     remedy = f"Every value must be finite in {np.dtype(dtype)}: drop the row or fill it in."
 
-    def read(starts: np.ndarray) -> None:
-        for start in starts.tolist():
-            given = checks.as_numbers(name, table[start : start + step], _AXES)
-            block = own[start : start + step] if copy else np.empty(given.shape, dtype)
+    def read(blocks: list[slice]) -> None:
+        for rows in blocks:
+            given = checks.as_numbers(name, table[rows], _AXES)
+            block = own[rows] if copy else np.empty(given.shape, dtype)
             with np.errstate(over="ignore"):
                 block[...] = given
-            checks.require_all(np.isfinite(block), name, given, _AXES, remedy, names, start)
+            checks.require_all(np.isfinite(block), name, given, _AXES, remedy, names, rows.start)
 
-    starts = np.arange(0, n, step)
-    if (threads := min(cores(), len(starts) // _BLOCKS_PER_THREAD)) > 1:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(read, np.array_split(starts, threads)))
-    else:
-        read(starts)
+    over_blocks(read, n, step)
     return own
 
 

@@ -4,6 +4,7 @@ With weights w that sum to 1, the fit is f(x) = level + Σ_i a_i·k(x, x_i), whe
 (√w K √w + lam·I) u = √w·y, and K and y are centred by w if there is an intercept.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,11 +16,14 @@ from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.moments import deviations, pivot
 from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.problem import Solution
 from jaxcv.solvers.products import combine_rows, row_products, sum_over_rows
-from jaxcv.solvers.ridge import ShiftedSolver, shifted_solvers
+from jaxcv.solvers.ridge import ShiftedSolver, eigen, shifted_solvers
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
 
+_MANY_ROWS = 200
+_SHARES = 0.68, 0.82, 1  # of the rows: those that a bootstrap and nested folds train on, and all
 _COLUMNS = 1024  # at a time, in a linear kernel
 
 
@@ -83,9 +87,22 @@ def solve_dual(
     w = weight / weight.sum()
     root = jnp.sqrt(w)
     system, y, level, mean, noise = _centred(matrix, y, w, intercept)
-    dual, verified = solve(
-        system * root * root[:, None], root[:, None] * y, lam, jnp.zeros_like(level), noise
-    )
+    system, y, n = system * root * root[:, None], root[:, None] * y, len(w)
+
+    def on_first(size: int, rows: jax.Array) -> Solution:
+        own = rows[:size]
+        dual, verified = solve(system[own][:, own], y[own], lam, jnp.zeros_like(level), noise)
+        return jnp.zeros((len(lam), *y.shape), y.dtype).at[:, own].set(dual), verified
+
+    if solve is eigen and n >= _MANY_ROWS:  # it costs the cube of the rows: leave out unused ones
+        sizes = [int(share * n) for share in _SHARES]
+        dual, verified = jax.lax.switch(
+            jnp.sum(jnp.count_nonzero(w) > jnp.array(sizes)),
+            [partial(on_first, size) for size in sizes],
+            jnp.argsort(w == 0),
+        )
+    else:
+        dual, verified = solve(system, y, lam, jnp.zeros_like(level), noise)
     dual *= root[:, None]
     if intercept:
         dual -= w[:, None] * dual.sum(axis=1, keepdims=True)  # 0 but for rounding

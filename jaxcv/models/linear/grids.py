@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxcv.cores import over_blocks
 from jaxcv.models.linear.penalized import Penalized
 from jaxcv.models.protocol import Data
 
@@ -77,13 +78,18 @@ def null_residual(model: Penalized, data: Data) -> np.ndarray:
 def _column_sums(X: np.ndarray, w: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each column's weighted mean and variance, and its centred product with `pull`."""
     pivot = X[w.argmax()].astype(float)
-    step = max(16, _BLOCK_CELLS // X.shape[1])
-    left = np.column_stack([w, pull])
-    first, second = np.zeros((left.shape[1], len(pivot))), np.zeros(len(pivot))
-    for start in range(0, len(X), step):
-        block = X[start : start + step] - pivot
-        first += left[start : start + step].T @ block
-        second += w[start : start + step] @ np.square(block, out=block)
+    left = np.vstack([w, pull.T])
+
+    def add_up(blocks: list[slice]) -> np.ndarray:
+        sums = np.zeros((len(left) + 1, len(pivot)))
+        for rows in blocks:
+            block = X[rows] - pivot
+            sums[:-1] += left[:, rows] @ block
+            sums[-1] += w[rows] @ np.square(block, out=block)
+        return sums
+
+    sums = np.sum(over_blocks(add_up, len(X), max(16, _BLOCK_CELLS // X.shape[1])), axis=0)
+    first, second = sums[:-1], sums[-1]
     variance = np.maximum(second - first[0] ** 2, 0)
     return pivot + first[0], variance, first[1:].T - np.outer(first[0], pull.sum(axis=0))
 
