@@ -1,13 +1,19 @@
-"""Passes over a large NumPy array, on all the processor's cores."""
+"""Sharing the processor's cores between NumPy, BLAS and the kernel."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 _BLOCKS_PER_THREAD = 4  # at least, or it does not pay
+
+exclusive = threading.RLock()  # held for a whole job, against the user's own threads
 
 T = TypeVar("T")
 
@@ -26,3 +32,17 @@ def over_blocks(function: Callable[[list[slice]], T], n: int, step: int) -> list
         return [function(list(blocks))]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, map(list, np.array_split(blocks, threads))))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads compete with the kernel's, and spin for 0.1 s after their last product."""
+    with exclusive, _blas().limit(limits=1, user_api="blas"):
+        yield
+
+
+@lru_cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (the LAPACK that jaxlib calls must be loaded to be found)
+
+    return ThreadpoolController()

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcv.cores import exclusive
 from jaxcv.engine.devices import require_agreement
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.plan import few
@@ -17,7 +18,7 @@ from jaxcv.engine.readout import Outcome
 from jaxcv.engine.resident import resident
 from jaxcv.engine.resources import OverBudget, spans_hosts
 from jaxcv.engine.stream import Streamed
-from jaxcv.engine.threads import exclusive, in_order, lapack
+from jaxcv.engine.threads import in_order, lapack
 from jaxcv.engine.tiles import in_tiles
 
 

@@ -10,14 +10,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import jax
 from jax.extend.core import Primitive
-from threadpoolctl import ThreadpoolController
 
-exclusive = threading.RLock()  # held for a whole job, against the user's own threads
+from jaxcv.cores import one_blas_thread
+
 lapack = threading.Lock()  # held while a solitary program runs
 
 _LAPACK = {value for value in vars(jax.lax.linalg).values() if isinstance(value, Primitive)}
@@ -30,8 +29,7 @@ def in_order(
 ) -> Generator[T, None, None]:
     """Map in other threads, a few items ahead. Closing it, as on Ctrl-C, waits for none of them."""
     pool = ThreadPoolExecutor(threads)
-    # BLAS's own threads would slow chunks that run side by side threefold.
-    with _blas().limit(limits=1, user_api="blas") if threads > 1 else nullcontext():
+    with one_blas_thread() if threads > 1 else nullcontext():
         try:
             ahead = deque(pool.submit(function, item) for item in items[:threads])
             for item in items[threads:]:
@@ -41,13 +39,6 @@ def in_order(
                 yield ahead.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-
-
-@lru_cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (the LAPACK that jaxlib calls must be loaded to be found)
-
-    return ThreadpoolController()
 
 
 def batches_lapack(jaxpr: Any) -> bool:

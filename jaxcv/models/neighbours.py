@@ -40,7 +40,10 @@ class _Neighbours(Model):
         k = shape.grid["k"].max() if isinstance(shape.grid["k"], np.ndarray) else _TRACED_K
         rows = k * shape.n / max(shape.n - shape.layout.width, 1) if shape.layout.complement else k
         # Resampled weights vary like Poisson counts, so go some standard deviations further.
-        depth = _DEPTH_STEP * math.ceil((rows + 5 * math.sqrt(rows) + 8) / _DEPTH_STEP)
+        rows += 5 * math.sqrt(rows)
+        if self.standardize and shape.equal_weights:  # the ordering then has training rows alone
+            rows = k
+        depth = _DEPTH_STEP * math.ceil((rows + 8) / _DEPTH_STEP)
         return [_Ordered(self.standardize, min(depth, shape.n))]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
+from jaxcv.cores import one_blas_thread
 from jaxcv.models.linear.gaussian import ElasticNet
 from jaxcv.sklearn.search import Inputs, penalties, search
 
@@ -65,11 +66,13 @@ def _fit(estimator: Any, inputs: Inputs, l1_ratio: Any) -> float:
     return ratio
 
 
+@one_blas_thread()
 def _pull(X: Any, residual: np.ndarray, w: np.ndarray, intercept: bool) -> np.ndarray:
     """The negative gradient of the loss."""
     return X.T @ (w * (residual - intercept * (w @ residual)))
 
 
+@one_blas_thread()
 def _dual_gap(
     inputs: Inputs, w: np.ndarray, intercept: bool, coef: np.ndarray, l1: float, l2: float
 ) -> float:

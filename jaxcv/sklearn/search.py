@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
 from jaxcv import checks
+from jaxcv.cores import one_blas_thread
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
 from jaxcv.models.protocol import Grid, Model
@@ -154,6 +155,7 @@ def search(
     )
 
 
+@one_blas_thread()
 def per_weight(alphas: np.ndarray, splits: Splits, weight: np.ndarray) -> np.ndarray:
     """Penalties on a sum of losses, as those on each resample's mean, and then on the refit's."""
     totals = np.concatenate([*(train @ weight for train, _ in splits.blocks()), [weight.sum()]])

@@ -17,7 +17,7 @@ from jaxcv.struct import Struct
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # ... but is long enough for its product to outweigh adding it to the sum
-_DEVICE_CELLS = 2**25  # products of pairs of columns that an accelerator holds at once
+_DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
 
 
 class Moments(Struct):
@@ -79,7 +79,7 @@ def packing(p: int, platform: str) -> int:
     if platform == "cpu":
         return 1
     diagonals = p // 2 + 1
-    return -(-diagonals // -(-diagonals * max(_BLOCK_CELLS, _LEAST_BLOCK * p) // _DEVICE_CELLS))
+    return -(-diagonals // -(-diagonals * 2 * max(_BLOCK_CELLS, _LEAST_BLOCK * p) // _DEVICE_CELLS))
 
 
 def moments(
@@ -110,7 +110,8 @@ def moments(
         sums = transposed(left * jnp.hstack([jnp.ones_like(left), dy])) @ dx
         return Moments(w.sum(), sums[0], w @ dy, xx, sums[1:].T, w @ dy**2)
 
-    return sum_over_rows(of_block, weight, max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1]))
+    most = max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1])
+    return sum_over_rows(of_block, weight, 2 * most if packed else most)  # whose sums are larger
 
 
 def _diagonals(x: jax.Array, w: jax.Array, at_once: int) -> jax.Array:

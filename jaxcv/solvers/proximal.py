@@ -101,9 +101,10 @@ class Splitting(Proximal):
     def of(cls, hessian: jax.Array, penalty: Penalty, active: jax.Array) -> "Splitting":
         kinked = _AT_ZERO * (_MOVING / _AT_ZERO) ** jnp.sqrt(active)
         stiffness = (jnp.where(penalty.l1 > 0, kinked, _SMOOTH) + penalty.l2).astype(hessian.dtype)
-        identity = jnp.eye(len(hessian), dtype=hessian.dtype)
-        inverse = -sweep(hessian + stiffness * identity, len(hessian))
-        return cls(stiffness, _RELAXATION * (stiffness[:, None] * inverse - identity / 2))
+        identity, unit = jnp.eye(len(hessian), dtype=hessian.dtype), lax.rsqrt(1 + stiffness)
+        inverse = -sweep((hessian + stiffness * identity) * unit * unit[:, None], len(hessian))
+        response = inverse * unit * (unit * stiffness)[:, None]
+        return cls(stiffness, _RELAXATION * (response - identity / 2))
 
     def start(self, shrink: _Shrinkage) -> Any:
         """The point that shrinks to no change."""

@@ -17,7 +17,7 @@ _BLOCK = 32  # columns at a time, or twice that in a large matrix
 
 
 def sweep(matrix: jax.Array, count: Any) -> jax.Array:
-    """Sweep the first `count` columns. For an inverse, this is thrice as fast as LAPACK's."""
+    """Sweep the first `count` columns, whose diagonal is at most 1. It outruns LAPACK's inverse."""
     q = len(matrix)
     size = q if q <= 2 * _BLOCK else _BLOCK * (1 + (q > 12 * _BLOCK))
     identity, column = jnp.eye(size, dtype=matrix.dtype), jnp.arange(q)

@@ -12,8 +12,8 @@ from jaxcv.splits.resamples import Layout, Resamples
 from jaxcv.struct import Struct, static
 
 # Test sets of uneven size are padded to one of a few widths, so that a new seed does not compile
-# again. The ladder has a rung just above the bootstrap's out-of-bag share of 0.368.
-_RUNG, _RUNG_RATIO, _LEAST_WIDTH = 0.45, 1.5, 256
+# again. The ladder has a rung five standard deviations above the bootstrap's n/e out-of-bag rows.
+_SPREAD, _RUNG_RATIO, _LEAST_WIDTH = 1.6, 1.5, 256
 _SAMPLED_RESAMPLES = 16  # enough to see how large generated test sets are
 
 
@@ -149,5 +149,6 @@ def _width(sizes: np.ndarray, n: int) -> int:
 
 
 def _padded(size: int, n: int) -> int:
-    rung = math.ceil(math.log(max(size, 1) / (_RUNG * n), _RUNG_RATIO))
-    return min(n, max(_LEAST_WIDTH, math.ceil(_RUNG * n * _RUNG_RATIO**rung)))
+    base = n / math.e + _SPREAD * math.sqrt(n)
+    rung = math.ceil(math.log(max(size, 1) / base, _RUNG_RATIO))
+    return min(n, max(_LEAST_WIDTH, math.ceil(base * _RUNG_RATIO**rung)))

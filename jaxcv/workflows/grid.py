@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcv import checks
+from jaxcv.cores import one_blas_thread
 from jaxcv.models.protocol import Data, Grid, Model
 
 
@@ -37,7 +38,8 @@ def read_grid(model: Model, grid: Any, data: Data, B: int | None = None) -> Grid
         dict(zip(others, row, strict=True))
         for row in zip(*(v.tolist() for v in others.values()), strict=True)
     ]
-    grids = [model.auto_grid(data, **setting) for setting in settings or [{}]]
+    with one_blas_thread():
+        grids = [model.auto_grid(data, **setting) for setting in settings or [{}]]
     return {first: np.concatenate(grids)} | {
         k: np.repeat(v, [len(one) for one in grids]) for k, v in others.items()
     }

@@ -14,7 +14,7 @@ from jax.scipy.linalg import cho_solve
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.moments import deviations, pivot
+from jaxcv.solvers.moments import deviations, pivot, standardizing
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Solution
 from jaxcv.solvers.products import combine_rows, row_products, sum_over_rows
@@ -24,7 +24,7 @@ from jaxcv.struct import Struct, static
 
 _MANY_ROWS = 200
 _SHARES = 0.68, 0.82, 1  # of the rows: those that a bootstrap and nested folds train on, and all
-_COLUMNS = 1024  # at a time, in a linear kernel
+_COLUMNS = 512  # at a time, in a linear kernel
 
 
 class DualFit(Struct):
@@ -47,22 +47,30 @@ class Kernel(Struct):
 
 
 class LinearKernel(Kernel):
-    """Wide ridge, where the columns' scale does not depend on the resample."""
+    """Wide ridge. The columns are standardized under `weight`, if there is one."""
 
     model: Penalized
+    weight: Any = None  # with sum 1
 
     def matrix(self, data: Data) -> jax.Array:
-        centre = pivot(data.X) * self.intercept
-        return sum_over_rows(
-            lambda cut, w: row_products((cut(data.X, 1) - cut(centre)) * jnp.sqrt(w)),
-            1 / self.model.factors(centre),
-            _COLUMNS,
-        )
+        def of_block(cut: Any, inverse_factor: jax.Array) -> jax.Array:
+            x, scale, _ = self._columns(cut(data.X, 1))
+            return row_products(x * (scale * jnp.sqrt(inverse_factor)))
+
+        return sum_over_rows(of_block, 1 / self.model.factors(data.X[0]), _COLUMNS)
 
     def predictor(self, data: Data, fit: DualFit) -> Predictor:
-        centre = pivot(data.X) * self.intercept
-        coef = combine_rows(fit.dual, data.X - centre) / self.model.factors(centre)[:, None]
+        x, scale, centre = self._columns(data.X)
+        coef = combine_rows(fit.dual, x) * (scale**2 / self.model.factors(centre))[:, None]
         return Linear(coef, fit.level, centre)
+
+    def _columns(self, X: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """X about a centre, what to scale it by, and that centre."""
+        centre, scale = pivot(X), jnp.ones_like(X[0])
+        if self.weight is not None:
+            _, centre, variance = standardizing(X, self.weight)
+            scale = divide(1, self.model.spread(centre, variance))
+        return X - centre * self.intercept, scale, centre * self.intercept
 
 
 def dual_methods(kernel: Kernel, shape: Shape, ill_conditioned: bool) -> list[Method]:
@@ -133,6 +141,30 @@ class EachSystem(Method):
 
     def held_out(self, data: Data, shared: jax.Array, weights: Weights, fit: DualFit) -> jax.Array:
         return fit.combine(weights.scored(shared))
+
+
+class OwnKernel(Method):
+    """Standardize the columns in each resample, which then has a linear kernel of its own."""
+
+    kernel: LinearKernel
+    solve: ShiftedSolver = static()
+
+    def footprint(self, shape: Shape) -> int:
+        return shape.n * (5 * shape.n + 3 * shape.L * shape.K + 2 * min(shape.p, _COLUMNS))
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        w = weights.train / weights.train.sum()
+        matrix = self.kernel.replace(weight=w).matrix(data)
+        fit, verified = solve_dual(
+            matrix, data.y, w, grid["lam"], self.kernel.intercept, self.solve
+        )
+        return (fit, matrix, w), verified
+
+    def export(self, data: Data, shared: Any, fit: Any) -> Predictor:
+        return self.kernel.replace(weight=fit[2]).predictor(data, fit[0])
+
+    def held_out(self, data: Data, shared: Any, weights: Weights, fit: Any) -> jax.Array:
+        return fit[0].combine(weights.scored(fit[1]))
 
 
 class _Spectrum(Struct):

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxcv.models.linear.dual import LinearKernel, dual_methods
+from jaxcv.models.linear.dual import LinearKernel, OwnKernel, dual_methods
 from jaxcv.models.linear.grids import SIZE, Depths, null_residual, penalty_grid
 from jaxcv.models.linear.least_squares import (
     FromFolds,
@@ -36,9 +36,9 @@ _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8
 _MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
 _LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
 _FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
-_CANDIDATES = 96  # columns in a working set, beyond those that are active
+_CANDIDATES = 72  # columns in a working set, beyond those that are active
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
-_LOSS_COST = 100  # of storing a prediction and taking its loss, in a product's operations
+_LOSS_COST = 40  # of storing a prediction and taking its loss, in a product's operations
 
 
 class _Gaussian(Penalized):
@@ -74,6 +74,8 @@ class _Gaussian(Penalized):
             fast = [self._from_moments(shape, Primal(solve)) for solve in solvers]
         elif same_columns:
             fast = dual_methods(LinearKernel(self.intercept, self), shape, ill_conditioned=False)
+        elif not self.free:
+            fast = [OwnKernel(LinearKernel(self.intercept, self), solve) for solve in solvers]
         else:
             fast = [FromRows(self, Dual(solve)) for solve in solvers]
         # Only Cholesky's method is indifferent to the columns' units, and it needs p×p.
