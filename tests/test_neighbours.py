@@ -6,6 +6,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import jaxcv
 from jaxcv import Bootstrap, KFold, KNNClassifier, KNNRegressor, TimeSeries
+from jaxcv.engine import preparation
 from tests import reference
 from tests.examples import close, regression
 
@@ -97,3 +98,9 @@ def test_the_automatic_grid_holds_the_optimum():
     X = rng.uniform(size=(400, 1))
     result = jaxcv.resample(KNNRegressor(), X, np.sin(6 * X[:, 0]) + rng.normal(size=400))
     assert result.grid[0] == 1 < result.best < result.grid[-1] <= 200
+
+
+def test_rows_that_do_not_divide_among_the_cores(monkeypatch):
+    monkeypatch.setattr(preparation, "cores", lambda: 3)
+    X, y = regression(1031, 3)
+    check(KNNRegressor(), X, y, KFold(2), np.ones(1031))

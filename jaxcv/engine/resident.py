@@ -9,14 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcv.cores import cores
 from jaxcv.engine import kernel
 from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.plan import is_tiny, plan, resample_cells
+from jaxcv.engine.preparation import Preparation
 from jaxcv.engine.programs import Program, compiled
 from jaxcv.engine.readout import Outcome
-from jaxcv.engine.threads import in_order
 from jaxcv.models.protocol import Grid, Method
 from jaxcv.splits.resamples import Resamples
 
@@ -32,14 +31,9 @@ def resident(job: Job, method: Method, count: int) -> "Resident":
     return Resident(replace(job, resources=replace(resources, devices=one_each)), method, count)
 
 
-@jax.jit
-def _joined(parts: list[Any]) -> Any:
-    return jax.tree.map(lambda *arrays: jax.numpy.concatenate(arrays), *parts)
-
-
 class Resident:
     def __init__(self, job: Job, method: Method, count: int) -> None:
-        self._job, self._method, self._compiling = job, method, threading.Lock()
+        self._job, self._compiling = job, threading.Lock()
         self._kernels: dict[Any, Program] = {}
         self._place = Placement(job.resources.devices)
         self._compiled = partial(
@@ -47,31 +41,15 @@ class Resident:
         )
         self._require(resample_cells(job, method, 0) * job.data.dtype.itemsize)
 
-        everything = np.arange(len(job.splits))
-        folds = job.splits.resamples(everything) if job.shape.layout.partition else None
-        alone = job.shape.platform == "cpu" and len(job.resources.devices) == 1
-        parts = method.parts(job.shape, cores()) if alone else [method]
-        method, parts, data, folds = self._place.everywhere((method, parts, job.data, folds))
-        prepare = self._compiled(kernel.prepare, (parts[0], data, folds))
-        form = (
-            prepare.outputs
-            if len(parts) == 1
-            else jax.eval_shape(_joined, [prepare.outputs] * len(parts))
-        )
-        self._inputs = [method, data, self._place.like(form)]
-        self._held = sum(v.size * v.dtype.itemsize for v in jax.tree.leaves(form))
-        self._settle_plan(count, prepare, len(parts))
-        if len(parts) == 1:
-            self._inputs[-1] = prepare(*parts, data, folds)
-        else:
-            each = in_order(
-                lambda part: jax.block_until_ready(prepare(part, data, folds)), parts, len(parts)
-            )
-            self._inputs[-1] = _joined([*each])
+        shared = Preparation(job, method, self._place, self._compiled)
+        self._inputs = [self._place.everywhere(method), shared.data, shared.form]
+        self._held = shared.held
+        self._settle_plan(method, count, shared)
+        self._inputs[-1] = shared.run()
 
-    def _settle_plan(self, count: int, prepare: Program, parts: int) -> None:
+    def _settle_plan(self, method: Method, count: int, shared: Preparation) -> None:
         """A plan is an estimate, so shrink it until the compiler's own figure fits."""
-        job, method, free = self._job, self._method, self._job.room - self._held
+        job, free = self._job, self._job.room - self._held
         room, one = float(free), job.splits.resamples(np.zeros(1, int))
         while True:
             self._plan = plan(job, method, count, room)
@@ -82,7 +60,7 @@ class Resident:
                 inputs = *self._inputs, self._place.like(program.outputs[1]), len(job.splits)
                 options: Any = {"scorers": job.refit, "block": self._plan.block}
                 self._apparent = self._compiled(kernel.apparent, inputs, **options)
-            self._require(parts * prepare.size)
+            self._require(shared.size)
             if program.size * self.threads <= free:
                 return
             if self._plan == plan(job, method, count, 0):

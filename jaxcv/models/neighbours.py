@@ -127,6 +127,7 @@ class _Ordered(Method):
     def parts(self, shape: Shape, count: int) -> list[Method]:
         if self.standardize or shape.n * self.depth < _WORTH_SHARING:
             return [self]
+        count = max(1, min(count, shape.n // LANES))
         rows = np.arange(shape.n + -shape.n % count).clip(max=shape.n - 1)
         return [self.replace(rows=part) for part in np.split(rows, count)]
 
@@ -150,7 +151,7 @@ class _Ordered(Method):
         return fit, jnp.ones(len(fit.k), bool)
 
     def held_out(self, data: Data, shared: Any, weights: Weights, fit: _Neighbourhood) -> jax.Array:
-        known = jax.tree.map(lambda part: weights.scored(part).T, shared)
+        known = jax.tree.map(lambda part: weights.scored(part[: len(data.X)]).T, shared)
         return fit.search(weights.scored(data.X), data, known)
 
 

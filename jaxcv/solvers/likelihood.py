@@ -17,12 +17,12 @@ from jaxcv.solvers.families import Family
 from jaxcv.solvers.optimality import excess, rounding
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Gram, Penalty
-from jaxcv.solvers.products import row_dots, sum_over_rows
+from jaxcv.solvers.products import row_dots, sum_in_cache
 from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
-_STEADY, _SURE_RATE = 2.5, 0.05
-_LEAST_BLOCK = 256  # rows
+_STEADY, _SURE_RATE = 2.5, 0.05  # times the unknowns for each row, and at best; see `assured_rate`
+_BLOCK_CELLS, _LEAST_BLOCK = 2**16, 256  # numbers in a block of rows with its terms; least rows
 _ROUNDINGS = 8  # that a gradient may carry
 _PERFECT_FIT = 1e-4  # of the variance, or of 1: the least size that residuals are taken to have
 
@@ -66,7 +66,6 @@ class Likelihood(Struct):
     offset: jax.Array  # (K, n)
     family: Family = static()
     precision: float = static()  # the `epsilon` of the answer, which a rough copy keeps
-    block_cells: int = static()  # numbers to work on at once
 
     @property
     def assured_rate(self) -> float:
@@ -125,7 +124,7 @@ class Likelihood(Struct):
 
         q = self.x.shape[2]
         cells = len(self.x) * q + 2 * theta.size // q
-        return sum_over_rows(of_block, self.w, max(_LEAST_BLOCK, self.block_cells // cells))
+        return sum_in_cache(of_block, self.w, max(_LEAST_BLOCK, _BLOCK_CELLS // cells))
 
     def hessian(self, theta: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The Hessian scaled to a unit diagonal, and the scale. `free` marks unpenalized theta."""

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.precision import epsilon
-from jaxcv.solvers.products import combine_rows, gram, sum_over_rows, transposed
+from jaxcv.solvers.products import combine_rows, gram, sum_in_cache, sum_over_rows, transposed
 from jaxcv.struct import Struct
 
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # ... but is long enough for its product to outweigh adding it to the sum
+_FEW_ROWS = 8  # the least block, for sums that cost no more than adding it
 _DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
 
 
@@ -64,9 +65,8 @@ def standardizing(X: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array, jax
 
 
 def _column_sums(function: Any, values: jax.Array, w: jax.Array) -> jax.Array:
-    return sum_over_rows(
-        lambda cut, w: w @ function(cut(values)), w, max(8, 2**15 // values.shape[1])
-    )
+    most = max(_FEW_ROWS, _BLOCK_CELLS // 4 // values.shape[1])
+    return sum_in_cache(lambda cut, w: w @ function(cut(values)), w, most)
 
 
 def varies(mean: jax.Array, variance: jax.Array) -> jax.Array:

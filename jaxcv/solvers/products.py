@@ -4,7 +4,7 @@ On a CPU, a product that has to read an operand across its rows runs at about ha
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -48,13 +48,8 @@ def row_products(a: jax.Array) -> jax.Array:
     return jnp.hstack([left, jnp.vstack([left[half:].T, row_products(a[half:])])])
 
 
-def block_cells(platform: str) -> int:
-    """The numbers in a block of rows. A CPU has a small cache, and an accelerator many cores."""
-    return 2**16 if platform == "cpu" else 2**24
-
-
 def sum_over_rows(function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int) -> Any:
-    """Add up `function(cut, w)` over blocks of at most `most` rows, which stay in cache.
+    """Add up `function(cut, w)` over blocks of at most `most` rows.
 
     `cut(array, axis=0)` gives the block's rows of an array, and `w` has their weights.
     """
@@ -77,6 +72,16 @@ def sum_over_rows(function: Callable[[Any, jax.Array], Any], weight: jax.Array, 
     return lax.scan(
         lambda total, at: (jax.tree.map(jnp.add, total, of_block(at)), None), zero, starts
     )[0]
+
+
+def sum_in_cache(function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int) -> Any:
+    """`sum_over_rows` on a CPU. An accelerator needs all the rows at once to be busy."""
+    whole = partial(sum_over_rows, function, most=len(weight))
+    if len(weight) <= most:
+        return whole(weight)
+    return lax.platform_dependent(
+        weight, cpu=partial(sum_over_rows, function, most=most), default=whole
+    )
 
 
 def fold(combine: Any, values: jax.Array, axis: int) -> jax.Array:

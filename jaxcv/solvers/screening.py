@@ -71,20 +71,13 @@ class Screened(Struct):
             last = ranking, place, fit[-1], verified.all() | self.persists
             return last, (place, fit, verified & (own.lam * own.ratio > 0))
 
-        level = start.reshape(K, q)[:, :1]
-        eta = problem.offset + level * problem.x[0, :, 0]
+        eta = problem.offset + start.reshape(K, q)[:, :1] * problem.x[0, :, 0]
+        ranking = promise(eta[None], penalty.at(stretches[0, :1]))
         place = (jnp.arange(K)[:, None] * q + jnp.arange(self.capacity)).ravel()
-        first = (
-            promise(eta[None], penalty.at(stretches[0, :1])),
-            place,
-            start[place],
-            jnp.asarray(True),
-        )
+        first = ranking, place, start[place], jnp.asarray(True)
         _, (places, fits, verified) = lax.scan(solve_stretch, first, stretches)
-        rows, places = jnp.arange(L)[:, None], places.repeat(size, axis=0)[:L]
-        theta = (
-            jnp.zeros((L, K * q), start.dtype)
-            .at[rows, places]
-            .set(fits.reshape(-1, len(place))[:L])
+        rows, theta = (
+            jnp.arange(stretches.size).reshape(-1, size, 1),
+            jnp.zeros((L, K * q), start.dtype),
         )
-        return theta, verified.ravel()[:L]
+        return theta.at[rows, places[:, None]].set(fits, mode="drop"), verified.ravel()[:L]

@@ -21,8 +21,9 @@ from jaxcv.solvers.sweeps import sweep
 from jaxcv.solvers.working_set import IN_USE, largest, pressure
 from jaxcv.struct import static
 
-_EVENTS, _KNOTS = 64, 4  # in a stretch; and of those, the ones that are checked like grid values
-_LEAST_POINTS, _LEAST_STRETCHES = 20, 5
+_KNOTS = 4  # points of a stretch that are checked as if they were grid values
+_LEAST_POINTS, _LEAST_STRETCHES = 20, 5  # grid values checked at a time: that many, or that share
+_LEAST_EVENTS = 64  # in a stretch
 _MOST_SETBACKS = 4  # stretches in a row that get nowhere
 
 
@@ -49,6 +50,7 @@ class WideHomotopy(Solver):
         (x, y), rough, grid = (problem.x, problem.y), single(problem.x), penalty.lam
         L, p = len(grid), x.shape[1]
         lowest = jnp.where(grid > 0, grid, jnp.inf).min()  # at 0, no column can be left out
+        events = max(_LEAST_EVENTS, self.capacity // 16 * _KNOTS)  # to outweigh starting again
         count = min(L, max(_LEAST_POINTS, L // _LEAST_STRETCHES)) + _KNOTS
 
         def stretch(known: _Progress) -> _Progress:
@@ -58,7 +60,7 @@ class WideHomotopy(Solver):
             swept = sweep(gram.xx, jnp.count_nonzero(sign))
             u = jnp.where(sign == 0, gram.xy, 0) - swept @ jnp.where(sign == 0, 0, gram.xy)
             path = Path(swept, u, -swept @ (sign * own.w1), sign, jnp.diagonal(swept))
-            _, segments = follow(path, own.w1, _EVENTS)
+            _, segments = follow(path, own.w1, events)
 
             # Midway between events, no coefficient is in doubt about its sign.
             knots = segments.ends.reshape(_KNOTS, -1)[:, -2:].mean(axis=1)
@@ -89,7 +91,7 @@ class WideHomotopy(Solver):
             )
 
         def unfinished(known: _Progress) -> jax.Array:
-            most = EVENTS_PER_COLUMN * self.capacity // _EVENTS + L
+            most = EVENTS_PER_COLUMN * self.capacity // events + L
             hopeful = (known.stretches < most) & (known.setbacks < _MOST_SETBACKS)
             return hopeful & (known.reached > lowest)
 

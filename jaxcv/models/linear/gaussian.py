@@ -22,7 +22,6 @@ from jaxcv.solvers.active_set import active_set, by_optax, polished_homotopy, po
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.moments import packing
 from jaxcv.solvers.problem import Solver
-from jaxcv.solvers.products import block_cells
 from jaxcv.solvers.proximal import Splitting
 from jaxcv.solvers.ridge import Dual, Primal, Singular, eigen, shifted_solvers
 from jaxcv.solvers.screening import STRETCH, Screened
@@ -36,7 +35,7 @@ _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8
 _MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
 _LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
 _FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
-_CANDIDATES = 72  # columns in a working set, beyond those that are active
+_CANDIDATES = 72  # the fewest columns in a working set, beyond those that are active
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 _LOSS_COST = 40  # of storing a prediction and taking its loss, in a product's operations
 
@@ -87,14 +86,13 @@ class _Gaussian(Penalized):
         net = active_set if self.solver == "exact" or p <= _FEW_COLUMNS else polished_proximal
         sizes = capacities(2 * n + 48, p)  # a whole lasso path visits fewer than 2n columns
         # At any one penalty a lasso uses at most n columns, and a net some more.
-        renewed = capacities(n + _CANDIDATES if lasso else 3 * n // 2, p, SAVING)
+        renewed = capacities(n + max(_CANDIDATES, n // 3) if lasso else 3 * n // 2, p, SAVING)
         fast: list[Method] = []
         if renewed[0] and lasso:
             fast = [FromRows(self, WideHomotopy(renewed[0]))]
         elif renewed[0] and K == 1 and self.solver != "exact":
             solvers = (Screened(SharedHessian(Splitting, STRETCH), q) for q in renewed[:2] if q)
-            paths, cells = shape.paths("l1_ratio"), block_cells(shape.platform)
-            fast = [UnitOutcome(self, solver, paths, cells) for solver in solvers]
+            fast = [UnitOutcome(self, solver, shape.paths("l1_ratio")) for solver in solvers]
         elif sizes[0] is None:
             fast = [self._from_moments(shape, Sparse(homotopy if lasso else net))]
         sure = polished_homotopy if lasso else net

@@ -11,7 +11,6 @@ from jaxcv.models.linear.penalized import Mixed
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
-from jaxcv.solvers.products import block_cells
 from jaxcv.solvers.proximal import Momentum, Splitting
 from jaxcv.solvers.screening import STRETCH, Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
@@ -43,13 +42,10 @@ class _Generalized(Mixed):
         elif self.solver != "exact":
             solvers = [Screened(SharedHessian(inner, STRETCH), size) for size in sizes[:2] if size]
         solvers += [
-            Screened(Damped(), size, True, size == sizes[-1]) if size else Damped()
+            Screened(Damped(), size, sure=True, persists=size == sizes[-1]) if size else Damped()
             for size in sizes
         ]
-        return [
-            MaximumLikelihood(self, solver, paths, block_cells(shape.platform), rotate)
-            for solver in solvers
-        ]
+        return [MaximumLikelihood(self, solver, paths, rotate) for solver in solvers]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         w = data.weight / data.weight.sum(dtype=float)

@@ -49,7 +49,6 @@ class MaximumLikelihood(Method):
     model: Penalized
     solver: SharedHessian | Damped | Screened
     paths: Any  # grid positions that share an l1_ratio, and the way back; see `Shape.paths`
-    block_cells: int = static()  # see `products.block_cells`
     rotate: bool = static(default=False)  # to uncorrelated columns, which a ridge penalty allows
 
     def footprint(self, shape: Shape) -> int:
@@ -93,7 +92,6 @@ class MaximumLikelihood(Method):
             offset + limit[:, None],
             family,
             epsilon(w),
-            self.block_cells,
         )
         level = family.link(y @ w / (jnp.exp(offset) @ w))
         start = (

@@ -1,0 +1,95 @@
+"""The solvers' building blocks, and that ordinary data needs no second method."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxcv
+from jaxcv import ElasticNet, KFold, Lasso, Logistic, Poisson, Ridge
+from jaxcv.engine import runner
+from jaxcv.solvers.products import row_products
+from jaxcv.solvers.sorting import least, sort_by
+from jaxcv.solvers.sweeps import sweep
+from tests import reference
+from tests.examples import close, outcome_for, regression
+
+pytestmark = pytest.mark.usefixtures("x64")
+seeds = st.integers(0, 2**32)
+sweep, sort_by, least = jax.jit(sweep), jax.jit(sort_by), jax.jit(least, static_argnums=1)
+
+
+@given(seeds, st.integers(0, 75))
+def test_a_sweep_is_a_regression_on_the_first_columns(seed, count):
+    G = np.corrcoef(np.random.default_rng(seed).normal(size=(75, 90)))
+    inverse = np.linalg.inv(G[:count, :count])
+    slopes = inverse @ G[:count, count:]
+    rest = G[count:, count:] - G[count:, :count] @ slopes
+    close(sweep(G, count), np.block([[-inverse, slopes], [slopes.T, rest]]), atol=1e-10)
+
+
+def test_products_by_halves():
+    a = np.random.default_rng(0).normal(size=(401, 600))
+    close(row_products(a), a @ a.T, atol=1e-10)
+
+
+@given(seeds, st.sampled_from([3, 10**6]))
+def test_nothing_that_is_left_out_is_under_the_floor(seed, levels):
+    values = np.float32(np.random.default_rng(seed).integers(levels, size=(40, 333)) / 7)
+    values[:, 5] = np.inf
+    for row, columns, floor in zip(values, *map(np.asarray, least(values, 24)), strict=True):
+        assert len(set(columns)) == 24
+        assert 0.999 * np.sort(row)[23] <= floor <= np.delete(row, columns).min()
+
+
+@given(seeds)
+def test_short_rows_are_sorted_whatever_their_ties(seed):
+    keys = 1.0 * np.random.default_rng(seed).integers(9, size=(5, 30))
+    ordered, places = sort_by(keys, np.tile(np.arange(30, dtype=np.int32), (5, 1)))
+    assert (places == keys.argsort(axis=1, kind="stable")).all()
+    assert (ordered == np.sort(keys)).all()
+
+
+@pytest.fixture
+def methods_run(monkeypatch):
+    seen, resident = [], runner.resident
+
+    def watched(job, method, count):
+        seen.append(method)
+        return resident(job, method, count)
+
+    monkeypatch.setattr(runner, "resident", watched)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("model", "n", "p", "rho"),
+    [
+        (Logistic(), 1500, 70, 0.5),
+        (Poisson(1), 300, 70, 0.95),
+        (Logistic(1), 60, 300, 0.5),
+        (ElasticNet(), 60, 300, 0.5),
+        (Lasso(), 90, 600, 0.9),
+        (Ridge(), 60, 700, 0.5),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_the_first_method_is_enough_for_the_defaults(model, n, p, rho, methods_run):
+    X, y = regression(n, p, rho=rho)
+    y = outcome_for(model, y)
+    result = jaxcv.resample(model, X, y, KFold(3))
+    assert len(methods_run) == 1
+    assert result.converged.all()
+    first = result.splits.train[:1], result.splits.test[:1]
+    close(result.scores[0, ::33], reference.scores(model, X, y, *first, result.grid[::33])[0])
+
+
+def test_a_wide_lasso_on_a_grid_with_gaps_and_repeats(methods_run):
+    X, y = regression(90, 600, rho=0.9)
+    grid = np.random.default_rng(0).permutation(np.repeat([50, 0.5, 0.49, 1e-4], 25))
+    result = jaxcv.resample(Lasso(), X, y, KFold(3), grid)
+    assert len(methods_run) == 1
+    values, places = np.unique(grid, return_inverse=True)
+    exact = reference.scores(Lasso(), X, y, result.splits.train, result.splits.test, values)
+    close(result.scores, exact[:, places])
