@@ -1,5 +1,6 @@
 """The peers, each used as an expert would, at its default tolerance. All give the mean curve."""
 
+import dataclasses
 import importlib.util
 import os
 import shutil
@@ -96,6 +97,33 @@ def numpy_ridge(work: Workload) -> np.ndarray:
             errors.append(
                 [np.mean((new / (values + lam) @ target - truth) ** 2, axis=0) for lam in work.grid]
             )
+    return np.mean(errors, axis=0)
+
+
+def scaling_inside(work: Workload) -> np.ndarray:
+    """The first peer, on columns that are standardized afresh for each resample."""
+    if work.spec.scheme == "loo":
+        return _scaled_leave_one_out(work)
+    peer, errors = next(iter(peers_for(work.spec).values())), []
+    for counts in work.train:
+        w = counts / counts.sum()
+        centred = work.X - w @ work.X
+        centred /= np.sqrt(np.einsum("n,np,np->p", w, centred, centred))
+        errors.append(peer(dataclasses.replace(work, X=centred, train=counts[None])))
+    return np.mean(errors, axis=0)
+
+
+def _scaled_leave_one_out(work: Workload) -> np.ndarray:
+    """Take each row out of one Gram matrix, scale what is left, and take one `eigh`."""
+    X, y, n = work.X - work.X.mean(axis=0), work.y - work.y.mean(), len(work.y)
+    xx, xy, errors = X.T @ X, X.T @ y, []
+    for row, outcome in zip(X * n / (n - 1), y * n / (n - 1), strict=True):
+        system = xx / (n - 1) - np.outer(row, row) / n
+        unit = np.diagonal(system) ** -0.5
+        values, vectors = np.linalg.eigh(system * unit * unit[:, None])
+        target = (unit * (xy / (n - 1) - row * outcome / n)) @ vectors
+        terms = (unit * row) @ vectors * target
+        errors.append((terms @ (1 / (values[:, None] + work.grid)) - outcome) ** 2)
     return np.mean(errors, axis=0)
 
 

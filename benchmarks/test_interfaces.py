@@ -11,17 +11,22 @@ import pytest
 import jaxcv
 from benchmarks import peers, subject
 from benchmarks.conftest import Measurements
-from benchmarks.report import timed
+from benchmarks.report import error, timed
 from benchmarks.workloads import SPECS, build
 from jaxcv import sklearn as drop_ins
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+_SCALED = {
+    "ridge-wide": SPECS["ridge-wide"],
+    "ridge-loo": SPECS["ridge-loo"]._replace(n=1_000, p=200, B=1_000),
+    "knn-boot": SPECS["knn-boot"],
+}
 _SCRIPT = "import numpy as np; {}; X = np.random.default_rng(0).normal(size=(442, 10)); {}"
 
 
 @pytest.mark.parametrize(
-    "name", ["ridge-tall", "ridge-boot", "lasso-tall", "lasso-wide", "logistic-l1"]
+    "name", ["ridge-tall", "ridge-boot", "lasso-tall", "lasso-wide", "logistic-l2", "logistic-l1"]
 )
 def test_defaults(measured: Measurements, pytestconfig: pytest.Config, name: str) -> None:
     """The other contenders are the same call, with one thing changed."""
@@ -37,6 +42,19 @@ def test_defaults(measured: Measurements, pytestconfig: pytest.Config, name: str
     }
     for change, options in changes.items():
         measured[f"defaults-{name}"][change] = timed(partial(call, **options), 1)[1]
+
+
+@pytest.mark.parametrize("name", _SCALED)
+def test_scaling_inside(measured: Measurements, pytestconfig: pytest.Config, name: str) -> None:
+    """Where standardizing rules out a shortcut, for jaxcv and the peer alike."""
+    work = build(_SCALED[name], pytestconfig.getoption("seed"))
+    model = subject.MODELS[work.spec.model].replace(standardize=True)
+    splits = jaxcv.Splits(work.train, work.test)
+    result, own = timed(partial(jaxcv.resample, model, work.X, work.y, splits, work.grid))
+    exact, peer = timed(partial(peers.scaling_inside, work), 1)
+    own["error"] = error(result.mean, exact)
+    measured[f"scaled-{name}"] = {"jaxcv": own, "plain loop": peer}
+    assert own["error"] < 1e-6
 
 
 @pytest.mark.parametrize(

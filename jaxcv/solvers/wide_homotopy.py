@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, follow
+from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, Segments, follow
 from jaxcv.solvers.optimality import optimal, resolved
 from jaxcv.solvers.precision import single
 from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
@@ -23,7 +23,7 @@ from jaxcv.struct import static
 
 _KNOTS = 4  # points of a stretch that are checked as if they were grid values
 _LEAST_POINTS, _LEAST_STRETCHES = 20, 5  # grid values checked at a time: that many, or that share
-_LEAST_EVENTS = 64  # in a stretch
+_EVENTS, _COLUMNS = 64, 256  # a stretch has a block of events for each so many columns in the set
 _MOST_SETBACKS = 4  # stretches in a row that get nowhere
 
 
@@ -50,7 +50,7 @@ class WideHomotopy(Solver):
         (x, y), rough, grid = (problem.x, problem.y), single(problem.x), penalty.lam
         L, p = len(grid), x.shape[1]
         lowest = jnp.where(grid > 0, grid, jnp.inf).min()  # at 0, no column can be left out
-        events = max(_LEAST_EVENTS, self.capacity // 16 * _KNOTS)  # to outweigh starting again
+        blocks = max(1, self.capacity // _COLUMNS)
         count = min(L, max(_LEAST_POINTS, L // _LEAST_STRETCHES)) + _KNOTS
 
         def stretch(known: _Progress) -> _Progress:
@@ -60,7 +60,8 @@ class WideHomotopy(Solver):
             swept = sweep(gram.xx, jnp.count_nonzero(sign))
             u = jnp.where(sign == 0, gram.xy, 0) - swept @ jnp.where(sign == 0, 0, gram.xy)
             path = Path(swept, u, -swept @ (sign * own.w1), sign, jnp.diagonal(swept))
-            _, segments = follow(path, own.w1, events)
+            _, parts = lax.scan(lambda path, _: follow(path, own.w1, _EVENTS), path, length=blocks)
+            segments = Segments(*(part.reshape(-1, *part.shape[2:]) for part in parts))
 
             # Midway between events, no coefficient is in doubt about its sign.
             knots = segments.ends.reshape(_KNOTS, -1)[:, -2:].mean(axis=1)
@@ -91,7 +92,7 @@ class WideHomotopy(Solver):
             )
 
         def unfinished(known: _Progress) -> jax.Array:
-            most = EVENTS_PER_COLUMN * self.capacity // events + L
+            most = EVENTS_PER_COLUMN * self.capacity // _EVENTS + L
             hopeful = (known.stretches < most) & (known.setbacks < _MOST_SETBACKS)
             return hopeful & (known.reached > lowest)
 

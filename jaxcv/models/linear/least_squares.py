@@ -17,6 +17,7 @@ from jaxcv.solvers.problem import Gram, Problem, Rows, Solver
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
 
+_FEW_ROWS = 100  # that cost less to predict than a quadratic form's kernels take to start
 _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
 
 
@@ -40,7 +41,9 @@ class LeastSquares(Method):
         raise NotImplementedError
 
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
-        own = self.centred(data, shared, weights)
+        return self._solve(self.centred(data, shared, weights), grid)
+
+    def _solve(self, own: Centred, grid: Grid) -> tuple[Linear, jax.Array]:
         coef, verified = self.model.solve(self.solver, own.problem, own.mean_x, own.variance, grid)
         level, centre = (mean * self.model.intercept for mean in (own.mean_y, own.mean_x))
         return Linear(coef, jnp.broadcast_to(level, coef.shape[::2]), centre), verified
@@ -105,11 +108,29 @@ class FromTotal(LeastSquares):
         return total_moments(data)
 
     def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
+        return self._split(data, shared, weights)[0]
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        own, scored = self._split(data, shared, weights)
+        fit, verified = self._solve(own, grid)
+        return (fit, scored), verified
+
+    def export(self, data: Data, shared: Any, fit: Any) -> Linear:
+        return fit[0]
+
+    def squared_error(
+        self, data: Data, shared: Any, weights: Weights, fit: Any
+    ) -> tuple[jax.Array, jax.Array] | None:
+        (pivots, total), (fit, scored) = shared, fit
+        if len(weights.test) <= 2 * data.X.shape[1] + _FEW_ROWS:
+            return None
+        return _quadratic_form(total if weights.refit else scored, pivots, fit)
+
+    def _split(self, data: Data, shared: Any, weights: Weights) -> tuple[Centred, Moments]:
         pivots, total = shared
-        held_out = moments(data.X, data.y, pivots, weights.rows, weights.test)
-        return centre(
-            jax.tree.map(jnp.subtract, total, held_out), total, pivots, self.model.intercept
-        )
+        scored = moments(data.X, data.y, pivots, weights.rows, weights.test)
+        own = jax.tree.map(jnp.subtract, total, scored)
+        return centre(own, total, pivots, self.model.intercept), scored
 
 
 class FromFolds(LeastSquares):
