@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
@@ -170,3 +171,26 @@ def test_an_exposure_given_as_the_offset_is_refused():
 def test_many_rows_are_read_by_blocks():
     X, y = regression(9001, 4)  # which do not divide evenly
     check(Logistic(0.5), X, outcome_for(Logistic(), y), GRID[:6])
+
+
+@pytest.mark.parametrize(("seed", "strength"), [(6, 10), (7, 30)])
+def test_rare_columns_whose_curvature_vanishes(seed, strength):
+    """A shared Hessian overstates it, so that their steps are short long before they arrive."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 5))
+    X[:, 2:] = rng.random((2000, 3)) < 0.006
+    y = 1.0 * (rng.random(2000) < expit(strength * X @ rng.normal(size=5)))
+    result = jaxcv.resample(Logistic(), X, y, KFold(5))
+    assert result.converged.all()
+    for train, test, scores in zip(
+        result.splits.train, result.splits.test > 0, result.scores, strict=True
+    ):
+        # Each class has a fit of its own, since 1 − p would round a confident mistake.
+        each = (
+            reference.predictions(Logistic(), X, v, train, result.grid, X[test]) for v in (y, 1 - y)
+        )
+        close(
+            scores,
+            -np.log(np.maximum(np.where(y[test, None] > 0, *each), 1e-15)).mean(axis=0),
+            3e-7,
+        )

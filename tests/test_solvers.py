@@ -85,6 +85,14 @@ def test_the_first_method_is_enough_for_the_defaults(model, n, p, rho, methods_r
     close(result.scores[0, ::33], reference.scores(model, X, y, *first, result.grid[::33])[0])
 
 
+def test_skewed_columns_do_not_make_the_first_method_overshoot(methods_run):
+    X = np.exp(1.5 * regression(300, 70)[0])
+    y = np.random.default_rng(0).poisson(np.exp(np.minimum(X[:, 0] / 8, 6)))
+    result = jaxcv.resample(Poisson(1), X, y, KFold(3), np.geomspace(3, 0.3, 100))
+    assert len(methods_run) == 1
+    assert result.converged.all()
+
+
 def test_a_wide_lasso_on_a_grid_with_gaps_and_repeats(methods_run):
     X, y = regression(90, 600, rho=0.9)
     grid = np.random.default_rng(0).permutation(np.repeat([50, 0.5, 0.49, 1e-4], 25))

@@ -40,7 +40,7 @@ class Quadratic(Struct):
 
     inner_share: ClassVar[float] = 3e-3
     assured_rate: ClassVar[float] = 1
-    glances: ClassVar[bool] = False
+    has_rough_gradients: ClassVar[bool] = False
 
     gram: Gram
 
@@ -53,14 +53,15 @@ class Quadratic(Struct):
     def hessian(self, theta: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
         return _unit_diagonal(self.gram.xx)
 
+    def reach(self) -> jax.Array:
+        return jnp.zeros_like(self.gram.xy)
+
 
 class Likelihood(Struct):
     inner_share: ClassVar[float] = 0.05  # how well it pays to solve a quadratic model
-    glances: ClassVar[bool] = True  # whether gradients are worth taking in float32
+    has_rough_gradients: ClassVar[bool] = True  # whether they are worth taking in float32
 
-    x: (
-        jax.Array
-    )  # (G, n, q), with columns of weighted length at most 1; G is 1, or K if they differ
+    x: jax.Array  # (1, n, q), or (K, n, q) if outputs differ in them; of weighted length at most 1
     y: jax.Array  # (K, n)
     w: jax.Array  # (n,), with sum 1
     offset: jax.Array  # (K, n)
@@ -71,6 +72,11 @@ class Likelihood(Struct):
     def assured_rate(self) -> float:
         """How far a step is trusted to shrink the gradient. Many rows keep a Hessian steady."""
         return min(max(_STEADY * len(self.y) * self.x.shape[2] / len(self.w), _SURE_RATE), 1)
+
+    def reach(self) -> jax.Array:
+        """The most that a unit change in each coefficient moves any row's eta."""
+        most = jnp.abs(self.x).max(axis=1)
+        return jnp.broadcast_to(most, (len(self.y), most.shape[1])).ravel()
 
     def eta(self, theta: jax.Array) -> jax.Array:
         return _products(theta.reshape(*theta.shape[:-1], len(self.y), -1), self.x, 2) + self.offset

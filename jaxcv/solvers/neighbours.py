@@ -78,7 +78,7 @@ def means(ordering: Ordering, weight: jax.Array, y: jax.Array, k: jax.Array) -> 
     wanted = k * (1 - tie_tolerance(k))  # fractional weights add up to k only roughly
 
     def halve(step: jax.Array, short: jax.Array) -> jax.Array:
-        longer = short + (1 << depth.bit_length() - 1 >> step).astype(jnp.int32)
+        longer = short + (2 ** (depth.bit_length() - 1) >> step).astype(jnp.int32)
         return jnp.where(at(longer - 1) < wanted, longer, short)
 
     short = lax.fori_loop(0, depth.bit_length(), halve, jnp.zeros((len(k), m), jnp.int32))

@@ -12,29 +12,31 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.likelihood import Inspection, Likelihood, Quadratic
-from jaxcv.solvers.precision import accuracy, divide, single
+from jaxcv.solvers.precision import divide, single
 from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.products import row_dots
 from jaxcv.solvers.proximal import Proximal
+from jaxcv.solvers.stopping import BLURRED, Pace, longest
 from jaxcv.struct import Struct, static
 
 _MOST_STEPS = 60  # in a block
 _MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker
 _LEAST_AGE, _HESSIANS_WORTH = 3, 5  # steps: before a model is judged, and that a new one must save
-_GLANCES = 12  # at most, in a block: where the Hessian is singular, rounding makes long steps
-_FINE, _ROUGH = 1e-6, 1e-4  # the steps that gradients in float32 cannot resolve, and may blur
+_MOST_ROUGH_STEPS = 12  # in a block: where the Hessian is singular, rounding makes long steps
+_FINE = 1e-6  # a step that gradients in float32 cannot resolve
 _CRAWL = 3  # over the share: an inner solve this long was still moving as fast as at first
-_FASTEST, _LAST_RATES = 0.02, (0.2, 0.8)  # of convergence, that any step and a last one may claim
-_LOOSEST = 3e-4  # error in theta, where a confident fit magnifies it in the loss
+_CRAWLED = 20  # times too short, which its step is then taken to be
+_FARTHEST = 3  # that one coefficient moves any eta in a step, from a small fit
 _LEAST_RADIUS = 1e-3  # a smaller theta has no direction to speak of
 
 Problem = Likelihood | Quadratic
 
 
 class _Model(NamedTuple):
+    theta: jax.Array  # where it was taken
     hessian: jax.Array  # with a unit diagonal
     unit: jax.Array
-    overall: jax.Array  # the mean curvature where it was taken
+    overall: jax.Array  # the mean curvature there
     inner: Proximal
 
 
@@ -44,15 +46,16 @@ class _Block(NamedTuple):
     aim: jax.Array  # where the last step led, before it was mixed with the one before
     move: jax.Array  # that step
     done: jax.Array
-    rate: jax.Array  # at which steps shrink
+    pace: Pace
     steps: Any = 0
     inner_steps: Any = 0
-    looks: Any = 0  # gradients taken in full precision
+    exact_gradients: Any = 0
 
     @staticmethod
     def opening(theta: jax.Array, seen: Inspection, size: int) -> "_Block":
         theta, seen = jax.tree.map(lambda v: jnp.broadcast_to(v, (size, *v.shape)), (theta, seen))
-        return _Block(theta, seen, theta, theta, jnp.zeros(size, bool), jnp.ones_like(theta[0, 0]))
+        ones = jnp.ones_like(theta[:, 0])
+        return _Block(theta, seen, theta, theta, jnp.zeros(size, bool), Pace(ones[0], ones))
 
 
 class _Path(NamedTuple):
@@ -72,13 +75,12 @@ class SharedHessian(Struct):
     def __call__(self, problem: Problem, penalty: Penalty, start: jax.Array) -> Solution:
         """The L×Kq solutions, for penalties in descending order."""
         L, blocks = len(penalty.lam), in_blocks(len(penalty.lam), self.size)
-        rough = single(
-            problem
-        )  # for all that only guides: Hessians, and gradients far from the end
+        rough = single(problem)  # for what only guides: Hessians, and gradients far from the end
+        step = partial(_step, problem, rough, rough.reach())
 
         def advance(model: _Model, path: _Path) -> _Path:
             own = penalty.at(blocks[path.number])
-            block, slow = _step(problem, rough, model, own, path.block, path.age > 0)
+            block, slow = step(model, own, path.block, (path.age > 0) & (path.block.steps > 0))
             hopeful = (
                 (block.steps < _MOST_STEPS)
                 & (block.inner_steps < _MOST_INNER_SOLVES * self.inner.most_steps)
@@ -116,12 +118,13 @@ class SharedHessian(Struct):
 
     def _model(self, rough: Problem, penalty: Penalty, block: _Block) -> _Model:
         """At the middle of the rows that are left."""
-        left = ~block.done
-        middle = jnp.argmax(2 * jnp.cumsum(left) >= left.sum())
-        hessian, unit = rough.hessian(single(block.theta[middle]), penalty.w1 == 0)
-        active = single(left / left.sum()) @ single(block.theta != 0)
+        waiting = ~block.done
+        middle = jnp.argmax(2 * jnp.cumsum(waiting) >= waiting.sum())
+        theta = block.theta[middle]
+        hessian, unit = rough.hessian(single(theta), penalty.w1 == 0)
+        active = single(waiting / waiting.sum()) @ single(block.theta != 0)
         inner = self.inner.of(hessian, penalty.at(middle).scaled(unit), active)
-        return _Model(hessian, unit.astype(block.theta.dtype), block.seen.overall[middle], inner)
+        return _Model(theta, hessian, unit.astype(theta.dtype), block.seen.overall[middle], inner)
 
 
 def in_blocks(L: int, most: int) -> jax.Array:
@@ -131,39 +134,54 @@ def in_blocks(L: int, most: int) -> jax.Array:
 
 
 def _step(
-    problem: Problem, rough: Problem, model: _Model, penalty: Penalty, block: _Block, same: Any
+    problem: Problem,
+    rough: Problem,
+    reach: jax.Array,
+    model: _Model,
+    penalty: Penalty,
+    block: _Block,
+    same: Any,
 ) -> tuple[_Block, jax.Array]:
     """One step, perhaps on the `same` model as the last, and whether a new model would pay."""
     aim, inner_steps = _newton(model, penalty, block, problem.inner_share)
-    move = aim - block.theta
-    lengths, before = (jnp.where(block.done, 0, jnp.abs(v).max(axis=1)) for v in (move, block.move))
-    length, before = lengths.max(), before.max()
-    ratio = jnp.clip(length / before, _FASTEST, 1)
-    rate = jnp.where((before > _ROUGH) | (block.looks > 1) & (before > 0), ratio, block.rate)
+    aim = _within_reach(block.theta, aim, reach)
+    move, before, shift = (
+        jnp.where(block.done[:, None], 0, v)
+        for v in (aim - block.theta, block.move, block.theta - (block.aim - block.move))
+    )
+    pace = block.pace.after(move, before, shift, same, block.exact_gradients > 1)
+    crawled = inner_steps >= _CRAWL / problem.inner_share
+    error = pace.error(aim, move, aim - model.theta, reach) * jnp.where(crawled, _CRAWLED, 1)
+    error *= jnp.sqrt(jnp.maximum(block.seen.overall[:, 0], 1))  # large counts magnify it
+    # The gradient was seen before this step, which has shrunk it as the earlier ones did.
+    excess = block.seen.excess * jnp.maximum(jnp.where(crawled, 1, pace.rate), problem.assured_rate)
+    done = block.done | ((excess <= 1) & (error <= 1) & (block.steps > 0))
+    theta = jnp.where(
+        block.done[:, None], block.theta, _mixed(aim, move, block, penalty, same & ~done)
+    )
 
-    # The gradient was seen before this step, which has shrunk it as the last one did. Where the
-    # loss is nearly flat a small gradient can be far from the optimum, so steps must be short too.
-    left = jnp.where(inner_steps < _CRAWL / problem.inner_share, rate, 1)
-    error = lengths / (1 / jnp.clip(left, *_LAST_RATES) - 1)
-    error /= min(accuracy(aim), _LOOSEST) * jnp.maximum(jnp.abs(aim).max(axis=1), 1)
-    stationary = block.seen.excess * jnp.maximum(left, problem.assured_rate) <= 1
-    done = block.done | stationary & (error <= 1) & (block.steps > 0)
-    mixed = _mixed(aim, move, block, penalty, same & (block.steps > 0) & ~done)
-    theta = jnp.where(block.done[:, None], block.theta, mixed)
+    def roughly() -> Inspection:
+        seen = jax.tree.map(
+            lambda v: v.astype(theta.dtype), rough.inspect(*single((theta, penalty)))
+        )
+        return seen._replace(excess=jnp.full_like(error, jnp.inf))
 
-    def glance() -> Inspection:
-        seen = rough.inspect(*single((theta, penalty)))
-        seen = jax.tree.map(lambda part: part.astype(theta.dtype), seen)
-        return seen._replace(excess=jnp.full_like(lengths, jnp.inf))
+    ways: list[Any] = [lambda: block.seen, partial(problem.inspect, theta, penalty, block.seen)]
+    far = jnp.asarray(False)
+    if problem.has_rough_gradients:
+        far = _is_far(block, longest(move).max(), longest(before).max(), pace.rate)
+        ways.append(roughly)
+    seen = lax.switch(jnp.where(done.all(), 0, jnp.where(far, 2, 1)), ways)
+    counts = block.steps + 1, block.inner_steps + inner_steps, block.exact_gradients + ~far
+    slow = (~done & (error * pace.rate**_HESSIANS_WORTH > 1)).any()
+    return _Block(theta, seen, aim, move, done, pace, *counts), slow
 
-    stalled = (ratio > 0.5) & (length < _ROUGH)
-    far = (length * rate > _FINE) & ~stalled & (block.steps < _GLANCES) & (block.looks == 0)
-    far &= problem.glances
-    ways = [lambda: block.seen, lambda: problem.inspect(theta, penalty, block.seen), glance]
-    seen = lax.switch(~done.all() * (1 + far), ways[: 2 + problem.glances])
-    counts = block.steps + 1, block.inner_steps + inner_steps, block.looks + ~far
-    slow = (~done & (error * rate**_HESSIANS_WORTH > 1)).any()
-    return _Block(theta, seen, aim, move, done, rate, *counts), slow
+
+def _is_far(block: _Block, length: jax.Array, previous: jax.Array, rate: jax.Array) -> jax.Array:
+    """Whether float32 will do for the next gradient, after steps of these lengths."""
+    stalled = (length < BLURRED) & (2 * length > previous)
+    early = (block.steps < _MOST_ROUGH_STEPS) & (block.exact_gradients == 0)
+    return early & (length * rate > _FINE) & ~stalled
 
 
 def _newton(model: _Model, penalty: Penalty, block: _Block, share: float) -> tuple[jax.Array, Any]:
@@ -179,6 +197,12 @@ def _newton(model: _Model, penalty: Penalty, block: _Block, share: float) -> tup
     held = row_dots(own.l2, origin**2) + _LEAST_RADIUS
     further = (assumed - actual) / (actual + held) * outwards / (assumed + _LEAST_RADIUS)
     return model.unit * _unless_crossing(new + further * origin, new, penalty), steps
+
+
+def _within_reach(theta: jax.Array, aim: jax.Array, reach: jax.Array) -> jax.Array:
+    """A quadratic model says nothing of rows whose eta moves far, so shorten such a step."""
+    share = ((_FARTHEST + longest(theta * reach) / 4) / longest((aim - theta) * reach))[:, None]
+    return jnp.where(share < 1, theta + share * (aim - theta), aim)
 
 
 def _mixed(

@@ -143,6 +143,12 @@ class EachSystem(Method):
         return fit.combine(weights.scored(shared))
 
 
+class _OwnFit(Struct):
+    dual: DualFit
+    matrix: jax.Array
+    weight: jax.Array
+
+
 class OwnKernel(Method):
     """Standardize the columns in each resample, which then has a linear kernel of its own."""
 
@@ -158,13 +164,13 @@ class OwnKernel(Method):
         fit, verified = solve_dual(
             matrix, data.y, w, grid["lam"], self.kernel.intercept, self.solve
         )
-        return (fit, matrix, w), verified
+        return _OwnFit(fit, matrix, w), verified
 
     def export(self, data: Data, shared: Any, fit: Any) -> Predictor:
-        return self.kernel.replace(weight=fit[2]).predictor(data, fit[0])
+        return self.kernel.replace(weight=fit.weight).predictor(data, fit.dual)
 
     def held_out(self, data: Data, shared: Any, weights: Weights, fit: Any) -> jax.Array:
-        return fit[0].combine(weights.scored(fit[1]))
+        return fit.dual.combine(weights.scored(fit.matrix))
 
 
 class _Spectrum(Struct):

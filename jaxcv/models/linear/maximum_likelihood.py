@@ -85,14 +85,7 @@ class MaximumLikelihood(Method):
         unit = jnp.append(ones[0], divide(1, jnp.sqrt(squares)))
         y, limit, columns = data.y.T, family.limit(data.y.T, w), (x * unit)[None]
         offset = jnp.zeros_like(w) if data.offset is None else jnp.where(w > 0, data.offset, 0)
-        problem = Likelihood(
-            columns,
-            y,
-            w,
-            offset + limit[:, None],
-            family,
-            epsilon(w),
-        )
+        problem = Likelihood(columns, y, w, offset + limit[:, None], family, epsilon(w))
         level = family.link(y @ w / (jnp.exp(offset) @ w))
         start = (
             jnp.zeros((K, len(unit)), x.dtype)
