@@ -20,4 +20,7 @@ def exact_curve(work: Workload) -> np.ndarray:
 def exact_first(work: Workload) -> np.ndarray:
     """The scores of the first resample alone."""
     spec = work.spec._replace(scheme="bootstrap")  # for which no peer assumes a structure
+    if spec.model == "knn":  # the peer breaks ties by row order, and real data has them
+        first = work.train[:1], work.test[:1]
+        return reference.scores(MODELS["knn"], work.X, work.y, *first, work.grid)[0]
     return exact_curve(dataclasses.replace(work, spec=spec, train=work.train[:1]))

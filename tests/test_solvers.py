@@ -69,6 +69,7 @@ def methods_run(monkeypatch):
         (Logistic(), 1500, 70, 0.5),
         (Poisson(1), 300, 70, 0.95),
         (Logistic(1), 60, 300, 0.5),
+        (Logistic(), 60, 300, 0.5),
         (ElasticNet(), 60, 300, 0.5),
         (Lasso(), 90, 600, 0.9),
         (Ridge(), 60, 700, 0.5),

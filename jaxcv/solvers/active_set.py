@@ -50,22 +50,25 @@ def polished_homotopy(gram: Gram, penalty: Penalty, start: jax.Array | None = No
 
 def polished_proximal(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
     """The elastic net by splitting, finished at the penalties where that crawls."""
-    return active_set(gram, penalty, _proximal(Splitting, gram, penalty))
+    coef, verified = _proximal(Splitting, gram, penalty)
+    return lax.cond(
+        verified.all(), lambda: (coef, verified), lambda: active_set(gram, penalty, coef)
+    )
 
 
 def by_optax(gram: Gram, penalty: Penalty, start: jax.Array | None = None) -> Solution:
-    coef = _proximal(Momentum, gram, penalty)
-    return coef, optimal(gram, penalty, coef) & (penalty.lam > 0)  # at 0 it need not be unique
+    return _proximal(Momentum, gram, penalty)
 
 
-def _proximal(inner: type[Proximal], gram: Gram, penalty: Penalty) -> jax.Array:
+def _proximal(inner: type[Proximal], gram: Gram, penalty: Penalty) -> Solution:
     size = jnp.sqrt(gram.yy) + (gram.yy == 0)  # so that y's units cannot overflow float32
     problem = Quadratic(gram.replace(xy=gram.xy / size, yy=gram.yy / size**2))
     order = jnp.lexsort((-penalty.lam, penalty.ratio))
     # A block's penalties share an inverse, which costs as much as p of their steps.
     solver = SharedHessian(inner, max(_LEAST_BLOCK, len(gram.xy) // 10))
     unit = penalty.at(order).replace(w1=penalty.w1 / size)
-    return size * solver(problem, unit, jnp.zeros_like(gram.xy))[0][jnp.argsort(order)]
+    coef = size * solver(problem, unit, jnp.zeros_like(gram.xy))[0][jnp.argsort(order)]
+    return coef, optimal(gram, penalty, coef) & (penalty.lam > 0)  # at 0 it need not be unique
 
 
 def descend(gram: Gram, penalty: Penalty, coef: jax.Array, least_steps: int = 0) -> jax.Array:

@@ -5,7 +5,7 @@ product then checks all the others, and a stretch on which any breaks its condit
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,15 @@ _MOST_ROUNDS = 20  # one is usual, and a coarse grid takes a few
 STRETCH = 10  # penalties
 
 
+class _Round(NamedTuple):
+    ranking: jax.Array  # of all coefficients, for the next set
+    place: jax.Array  # of this set's coefficients among them
+    fit: jax.Array  # a row of those for each penalty
+    verified: jax.Array
+    again: Any
+    number: Any = 0
+
+
 class Screened(Struct):
     solve: Callable[[Likelihood, Penalty, jax.Array], Solution]
     capacity: int = static()  # columns for each output
@@ -32,8 +41,8 @@ class Screened(Struct):
     def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         """The L×Kq solutions, for penalties in descending order. `start` is an intercept alone."""
         L, K, q = len(penalty.lam), len(problem.y), problem.x.shape[2]
-        stretches = in_blocks(L, STRETCH)
-        size, root = stretches.shape[1], jnp.sqrt(problem.w)
+        stretches, root = in_blocks(L, STRETCH), jnp.sqrt(problem.w)
+        size, outputs = stretches.shape[1], q * jnp.arange(K)[:, None]
         x = problem.x[0] * root[:, None]
         x = x if self.sure else single(x)
 
@@ -44,40 +53,35 @@ class Screened(Struct):
             most = jnp.minimum(fold(jnp.maximum, each, 0)[0] / penalty.w1, IN_USE / 2)
             return jnp.where(penalty.w1 == 0, jnp.inf, most)
 
-        def solve_stretch(last: Any, index: jax.Array) -> tuple[Any, Any]:
+        def solve_stretch(last: _Round, index: jax.Array) -> tuple[_Round, Any]:
             own = penalty.at(index)
 
-            def solve_round(state: Any) -> Any:
-                rounds, ranking, place, fit, _, _ = state
-                chosen = largest(ranking.reshape(K, q), self.capacity)
-                origin = jnp.zeros_like(start).at[place].set(fit[0])
-                place = (jnp.arange(K)[:, None] * q + chosen).ravel()
+            def solve_round(before: _Round) -> _Round:
+                chosen = largest(before.ranking.reshape(K, q), self.capacity)
+                place = (outputs + chosen).ravel()
+                origin = jnp.zeros_like(start).at[before.place].set(before.fit[0])[place]
                 part = problem.replace(x=problem.x[0][:, chosen].swapaxes(0, 1))
-                fit, solved = self.solve(part, own.of(place), origin[place])
+                fit, solved = self.solve(part, own.of(place), origin)
                 ranking, used = promise(part.eta(fit), own), (fit != 0).any(axis=0)
                 complete = ranking.at[place].set(0).max() <= 1
                 full = (used | (penalty.w1[place] == 0)).reshape(K, -1).all(axis=1).any()
+                again = ~complete & solved.any() & ~full & (before.number + 1 < _MOST_ROUNDS)
                 ranking = ranking.at[place].max(IN_USE * used)
-                again = ~complete & solved.any() & ~full
-                return rounds + 1, ranking, place, fit, solved & complete, again
+                return _Round(ranking, place, fit, solved & complete, again, before.number + 1)
 
-            ranking, place, fit, alive = last
-            fit = jnp.broadcast_to(fit, (size, len(fit)))
-            _, ranking, place, fit, verified, _ = lax.while_loop(
-                lambda state: state[-1] & (state[0] < _MOST_ROUNDS),
-                solve_round,
-                (0, ranking, place, fit, jnp.zeros(size, bool), alive),
+            end = lax.while_loop(lambda state: state.again, solve_round, last)
+            following = opening(
+                end.ranking, end.place, end.fit[-1], end.verified.all() | self.persists
             )
-            last = ranking, place, fit[-1], verified.all() | self.persists
-            return last, (place, fit, verified & (own.lam * own.ratio > 0))
+            return following, (end.place, end.fit, end.verified & (own.lam * own.ratio > 0))
+
+        def opening(ranking: jax.Array, place: jax.Array, fit: jax.Array, going: Any) -> _Round:
+            return _Round(ranking, place, jnp.tile(fit, (size, 1)), jnp.zeros(size, bool), going)
 
         eta = problem.offset + start.reshape(K, q)[:, :1] * problem.x[0, :, 0]
-        ranking = promise(eta[None], penalty.at(stretches[0, :1]))
-        place = (jnp.arange(K)[:, None] * q + jnp.arange(self.capacity)).ravel()
-        first = ranking, place, start[place], jnp.asarray(True)
+        place = (outputs + jnp.arange(self.capacity)).ravel()
+        first = opening(promise(eta[None], penalty.at(stretches[0, :1])), place, start[place], True)
         _, (places, fits, verified) = lax.scan(solve_stretch, first, stretches)
-        rows, theta = (
-            jnp.arange(stretches.size).reshape(-1, size, 1),
-            jnp.zeros((L, K * q), start.dtype),
-        )
-        return theta.at[rows, places[:, None]].set(fits, mode="drop"), verified.ravel()[:L]
+        rows = jnp.arange(stretches.size).reshape(-1, size, 1)
+        theta = jnp.zeros((L, K * q), start.dtype).at[rows, places[:, None]].set(fits, mode="drop")
+        return theta, verified.ravel()[:L]

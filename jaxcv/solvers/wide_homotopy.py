@@ -15,7 +15,7 @@ from jax import lax
 from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, Segments, follow
 from jaxcv.solvers.optimality import optimal, resolved
 from jaxcv.solvers.precision import single
-from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
+from jaxcv.solvers.problem import Gram, Penalty, Rows, Solution, Solver
 from jaxcv.solvers.products import transposed
 from jaxcv.solvers.sweeps import sweep
 from jaxcv.solvers.working_set import IN_USE, largest, pressure
@@ -55,30 +55,22 @@ class WideHomotopy(Solver):
 
         def stretch(known: _Progress) -> _Progress:
             chosen = largest(jnp.where(known.sign != 0, jnp.inf, known.promise), self.capacity)
-            part, sign, own = Rows(x[:, chosen], y), known.sign[chosen], penalty.of(chosen)
+            part, own = Rows(x[:, chosen], y), penalty.of(chosen)
             gram = part.gram()
-            swept = sweep(gram.xx, jnp.count_nonzero(sign))
-            u = jnp.where(sign == 0, gram.xy, 0) - swept @ jnp.where(sign == 0, 0, gram.xy)
-            path = Path(swept, u, -swept @ (sign * own.w1), sign, jnp.diagonal(swept))
-            _, parts = lax.scan(lambda path, _: follow(path, own.w1, _EVENTS), path, length=blocks)
-            segments = Segments(*(part.reshape(-1, *part.shape[2:]) for part in parts))
-
-            # Midway between events, no coefficient is in doubt about its sign.
-            knots = segments.ends.reshape(_KNOTS, -1)[:, -2:].mean(axis=1)
-            points = jnp.append(jnp.where(grid < known.reached, grid, 0), knots)
-            points = -jnp.sort(-jnp.clip(points, jnp.maximum(knots[-1], lowest), known.reached))
-            own = own.replace(lam=points[:count], ratio=jnp.ones_like(points[:count]))
-            fit = segments.at(own.lam)
-            pressures = pressure(y - fit @ transposed(part.x), rough, own.lam) / penalty.w1
+            segments = _resumed(gram, known.sign[chosen], own.w1, blocks)
+            points = _checkpoints(segments, grid, known.reached, lowest)[:count]
+            own = own.replace(lam=points, ratio=jnp.ones_like(points))
+            fit = segments.at(points)
+            pressures = pressure(y - fit @ transposed(part.x), rough, points) / penalty.w1
             outside = jnp.ones(p, bool).at[chosen].set(False)
             passes = optimal(gram, own, fit) & resolved(gram, own, fit)
             passes &= ~(outside & ~(pressures <= 1)).any(axis=1)
             passed = jnp.argmin(jnp.append(passes, False))
 
-            reached = jnp.append(known.reached, own.lam)[passed]
-            sign = jnp.where(passed > 0, jnp.sign(fit[passed - 1]), sign)
+            reached = jnp.append(known.reached, points)[passed]
+            sign = jnp.where(passed > 0, jnp.sign(fit[passed - 1]), known.sign[chosen])
             rows = jnp.where((grid >= reached) & (grid < known.reached), jnp.arange(L), L)
-            row = jnp.argmax(own.lam == grid[:, None], axis=1)
+            row = jnp.argmax(points == grid[:, None], axis=1)
             ahead = (jnp.arange(count) >= jnp.minimum(passed, count - 1))[:, None]
             used = (ahead & (fit != 0)).any(axis=0)
             return _Progress(
@@ -101,3 +93,20 @@ class WideHomotopy(Solver):
         start = _Progress(top, zero[0], promise, zero, (grid >= top) & (grid > 0))
         end = lax.while_loop(unfinished, stretch, start)
         return end.coef, end.verified
+
+
+def _resumed(gram: Gram, sign: jax.Array, w: jax.Array, blocks: int) -> Segments:
+    """The path onwards from where the coefficients have these signs. Active columns come first."""
+    swept = sweep(gram.xx, jnp.count_nonzero(sign))
+    u = jnp.where(sign == 0, gram.xy, 0) - swept @ jnp.where(sign == 0, 0, gram.xy)
+    path = Path(swept, u, -swept @ (sign * w), sign, jnp.diagonal(swept))
+    _, parts = lax.scan(lambda path, _: follow(path, w, _EVENTS), path, length=blocks)
+    return Segments(*(part.reshape(-1, *part.shape[2:]) for part in parts))
+
+
+def _checkpoints(segments: Segments, grid: jax.Array, top: jax.Array, lowest: jax.Array) -> Any:
+    """The grid values on a stretch, and a few other points in case it has none, downwards."""
+    # Midway between events, no coefficient is in doubt about its sign.
+    knots = segments.ends.reshape(_KNOTS, -1)[:, -2:].mean(axis=1)
+    points = jnp.append(jnp.where(grid < top, grid, 0), knots)
+    return -jnp.sort(-jnp.clip(points, jnp.maximum(knots[-1], lowest), top))

@@ -78,10 +78,10 @@ def dual_methods(kernel: Kernel, shape: Shape, ill_conditioned: bool) -> list[Me
     each: list[Method] = [EachSystem(kernel, solve) for solve in shifted_solvers(shape.n, shape.K)]
     m = shape.layout.width
     # A resample costs L·m²·n by the shortcut, and about five n³ by a decomposition of its own.
-    pays = shape.L * m**2 < 2 * shape.n**2 if ill_conditioned else m == 1
-    if shape.layout.complement and shape.equal_weights and pays:
-        return [OneDecomposition(kernel), each[-1]]
-    return each
+    pays = m == 1 or shape.L * m**2 < 2 * shape.n**2
+    if not (shape.layout.complement and shape.equal_weights and pays):
+        return each
+    return [*([] if ill_conditioned or m == 1 else each[:-1]), OneDecomposition(kernel), each[-1]]
 
 
 def solve_dual(

@@ -21,7 +21,9 @@ from jaxcv.struct import static
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
 _USUAL_SHARE, _SPARE_COLUMNS = 0.7, 8  # of the rows, and beyond that, in a first working set
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
-_BLOCK = 20  # penalties that share a Hessian
+_BLOCK, _LEAST_BLOCK = 20, 3  # penalties that share a Hessian: at most, and in a second attempt
+_MANY_ROWS, _ROWS_EACH = 1000, 4  # in all and for each unknown; with fewer, Hessians change fast
+_FEW_UNKNOWNS = 64  # for which damped steps cost less than compiling a second attempt
 _NULL_STEPS = 50
 _MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
 
@@ -38,7 +40,10 @@ class _Generalized(Mixed):
         rotate = ratio == 0 and p > n  # which leaves at most n columns
         solvers: list[Any] = []
         if self.solver != "exact" and sizes[0] is None:
-            solvers = [SharedHessian(inner, _BLOCK)]
+            steady = n >= max(_MANY_ROWS, _ROWS_EACH * p * K)
+            blocks = [_BLOCK if steady else _BLOCK // 2]
+            blocks += [_LEAST_BLOCK] * (K * min(n, p) > _FEW_UNKNOWNS)
+            solvers = [SharedHessian(inner, size) for size in blocks]
         elif self.solver != "exact":
             solvers = [Screened(SharedHessian(inner, STRETCH), size) for size in sizes[:2] if size]
         solvers += [

@@ -11,9 +11,9 @@ from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.families import Binomial, Family, Multinomial
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import deviations, standardizing
-from jaxcv.solvers.precision import divide, epsilon
+from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, rank_tolerance
-from jaxcv.solvers.products import combine_rows, gram
+from jaxcv.solvers.products import combine_rows
 from jaxcv.solvers.screening import Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.splits.resamples import Weights
@@ -49,7 +49,7 @@ class MaximumLikelihood(Method):
     model: Penalized
     solver: SharedHessian | Damped | Screened
     paths: Any  # grid positions that share an l1_ratio, and the way back; see `Shape.paths`
-    rotate: bool = static(default=False)  # to uncorrelated columns, which a ridge penalty allows
+    rotate: bool = static(default=False)  # wide data to n columns, which a ridge penalty allows
 
     def footprint(self, shape: Shape) -> int:
         q = (
@@ -151,11 +151,12 @@ def _rotated(
     """At most n principal components, then the free columns; their factors; and the p×q basis."""
     scale = divide(1, jnp.sqrt(factor))
     rows = jnp.sqrt(w)[:, None] * x * scale
-    if x.shape[1] > len(x):
-        span, triangle = jnp.linalg.qr(rows.T)
-        basis = span @ jnp.linalg.eigh(triangle @ triangle.T)[1]
-    else:
-        basis = jnp.linalg.eigh(gram(rows))[1]
+    span, triangle = jnp.linalg.qr(rows.T)
+    turn = jnp.linalg.eigh(triangle @ triangle.T)[1]
+    # Drop the components that are rounding, unless a column is as small as they are.
+    lengths, columns = (jnp.linalg.norm(v, axis=0) for v in (triangle.T @ turn, rows))
+    least = accuracy(x) * jnp.where(columns > 0, columns, jnp.inf).min()
+    basis = span @ turn * (lengths > jnp.minimum(rank_tolerance(x) * lengths.max(), least))
     kept = jax.nn.one_hot(jnp.array(free, int), len(factor), dtype=x.dtype).T
     factor = jnp.append(jnp.ones_like(basis[0]), jnp.zeros_like(kept[0]))
     basis = jnp.hstack([basis * (scale * x.any(axis=0))[:, None], kept])
