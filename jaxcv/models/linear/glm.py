@@ -19,7 +19,8 @@ from jaxcv.struct import static
 
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
-_USUAL_SHARE, _SPARE_COLUMNS = 0.7, 8  # of the rows, and beyond that, in a first working set
+_USUAL_SHARE, _CLASS_SHARE = 0.84, 0.7  # of the most columns that it can use, in a first set
+_SPARE_COLUMNS = 8
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
 _BLOCK, _LEAST_BLOCK = 20, 3  # penalties that share a Hessian: at most, and in a second attempt
 _MANY_ROWS, _ROWS_EACH = 1000, 4  # in all and for each unknown; with fewer, Hessians change fast
@@ -35,7 +36,7 @@ class _Generalized(Mixed):
         ratio, paths, (n, p, K) = self.fixed_ratio(shape), shape.paths("l1_ratio"), shape[:3]
         inner = Momentum if self.solver == "optax" else Splitting
         # A lasso can use as many columns as there are rows, but rarely does before it saturates.
-        usual = int(_USUAL_SHARE * n * max(1, K - 1) / K) + _SPARE_COLUMNS
+        usual = int(n * (_USUAL_SHARE if K == 1 else _CLASS_SHARE * (K - 1) / K)) + _SPARE_COLUMNS
         sizes = [None] if ratio == 0 else capacities(usual, p, SAVING)[: 2 if ratio == 1 else None]
         rotate = ratio == 0 and p > n  # which leaves at most n columns
         solvers: list[Any] = []
