@@ -92,3 +92,14 @@ def test_unused_rows_are_left_out_of_a_large_system(share):
     model, grid = KernelRidge(), [1e-2, 1e-7]  # too steep a spectrum for Lanczos
     result = jaxcv.resample(model, X, y, jaxcv.Splits(train, train == 0), grid)
     close(result.scores, reference.scores(model, X, y, train, 1.0 * (train == 0), grid))
+
+
+@pytest.mark.parametrize("n", [30, 220])
+def test_a_zero_on_the_diagonal_is_not_an_empty_row(n):
+    rng = np.random.default_rng(0)
+    links, y, train = rng.normal(size=(n, n)), rng.normal(size=n), np.arange(n) % 4 > 0
+    links = np.tril(links, -1) + np.tril(links, -1).T
+    model, splits = KernelRidge("precomputed", intercept=False), jaxcv.Splits([train], [~train])
+    dual = np.linalg.solve(links[train][:, train] + train.sum() * np.eye(train.sum()), y[train])
+    expected = np.mean((links[~train][:, train] @ dual - y[~train]) ** 2)
+    close(jaxcv.resample(model, links, y, splits, [1.0]).mean, [expected])

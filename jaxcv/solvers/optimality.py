@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty
+from jaxcv.solvers.products import filled
 
 _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
 _RESOLVED = 1e-2  # of the penalty: in float32, the most that a gradient and its noise may be off
@@ -69,5 +70,5 @@ def resolved(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
 
 def least_pivot(gram: Gram) -> jax.Array:
     """The least share of a column that the earlier ones leave unexplained."""
-    factor = jnp.linalg.cholesky(gram.xx + jnp.diag(gram.diagonal() == 0))
+    factor = jnp.linalg.cholesky(filled(gram.xx))
     return jnp.nan_to_num(jnp.diagonal(factor).min()) ** 2

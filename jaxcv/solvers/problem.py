@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcv.solvers.precision import accuracy, epsilon
-from jaxcv.solvers.products import row_products, take
+from jaxcv.solvers.products import filled, row_products, take
 from jaxcv.struct import Struct
 
 _MOST_CANCELLATION = 1e3  # products that lost more than three digits are formed again, from rows
@@ -71,8 +71,7 @@ class Gram(Struct):
 
     def regressed_on(self, free: jax.Array) -> tuple["Gram", jax.Array, jax.Array]:
         """The residuals of x and y on the `free` columns, and both sets of coefficients."""
-        block = self.xx[free][:, free]
-        values, vectors = jnp.linalg.eigh(block + jnp.diag(jnp.diagonal(block) == 0))
+        values, vectors = jnp.linalg.eigh(filled(self.xx[free][:, free]))
         inverse = (vectors / values) @ vectors.T
         on_x, on_y = inverse @ self.xx[free], inverse @ self.xy[free]
         residual = Gram(

@@ -30,8 +30,8 @@ def take(values: jax.Array, index: Any) -> jax.Array:
 
 def filled(A: jax.Array) -> jax.Array:
     """An empty row and column play no part, so give them a harmless eigenvalue."""
-    diagonal = jnp.diagonal(A)
-    return A + jnp.diag((diagonal == 0) * jnp.where(diagonal.max() > 0, diagonal.max(), 1))
+    top = jnp.diagonal(A).max()
+    return A + jnp.diag(~A.any(axis=1) * jnp.where(top > 0, top, 1))
 
 
 def combine_rows(weights: jax.Array, x: jax.Array) -> jax.Array:

@@ -75,7 +75,7 @@ def _eigen_of_used_rows(
         x, verified = eigen(A[own][:, own], b[own], lam, energy, noise)
         return jnp.zeros((len(lam), *b.shape), b.dtype).at[:, own].set(x), verified
 
-    used, sizes = jnp.diagonal(A) != 0, [int(share * len(A)) for share in _SHARES]
+    used, sizes = A.any(axis=1) | b.any(axis=1), [int(share * len(A)) for share in _SHARES]
     ways = [partial(on_first, size) for size in sizes]
     return jax.lax.switch(jnp.sum(used.sum() > jnp.array(sizes)), ways, jnp.argsort(~used))
 
