@@ -87,7 +87,13 @@ def knn_predictions(model, X, y, w, grid, new):
     predictions = []
     for row in new:
         distances = np.sum(((X - row)[:, columns] / scale[columns]) ** 2, axis=1)
-        _, shell = np.unique(np.round(np.log(distances + 1e-300), 10), return_inverse=True)
+        # A row joins the shell of the one before, if rounding explains the gap between them.
+        order, size = np.argsort(distances), np.linalg.norm(row[columns] / scale[columns])
+        nearer, shell = distances[order[:-1]], np.zeros(len(X), int)
+        rounding = np.finfo(float).eps * (2000 * nearer + 32 * size * np.sqrt(nearer))
+        shell[order[1:]] = np.cumsum(
+            np.diff(distances[order]) > np.minimum(rounding, 1e-10 * nearer)
+        )
         weight, total = np.bincount(shell, w), np.bincount(shell, w * y)
         taken = np.clip(np.array(grid)[:, None] - (np.cumsum(weight) - weight), 0, weight)
         predictions.append(

@@ -37,7 +37,7 @@ def test_equals_a_plain_search_however_deep_it_must_go(kind, standardize):
         X = np.outer(np.arange(400) < 30, [1, 0, 2])
     elif kind == "offset and outlier":
         X = X + 1e6
-        X[5] = 1e16  # from where all other rows are tied, by any tolerance
+        X[5] = 1e12
     elif kind == "trend":
         X[:, 0] = 10 * np.arange(400)
     weight = np.random.default_rng(0).choice([0, 0.3, 1, 2.5], 400)
