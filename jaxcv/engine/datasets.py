@@ -12,7 +12,7 @@ from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.plan import datasets_at_once
 from jaxcv.engine.programs import compiled
 from jaxcv.engine.readout import Outcome, Readout
-from jaxcv.engine.runner import run
+from jaxcv.engine.runner import in_precision, run
 from jaxcv.models.protocol import Data, Grid, Method
 from jaxcv.splits.resamples import Resamples
 
@@ -28,15 +28,19 @@ def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
     method = first.model.methods(shape)[0]
     size = datasets_at_once(first, method, len(jobs))
     grid = first.grid_of(np.arange(shape.layout.B))
-    program = partial(
-        compiled,
-        _over_datasets,
-        devices=first.resources.devices,
-        hasty=False,
-        readout=first.readout,
-        partition=shape.layout.partition,
-        vectorized=shape.platform != "cpu",
-    )
+
+    def evaluate(*arguments: Any) -> Outcome:
+        program = compiled(
+            _over_datasets,
+            arguments,
+            devices=first.resources.devices,
+            hasty=False,
+            readout=first.readout,
+            partition=shape.layout.partition,
+            vectorized=shape.platform != "cpu",
+        )
+        return jax.device_get(program(*arguments))
+
     for start in range(0, len(jobs), size):
         together = {}
         for d in range(start, min(start + size, len(jobs))):
@@ -52,9 +56,7 @@ def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
         stacked = jax.tree.map(
             lambda *parts: np.stack(parts), *inputs, *inputs[:1] * (size - len(inputs))
         )
-        with jax.enable_x64(dtype == np.float64):
-            arguments = method, *stacked, grid
-            outcomes = jax.device_get(program(arguments)(*arguments))
+        outcomes = in_precision(evaluate, dtype, method, *stacked, grid)
         for lane, (d, (_, resamples)) in enumerate(together.items()):
             outcome = jax.tree.map(itemgetter(lane), outcomes)
             if not outcome.verified.all():

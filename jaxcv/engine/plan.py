@@ -42,7 +42,7 @@ def plan(job: Job, method: Method, count: int, room: float, serial: bool = False
     if not on_cpu:
         return Plan(chunk, chunk, block, threads)
     # Lanes take longer to compile, and each waits for the slowest.
-    vectorized = cells <= method.vectorizes_up_to and count > _CPU_CHUNK and devices == 1
+    vectorized = cells <= method.vectorizes_up_to() and count > _CPU_CHUNK and devices == 1
     lanes = _LANE_CELLS // cells if vectorized else 1
     chunk = _even(-(-count // threads), min(chunk, max(2 * lanes, _CPU_CHUNK)))
     lanes = _even(chunk, lanes)

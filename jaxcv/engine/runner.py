@@ -35,7 +35,7 @@ def run(job: Job, *collectors: Collector) -> Outcome | None:
     B = len(job.splits)
     with exclusive, closing(Progress(B, job.resources.progress)) as progress:
         index = np.arange(B + bool(job.refit))
-        return _in_precision(in_tiles, job.data.dtype, _by_each_method, job, index, collect)
+        return in_precision(in_tiles, job.data.dtype, _by_each_method, job, index, collect)
 
 
 def _by_each_method(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
@@ -49,7 +49,7 @@ def _by_each_method(job: Job, index: np.ndarray, collect: Collector) -> Outcome 
             count = len(index) if 2 * len(pending) > len(index) else min(len(index), few(job))
             source = (Streamed if job.data.streamed else resident)(job, method, count)
             chunks = np.split(pending, range(source.size, len(pending), source.size))
-            evaluate = partial(_in_precision, source.evaluate, job.data.dtype)
+            evaluate = partial(in_precision, source.evaluate, job.data.dtype)
             with closing(in_order(evaluate, chunks, source.threads)) as results:
                 for batch, score_refit in results:
                     own, verified = batch.resamples.index, batch.outcome.verified
@@ -68,9 +68,9 @@ def _by_each_method(job: Job, index: np.ndarray, collect: Collector) -> Outcome 
 def call(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
     """Call a JAX function in the given precision, whatever the global setting, to NumPy results."""
     with lapack:
-        return jax.device_get(_in_precision(function, dtype, *arguments))
+        return jax.device_get(in_precision(function, dtype, *arguments))
 
 
-def _in_precision(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
+def in_precision(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
     with jax.enable_x64(dtype == np.float64):  # which is local to a thread
         return function(*arguments)

@@ -92,6 +92,9 @@ class _Stepwise(Method):
     def effort(self) -> int:
         return self.inner.effort()
 
+    def vectorizes_up_to(self) -> int:
+        return min(super().vectorizes_up_to(), self.inner.vectorizes_up_to())
+
     def fit(
         self, data: Data, shared: Any, weights: Weights, grid: Grid
     ) -> tuple[Predictor, jax.Array]:

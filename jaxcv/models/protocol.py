@@ -78,9 +78,6 @@ class Shape(NamedTuple):
 class Method(Struct):
     """One way to fit a model. Every function here is traced, and may be vmapped."""
 
-    # The most numbers in a resample for which a CPU gains by fitting many side by side.
-    vectorizes_up_to: ClassVar[int] = 2**13
-
     def footprint(self, shape: Shape) -> int:
         """About how many numbers `fit` holds at once for one resample."""
         return shape.n * (shape.p + shape.L * shape.K)
@@ -88,6 +85,10 @@ class Method(Struct):
     def effort(self) -> int:
         """How many times longer than a usual method of its footprint it takes."""
         return 1
+
+    def vectorizes_up_to(self) -> int:
+        """The most numbers in a resample for which a CPU gains by fitting many side by side."""
+        return 2**13
 
     def prepare(self, data: Data, folds: Resamples | None) -> Any:
         """What all resamples share. `folds` has them all if they partition the rows."""

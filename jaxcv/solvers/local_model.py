@@ -4,7 +4,6 @@ Its cost grows with the cube of the coefficients, of which an L1 penalty leaves 
 covers only those in use and those that press to enter, at the least of a few sizes that holds them.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -75,7 +74,7 @@ class LocalModel(Struct):
             parts = unit.astype(theta.dtype), inner
             return jax.tree.map(lambda part: jnp.pad(part, (0, sizes[-1] - size)), parts)
 
-        unit, inner = _by_size(at_size, sizes, level)
+        unit, inner = lax.switch(level, [partial(at_size, size) for size in sizes])
         return LocalModel(theta[middle], seen.overall[middle], order, level, unit, inner, sizes)
 
     def shuts_out(self, penalty: Penalty, seen: Inspection) -> jax.Array:
@@ -103,7 +102,7 @@ class LocalModel(Struct):
             new, steps = inner.improve(pull[:, first], own.of(first), origin[:, first], share, done)
             return jnp.pad(new, ((0, 0), (0, self.sizes[-1] - size))), steps
 
-        new, steps = _by_size(at_size, self.sizes, self.level)
+        new, steps = lax.switch(self.level, [partial(at_size, size) for size in self.sizes])
         return self._restored(self.unit * new), steps
 
     def _restored(self, values: jax.Array) -> jax.Array:
@@ -111,10 +110,6 @@ class LocalModel(Struct):
             return values
         back = jnp.zeros_like(self.order).at[self.order].set(jnp.arange(len(self.order), dtype="i"))
         return _in_order(values, back)
-
-
-def _by_size(function: Callable[[int], Any], sizes: tuple[int, ...], level: Any) -> Any:
-    return lax.switch(level, [partial(function, size) for size in sizes])
 
 
 def _in_order(values: jax.Array, order: jax.Array | None) -> jax.Array:

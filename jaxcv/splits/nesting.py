@@ -29,6 +29,6 @@ def _products(
         place = np.cumsum(counts > 0) - 1  # of each row, among those that o trains on
         exact = counts if counts.dtype == np.uint8 and counts.max() <= 1 else counts.astype(float)
         pieces.append(parts.take(place, axis=2) * exact)
-    back = np.argsort(np.argsort(owner, kind="stable"))
+    back = np.argsort(np.argsort(owner, kind="stable"))  # `index` may come in any order
     train, test = np.concatenate(pieces, axis=1)[:, back]
     return train, test

@@ -23,7 +23,7 @@ from jaxcv.solvers.elastic_net import Iterative
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.moments import packing
 from jaxcv.solvers.problem import PathSolver, Solver
-from jaxcv.solvers.proximal import Momentum, Splitting
+from jaxcv.solvers.proximal import Momentum
 from jaxcv.solvers.ridge import Dual, Primal, Singular, dual_solvers, eigen, shifted_solvers
 from jaxcv.solvers.screening import STRETCH, Screened
 from jaxcv.solvers.shared_hessian import BLOCK, SharedHessian
@@ -51,7 +51,9 @@ class _Gaussian(Penalized):
     def methods(self, shape: Shape) -> list[Method]:
         ratio = self.fixed_ratio(shape)
         if shape.streamed:
-            return [FromWeights(self, solver, packed=0) for solver in _on_moments(shape, ratio)]
+            return [
+                FromWeights(self, solver, packed=0) for solver in self._on_moments(shape, ratio)
+            ]
         exact = self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
         if self.solver == "optax":
             return [
@@ -87,7 +89,7 @@ class _Gaussian(Penalized):
 
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
         n, p, K = shape[:3]
-        net = active_set if self.solver == "exact" or p <= _FEW_COLUMNS else _net(shape)
+        net = active_set if self.solver == "exact" or p <= _FEW_COLUMNS else self._net(shape)
         sizes = capacities(2 * n + 48, p)  # a whole lasso path visits fewer than 2n columns
         # At any one penalty a lasso uses at most n columns, and a net some more.
         renewed = capacities(n + max(_CANDIDATES, n // 3) if lasso else 3 * n // 2, p, SAVING)
@@ -95,7 +97,7 @@ class _Gaussian(Penalized):
         if renewed[0] and lasso:
             fast = [FromRows(self, WideHomotopy(renewed[0]))]
         elif renewed[0] and K == 1 and self.solver != "exact":
-            solvers = (Screened(_splitting(shape, STRETCH), q) for q in renewed[:2] if q)
+            solvers = (Screened(self.newton_steps(shape, STRETCH), q) for q in renewed[:2] if q)
             fast = [UnitOutcome(self, solver, shape.paths("l1_ratio")) for solver in solvers]
         elif sizes[0] is None:
             fast = [self._from_moments(shape, Sparse(homotopy if lasso else net))]
@@ -119,20 +121,16 @@ class _Gaussian(Penalized):
             return FromFolds(self, solver)
         return FromTotal(self, solver)
 
+    def _on_moments(self, shape: Shape, ratio: float | None) -> list[Solver]:
+        """The solvers that never go back to the rows, fastest first."""
+        if ratio == 0:
+            return [*map(Primal, shifted_solvers(shape.p, shape.K)), Sparse(active_set)]
+        if ratio == 1:
+            return [Sparse(homotopy), Sparse(Polished(homotopy))]
+        return [Sparse(self._net(shape))]
 
-def _on_moments(shape: Shape, ratio: float | None) -> list[Solver]:
-    """The solvers that never go back to the rows, fastest first."""
-    if ratio == 0:
-        return [*map(Primal, shifted_solvers(shape.p, shape.K)), Sparse(active_set)]
-    return [Sparse(homotopy), Sparse(Polished(homotopy))] if ratio == 1 else [Sparse(_net(shape))]
-
-
-def _net(shape: Shape) -> PathSolver:
-    return Polished(Iterative(_splitting(shape, BLOCK)))
-
-
-def _splitting(shape: Shape, block: int) -> SharedHessian:
-    return SharedHessian(Splitting, block, sparse=shape.platform == "cpu")
+    def _net(self, shape: Shape) -> PathSolver:
+        return Polished(Iterative(self.newton_steps(shape, BLOCK)))
 
 
 class Ridge(_Gaussian):

@@ -1,7 +1,6 @@
 """Logistic and Poisson regression."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.proximal import Momentum, Splitting
 from jaxcv.solvers.screening import STRETCH, Screened
-from jaxcv.solvers.shared_hessian import BLOCK, SharedHessian
+from jaxcv.solvers.shared_hessian import BLOCK
 from jaxcv.solvers.working_set import SAVING, capacities
 from jaxcv.struct import static
 
@@ -39,7 +38,7 @@ class _Generalized(Mixed):
         # A lasso can use as many columns as there are rows, but rarely does before it saturates.
         usual = int(n * (_USUAL_SHARE if K == 1 else _CLASS_SHARE * (K - 1) / K)) + _SPARE_COLUMNS
         sizes = [None] if ratio == 0 else capacities(usual, p, SAVING)[: 2 if ratio == 1 else None]
-        solvers = [] if self.solver == "exact" else self._fast_solvers(shape, sizes)
+        solvers = [] if self.solver == "exact" else self._fast_solvers(shape, ratio, sizes)
         solvers += [
             Screened(Damped(), size, sure=True, persists=size == sizes[-1]) if size else Damped()
             for size in sizes
@@ -47,16 +46,19 @@ class _Generalized(Mixed):
         rotate = ratio == 0 and p > n  # which leaves at most n columns
         return [MaximumLikelihood(self, one, shape.paths("l1_ratio"), rotate) for one in solvers]
 
-    def _fast_solvers(self, shape: Shape, sizes: Sequence[int | None]) -> list[Any]:
+    def _fast_solvers(
+        self, shape: Shape, ratio: float | None, sizes: Sequence[int | None]
+    ) -> list[Any]:
         """A second attempt has more room in its working set, or else shorter blocks."""
-        ratio, (n, p, K) = self.fixed_ratio(shape), shape[:3]
+        n, p, K = shape[:3]
         inner = Momentum if self.solver == "optax" else Splitting
-        in_blocks = partial(SharedHessian, inner, sparse=ratio != 0 and shape.platform == "cpu")
         attempts = 1 + (K * (min(n, p) if ratio in (0, 1) else p) > _FEW_UNKNOWNS)
         if sizes[0]:
-            return [Screened(in_blocks(STRETCH), size) for size in sizes[:attempts] if size]
+            steps = self.newton_steps(shape, STRETCH, inner)
+            return [Screened(steps, size) for size in sizes[:attempts] if size]
         steady = n >= max(_MANY_ROWS, _ROWS_EACH * p * K)
-        return [*map(in_blocks, [BLOCK if steady else BLOCK // 2, _LEAST_BLOCK][:attempts])]
+        blocks = BLOCK if steady else BLOCK // 2, _LEAST_BLOCK
+        return [self.newton_steps(shape, block, inner) for block in blocks[:attempts]]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         w = data.weight / data.weight.sum(dtype=float)

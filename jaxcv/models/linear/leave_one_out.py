@@ -5,8 +5,6 @@ leverage h belong to the fit on all rows with the penalty lam·(Σw − w_i). Th
 the columns' scale does not depend on the resample.
 """
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 
@@ -38,13 +36,14 @@ class _Fit(Struct):
 
 
 class RankOneRidge(Method):
-    vectorizes_up_to: ClassVar[int] = 2**17  # many rows are one matrix product
-
     model: Penalized
     equal_weights: bool = static()
 
     def footprint(self, shape: Shape) -> int:
         return 3 * shape.p + shape.L * (3 * shape.K + (0 if self.equal_weights else shape.p))
+
+    def vectorizes_up_to(self) -> int:
+        return 2**17  # many rows are one matrix product
 
     def prepare(self, data: Data, folds: Resamples | None) -> _Shared:
         pivots, total = total_moments(data)

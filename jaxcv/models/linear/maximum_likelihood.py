@@ -47,8 +47,6 @@ class Linked(Linear):
 
 
 class MaximumLikelihood(Method):
-    vectorizes_up_to: ClassVar[int] = 0
-
     model: Penalized
     solver: SharedHessian | Damped | Screened
     paths: Any  # grid positions that share an l1_ratio, and the way back; see `Shape.paths`
@@ -68,6 +66,9 @@ class MaximumLikelihood(Method):
 
     def effort(self) -> int:
         return _NEWTON_STEPS
+
+    def vectorizes_up_to(self) -> int:
+        return 0
 
     def prepare(self, data: Data, folds: Resamples | None) -> jax.Array:
         """The columns as rows, after one for the intercept."""

@@ -16,6 +16,8 @@ from jaxcv.solvers.implicit import at_root
 from jaxcv.solvers.moments import standardizing, varies
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, Problem, Solution, Solver
+from jaxcv.solvers.proximal import Proximal, Splitting
+from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
 
@@ -94,6 +96,12 @@ class Penalized(Model):
     def fixed_ratio(self, shape: Shape) -> float | None:
         """The l1_ratio of every fit, or None if the grid varies it."""
         return None if "l1_ratio" in shape.grid else self.l1_ratio
+
+    def newton_steps(
+        self, shape: Shape, block: int, inner: type[Proximal] = Splitting
+    ) -> SharedHessian:
+        """The iterative solver, for `block` penalties at a time."""
+        return SharedHessian(inner, block, self.fixed_ratio(shape) != 0 and shape.platform == "cpu")
 
     def ratios(self, grid: Grid) -> jax.Array:
         return jnp.full_like(grid["lam"], grid.get("l1_ratio", self.l1_ratio))
