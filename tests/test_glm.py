@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -171,6 +172,17 @@ def test_an_exposure_given_as_the_offset_is_refused():
 def test_many_rows_are_read_by_blocks():
     X, y = regression(9001, 4)  # which do not divide evenly
     check(Logistic(0.5), X, outcome_for(Logistic(), y), GRID[:6])
+
+
+def test_blocks_without_training_rows_are_skipped():
+    X, y = regression(2001, 90)
+    y, rng = outcome_for(Poisson(), y), np.random.default_rng(0)
+    train = rng.integers(1, 4, (3, 2001)) * (rng.random((3, 2001)) < [[0.15], [0.6], [0.99]])
+    test, grid = (train == 0) & (np.arange(2001) > 0), [0.1, 0.03]
+    X[0], train[:, 0] = 1e6, 0  # a row that would overflow in the link
+    with jax.enable_x64():
+        scores = jaxcv.curves(Poisson(), X, y, jaxcv.Splits(train, test), grid)
+    close(scores, reference.scores(Poisson(), X[1:], y[1:], train[:, 1:], test[:, 1:], grid))
 
 
 @pytest.mark.parametrize(("seed", "strength"), [(6, 10), (7, 30)])

@@ -14,16 +14,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxcv.solvers.blocks import sum_in_cache
 from jaxcv.solvers.families import Family
 from jaxcv.solvers.optimality import excess, rounding
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Gram, Penalty
-from jaxcv.solvers.products import sum_in_cache, take
+from jaxcv.solvers.products import take
 from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
 _STEADY, _SURE_RATE = 2.5, 0.05  # times the unknowns for each row, and at best; see `assured_rate`
 _BLOCK_CELLS, _LEAST_BLOCK = 2**16, 256  # numbers in a block of rows with its terms; least rows
+_HESSIAN_BLOCK, _ROWS_EACH = 512, 3  # rows in all and for each coefficient, to repay adding it
 _ROUNDINGS = 8  # that a gradient may carry
 _PERFECT_FIT = 1e-4  # of the variance, or of 1: the least size that residuals are taken to have
 
@@ -65,7 +67,7 @@ class Likelihood(Struct):
 
     x: jax.Array  # (1, q, n), or (K, q, n) if outputs differ in them; of weighted length at most 1
     y: jax.Array  # (K, n)
-    w: jax.Array  # (n,), with sum 1
+    w: jax.Array  # (n,), with sum 1; rows of weight 0 cost nothing if they come last
     offset: jax.Array  # (K, n)
     family: Family = static()
     precision: float = static()  # the `epsilon` of the answer, which a rough copy keeps
@@ -91,7 +93,9 @@ class Likelihood(Struct):
         self, theta: jax.Array, penalty: Penalty, near: Inspection | None = None
     ) -> Inspection:
         """Given an inspection `near` theta, only the gradient is taken afresh."""
-        pull, sums = self._by_blocks(lambda part: part._sums(theta, near is None), theta)
+        q = self.x.shape[1]
+        rows = max(_LEAST_BLOCK, _BLOCK_CELLS // (len(self.x) * q + 2 * theta.size // q))
+        pull, sums = self._by_blocks(lambda part: part._sums(theta, near is None), rows)
         if len(self.y) > len(self.x):  # a shift of all classes is flat: rounding must not drive it
             each = pull.reshape(*pull.shape[:-1], len(self.y), -1)
             pull = (each - each.mean(axis=-2, keepdims=True)).reshape(pull.shape)
@@ -121,23 +125,26 @@ class Likelihood(Struct):
         variance = self.family.variance(self.y - residual)
         return self.pull(residual), (total(residual**2), total(variance))
 
-    def _by_blocks(self, function: Callable[["Likelihood"], Any], theta: jax.Array) -> Any:
+    def _by_blocks(self, function: Callable[["Likelihood"], Any], rows: int) -> Any:
         def of_block(cut: Any, w: jax.Array) -> Any:
             x, y, offset = (cut(part, part.ndim - 1) for part in (self.x, self.y, self.offset))
             return function(self.replace(x=x, y=y, w=w, offset=offset))
 
-        q = self.x.shape[1]
-        cells = len(self.x) * q + 2 * theta.size // q
-        return sum_in_cache(of_block, self.w, max(_LEAST_BLOCK, _BLOCK_CELLS // cells))
+        return sum_in_cache(of_block, self.w, rows, skips=True)
 
     def hessian(self, theta: jax.Array, free: jax.Array, chosen: Any = None) -> Scaled:
         """Of all coefficients or the `chosen` ones, of which `free` marks the unpenalized."""
         K, q = len(self.y), self.x.shape[1]
         output, column = jnp.divmod(jnp.arange(K * q) if chosen is None else chosen, q)
-        x = self.x[0]
-        if K > 1 or chosen is not None:
-            x = take(self.x, (output % len(self.x), column))
-        hessian = self.family.hessian(x, output, self.w, self.eta(theta))
+
+        def of_block(part: Likelihood) -> jax.Array:
+            x = part.x[0]
+            if K > 1 or chosen is not None:
+                x = take(part.x, (output % len(part.x), column))
+            return self.family.hessian(x, output, part.w, part.eta(theta))
+
+        rows = max(_HESSIAN_BLOCK, _ROWS_EACH * len(column), _BLOCK_CELLS // len(column))
+        hessian = self._by_blocks(of_block, rows)
         if K > 1:  # a free coefficient can shift in all classes at no cost: make steps avoid that
             own, same = jnp.diagonal(hessian) * free, column == column[:, None]
             shift = divide(own, jnp.sqrt(same @ own))

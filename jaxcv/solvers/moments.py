@@ -10,13 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.solvers.blocks import sum_in_cache, sum_over_rows
 from jaxcv.solvers.precision import epsilon
 from jaxcv.solvers.products import (
     Triangle,
     combine_rows,
     in_panels,
-    sum_in_cache,
-    sum_over_rows,
     take,
     transposed,
 )
@@ -71,6 +70,13 @@ def standardizing(X: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array, jax
     """`deviations`, and the weighted variances."""
     centred, mean = deviations(X, w)
     return centred, mean, _column_sums(lambda rows: (rows - mean) ** 2, X, w)
+
+
+def column_moments(X: jax.Array, middle: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Σ w·(X − middle), and likewise for the squares. Many weight vectors can share the terms."""
+    return _column_sums(lambda rows: rows - middle, X, w), _column_sums(
+        lambda rows: (rows - middle) ** 2, X, w
+    )
 
 
 def _column_sums(function: Any, values: jax.Array, w: jax.Array) -> jax.Array:

@@ -3,8 +3,6 @@
 On a CPU, a product that has to read an operand across its rows runs at about half speed.
 """
 
-from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -74,39 +72,3 @@ def in_panels(a: jax.Array) -> list[jax.Array]:
 def row_products(a: jax.Array) -> jax.Array:
     """aa'."""
     return Triangle.of(in_panels(a)).whole()
-
-
-def sum_over_rows(function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int) -> Any:
-    """Add up `function(cut, w)` over blocks of at most `most` rows.
-
-    `cut(array, axis=0)` gives the block's rows of an array, and `w` has their weights.
-    """
-    n, count = len(weight), -(-len(weight) // most)
-    if count == 1:
-        return function(lambda array, axis=0: array, weight)
-    size = -(-n // count)
-
-    @jax.jit  # so that it is traced once
-    def of_block(start: jax.Array) -> Any:
-        first = jnp.minimum(start, n - size)  # the last block overlaps the one before
-
-        def cut(array: jax.Array, axis: int = 0) -> jax.Array:
-            return lax.dynamic_slice_in_dim(array, first, size, axis, allow_negative_indices=False)
-
-        return function(cut, cut(weight) * (first + jnp.arange(size) >= start))
-
-    starts = jnp.arange(0, n, size)
-    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_block, starts[0]))
-    return lax.scan(
-        lambda total, at: (jax.tree.map(jnp.add, total, of_block(at)), None), zero, starts
-    )[0]
-
-
-def sum_in_cache(function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int) -> Any:
-    """`sum_over_rows` on a CPU. An accelerator needs all the rows at once to be busy."""
-    whole = partial(sum_over_rows, function, most=len(weight))
-    if len(weight) <= most:
-        return whole(weight)
-    return lax.platform_dependent(
-        weight, cpu=partial(sum_over_rows, function, most=most), default=whole
-    )

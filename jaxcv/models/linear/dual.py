@@ -13,9 +13,10 @@ from jax.scipy.linalg import cho_solve
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Shape
+from jaxcv.solvers.blocks import sum_in_cache
 from jaxcv.solvers.moments import deviations, pivot, standardizing
 from jaxcv.solvers.precision import accuracy, divide, epsilon
-from jaxcv.solvers.products import Triangle, combine_rows, in_panels, sum_in_cache
+from jaxcv.solvers.products import Triangle, combine_rows, in_panels
 from jaxcv.solvers.ridge import ShiftedSolver, dual_solvers
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static

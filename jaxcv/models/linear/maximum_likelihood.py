@@ -8,18 +8,20 @@ import jax.numpy as jnp
 
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Shape
+from jaxcv.solvers.blocks import side_by_side
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.families import Binomial, Family, Multinomial
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import deviations, standardizing
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, Solution, rank_tolerance
-from jaxcv.solvers.products import combine_rows
+from jaxcv.solvers.products import combine_rows, take
 from jaxcv.solvers.screening import Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
-from jaxcv.splits.resamples import Resamples, Weights
+from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
 
+_BLOCK_CELLS, _LEAST_BLOCK = 2**15, 256  # numbers in a block of rows; least rows
 _NEWTON_STEPS = 4  # for each penalty, as a rule
 
 
@@ -70,29 +72,31 @@ class MaximumLikelihood(Method):
     def vectorizes_up_to(self) -> int:
         return 0
 
-    def prepare(self, data: Data, folds: Resamples | None) -> jax.Array:
-        """The columns as rows, after one for the intercept."""
-        return jnp.pad(data.X.T, ((1, 0), (0, 0)), constant_values=self.model.intercept)
-
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
         model, w, K = self.model, weights.train / weights.train.sum(), data.y.shape[1]
         family: Any = model.family(K)
         _, mean, variance = standardizing(data.X, w)
         scale, centre = divide(1, model.spread(mean, variance)), mean * model.intercept
         factor, squares = model.factors(mean), model.squares(mean, variance) * scale**2
-        # Held-out rows become zeros, so that an extreme one cannot overflow in the link.
-        x = jnp.where(w > 0, shared - jnp.append(0, centre)[:, None], 0)
-        x *= jnp.append(1, scale)[:, None]
+        X, shift, stretch = data.X, centre, scale
         if self.rotate:
-            rotated, factor, basis = _rotated(x[1:].T, w, factor, model.free)
-            x, squares = jnp.vstack([x[0], rotated.T]), w @ rotated**2
+            X, factor, basis = _rotated(
+                jnp.where(w[:, None] > 0, X - centre, 0) * scale, w, factor, model.free
+            )
+            shift, stretch, squares = jnp.zeros_like(factor), jnp.ones_like(factor), w @ X**2
 
         unit = jnp.append(model.intercept, divide(1, jnp.sqrt(squares)))
-        y, limit = data.y.T, family.limit(data.y.T, w)
-        offset = jnp.zeros_like(w) if data.offset is None else jnp.where(w > 0, data.offset, 0)
-        problem = Likelihood(
-            (x * unit[:, None])[None], y, w, offset + limit[:, None], family, epsilon(w)
-        )
+        rows, w = _training_first(w)
+
+        def of_block(cut: Any) -> jax.Array:
+            columns = ((take(X, cut(rows)) - shift) * (stretch * unit[1:])).T
+            return jnp.pad(columns[None], ((0, 0), (1, 0), (0, 0)), constant_values=unit[0])
+
+        design = side_by_side(of_block, len(w), max(_LEAST_BLOCK, _BLOCK_CELLS // len(unit)))
+        y = take(data.y, rows).T
+        limit = family.limit(y, w)
+        offset = jnp.zeros_like(w) if data.offset is None else take(data.offset, rows)
+        problem = Likelihood(design, y, w, offset + limit[:, None], family, epsilon(w))
         level = jnp.where(limit == 0, family.link(y @ w / (jnp.exp(offset) @ w)), 0)
         start = jnp.pad(level[:, None] * model.intercept, ((0, 0), (0, len(factor))))
         lam, each = grid["lam"], jnp.tile(jnp.append(0, factor), K)
@@ -104,7 +108,12 @@ class MaximumLikelihood(Method):
         theta = (theta.reshape(len(lam), K, -1) * unit).swapaxes(1, 2)
         level, coef = theta[:, 0], theta[:, 1:]
         if isinstance(self.solver, Damped):
-            least_norm = partial(_least_norm, unpenalized=lam == 0, x=x[1:].T, factor=factor)
+            least_norm = partial(
+                _least_norm,
+                unpenalized=lam == 0,
+                x=design[0, 1:].T * jnp.sqrt(squares) * (w > 0)[:, None],
+                factor=factor,
+            )
             coef = jax.lax.cond((lam == 0).any(), least_norm, lambda coef: coef, coef)
         if self.rotate:
             coef = combine_rows(coef, basis.T)
@@ -137,6 +146,12 @@ class UnitOutcome(MaximumLikelihood):
             scaled, shared, weights, {"lam": lam, "l1_ratio": divide(l1, lam)}
         )
         return Linear(size * fit.coef, size * fit.level + level, fit.centre), verified
+
+
+def _training_first(w: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The rows with weight, then weightless copies: a held-out row could overflow in the link."""
+    rows = jnp.flatnonzero(w, size=len(w), fill_value=jnp.argmax(w))
+    return rows, take(w, rows) * (jnp.arange(len(w)) < jnp.count_nonzero(w))
 
 
 def _rotated(

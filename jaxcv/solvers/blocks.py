@@ -1,0 +1,89 @@
+"""Work on a long array a block at a time, so that a CPU keeps the temporaries in its cache.
+
+The work is a function of `cut`, where `cut(array, axis=0)` gives the block's part of an array.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+
+def sum_over_rows(
+    function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int, skips: bool = False
+) -> Any:
+    """Add up `function(cut, w)` over blocks of at most `most` rows, whose weights are `w`.
+
+    A sum that `skips` the blocks after the last weight cannot be differentiated.
+    """
+    n = len(weight)
+    count, size = _blocks(n, most)
+    if count == 1:
+        return function(_whole, weight)
+
+    @jax.jit  # so that it is traced once
+    def of_block(block: Any) -> Any:
+        first, cut = _block(block, size, n)
+        return function(cut, cut(weight) * (first + jnp.arange(size) >= block * size))
+
+    blocks = jnp.where(weight != 0, jnp.arange(n), 0).max() // size + 1 if skips else count
+    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_block, 0))
+    return lax.fori_loop(
+        0, blocks, lambda i, total: jax.tree.map(jnp.add, total, of_block(i)), zero
+    )
+
+
+def sum_in_cache(
+    function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int, skips: bool = False
+) -> Any:
+    """`sum_over_rows` on a CPU alone."""
+    return _on_cpu(partial(sum_over_rows, function, weight, skips=skips), len(weight), most)
+
+
+def side_by_side(function: Callable[[Any], Any], n: int, most: int) -> Any:
+    """`function(cut)` for blocks of n rows or columns, joined along the last axis."""
+
+    def in_blocks(most: int) -> Any:
+        count, size = _blocks(n, most)
+        if count == 1:
+            return function(_whole)
+
+        def place(block: jax.Array, joined: Any) -> Any:
+            first, cut = _block(block, size, n)
+            put = partial(lax.dynamic_update_slice_in_dim, start_index=first, axis=-1)
+            return jax.tree.map(put, joined, function(cut))
+
+        empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: function(_whole)))
+        return lax.fori_loop(0, count, place, empty)
+
+    return _on_cpu(in_blocks, n, most)
+
+
+def _on_cpu(in_blocks: Callable[[int], Any], n: int, most: int) -> Any:
+    """An accelerator needs all n at once to be busy."""
+    if n <= most:
+        return in_blocks(n)
+    return lax.platform_dependent(cpu=partial(in_blocks, most), default=partial(in_blocks, n))
+
+
+def _blocks(n: int, most: int) -> tuple[int, int]:
+    """How many, and their size."""
+    count = -(-n // most)
+    return count, -(-n // count)
+
+
+def _block(number: jax.Array, size: int, n: int) -> tuple[jax.Array, Any]:
+    """Where it starts, and its `cut`. The last block overlaps the one before."""
+    first = jnp.minimum(number * size, n - size)
+
+    def cut(array: jax.Array, axis: int = 0) -> jax.Array:
+        return lax.dynamic_slice_in_dim(array, first, size, axis, allow_negative_indices=False)
+
+    return first, cut
+
+
+def _whole(array: jax.Array, axis: int = 0) -> jax.Array:
+    return array
