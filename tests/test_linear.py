@@ -237,3 +237,27 @@ def test_a_constant_outcome(kind):
 def test_only_constant_columns(kind):
     result = jaxcv.resample(kind(), np.full((8, 2), 0.1), Y8, FOUR_FOLDS)
     assert (result.intercept, *result.coef) == (Y8.mean(), 0, 0)
+
+
+@pytest.mark.parametrize(
+    "name", ["outlier in X", "outlying row", "offset", "units", "rare and constant", "lopsided"]
+)
+@pytest.mark.parametrize("model", [Lasso(), Lasso(intercept=False)], ids=["centred", "uncentred"])
+def test_wide_resamples_share_a_table_but_not_its_outliers(model, name):
+    X, y = regression(20, 200)
+    if name == "outlier in X":
+        X[3, 1] = 1e9
+    elif name == "outlying row":
+        X[3] *= 1e7
+    elif name == "offset":
+        X += 1e7 if model.intercept else 30
+    elif name == "units":
+        X *= np.geomspace(1e-30, 1e30, 200)
+    elif name == "rare and constant":
+        X[:, :20], X[:, 20] = np.eye(20), 0.1
+    else:  # the typical rows are far from all the others
+        X[::3, :5] += 1e6
+    held = np.arange(20) % 3 == np.arange(3)[:, None]
+    result = jaxcv.resample(model, X, y, jaxcv.Splits(~held, held), GRID[[0, 1, 3]])
+    assert result.converged.all()
+    close(result.scores, reference.scores(model, X, y, 1.0 * ~held, 1.0 * held, result.grid))

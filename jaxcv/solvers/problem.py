@@ -67,7 +67,7 @@ class Gram(Struct):
 
     def by_target(self, solve: Callable[["Gram"], "Solution"]) -> "Solution":
         """Apply a solver for one target, in which xy is (p,) and yy a scalar, to each."""
-        return _each(lambda xy, yy: solve(self.replace(xy=xy, yy=yy)), self.xy.T, self.yy)
+        return each_target(lambda xy, yy: solve(self.replace(xy=xy, yy=yy)), self.xy.T, self.yy)
 
     def regressed_on(self, free: jax.Array) -> tuple["Gram", jax.Array, jax.Array]:
         """The residuals of x and y on the `free` columns, and both sets of coefficients."""
@@ -87,8 +87,7 @@ class Gram(Struct):
         return columns, (~columns | (self.diagonal() > self.noise / accuracy(self.xx))).all()
 
     def reliable(self) -> jax.Array:
-        """Whether cancellation has left digits to spare for an ill-conditioned solve."""
-        return self.noise <= _MOST_CANCELLATION * epsilon(self.xx)
+        return keeps_digits(self.noise, self.xx)
 
 
 class Rows(Struct):
@@ -106,7 +105,7 @@ class Rows(Struct):
         return Rows(self.x * factor, self.y)
 
     def by_target(self, solve: Callable[["Rows"], "Solution"]) -> "Solution":
-        return _each(lambda y: solve(Rows(self.x, y)), self.y.T)
+        return each_target(lambda y: solve(Rows(self.x, y)), self.y.T)
 
     def regressed_on(self, free: jax.Array) -> tuple["Rows", jax.Array, jax.Array]:
         block = self.x[:, free]
@@ -135,12 +134,17 @@ class Solver(Struct):
         return 3 * p * (p + L * T)
 
 
+def keeps_digits(noise: jax.Array, like: jax.Array) -> jax.Array:
+    """Whether cancellation has left digits to spare for an ill-conditioned solve."""
+    return noise <= _MOST_CANCELLATION * epsilon(like)
+
+
 def rank_tolerance(x: jax.Array) -> float:
     """Singular values below this share of the largest are rounding noise."""
     return 8 * epsilon(x) * max(x.shape) ** 0.5
 
 
-def _each(solve: Callable[..., Solution], *targets: jax.Array) -> Solution:
+def each_target(solve: Callable[..., Solution], *targets: jax.Array) -> Solution:
     if len(targets[0]) == 1:
         coef, verified = solve(*(target[0] for target in targets))
         return coef[..., None], verified

@@ -12,13 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, Segments, follow
 from jaxcv.solvers.optimality import optimal, resolved
-from jaxcv.solvers.precision import single
 from jaxcv.solvers.problem import Gram, Penalty, Rows, Solution, Solver
-from jaxcv.solvers.products import transposed
 from jaxcv.solvers.sweeps import sweep
-from jaxcv.solvers.working_set import IN_USE, largest, pressure
+from jaxcv.solvers.working_set import IN_USE, largest
 from jaxcv.struct import static
 
 _KNOTS = 4  # points of a stretch that are checked as if they were grid values
@@ -41,27 +40,28 @@ class WideHomotopy(Solver):
     capacity: int = static()
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
-        return 3 * self.capacity**2 + (n + L * (1 + T)) * p
+        return 3 * self.capacity**2 + L * (1 + T) * p
 
-    def __call__(self, problem: Rows, penalty: Penalty) -> Solution:
-        return problem.by_target(partial(self._path, penalty=penalty))
+    def __call__(self, problem: Columns | Rows, penalty: Penalty) -> Solution:
+        columns = problem if isinstance(problem, Columns) else Columns.of(problem)
+        return columns.by_target(partial(self._path, penalty=penalty))
 
-    def _path(self, problem: Rows, penalty: Penalty) -> Solution:
-        (x, y), rough, grid = (problem.x, problem.y), single(problem.x), penalty.lam
-        L, p = len(grid), x.shape[1]
+    def _path(self, problem: Columns, penalty: Penalty) -> Solution:
+        y, grid = problem.y, penalty.lam
+        L, p = len(grid), len(penalty.w1)
         lowest = jnp.where(grid > 0, grid, jnp.inf).min()  # at 0, no column can be left out
         blocks = max(1, round(self.capacity / _COLUMNS))
         count = min(L, max(_LEAST_POINTS, L // _LEAST_STRETCHES)) + _KNOTS
 
         def stretch(known: _Progress) -> _Progress:
             chosen = largest(jnp.where(known.sign != 0, jnp.inf, known.promise), self.capacity)
-            part, own = Rows(x[:, chosen], y), penalty.of(chosen)
+            part, own = problem.part(chosen), penalty.of(chosen)
             gram = part.gram()
             segments = _resumed(gram, known.sign[chosen], own.w1, blocks)
             points = _checkpoints(segments, grid, known.reached, lowest)[:count]
             own = own.replace(lam=points, ratio=jnp.ones_like(points))
             fit = segments.at(points)
-            pressures = pressure(y - fit @ transposed(part.x), rough, points) / penalty.w1
+            pressures = problem.pressure(y - fit @ part.x.T, points) / penalty.w1
             outside = jnp.ones(p, bool).at[chosen].set(False)
             passes = optimal(gram, own, fit) & resolved(gram, own, fit)
             passes &= ~(outside & ~(pressures <= 1)).any(axis=1)
@@ -88,8 +88,8 @@ class WideHomotopy(Solver):
             hopeful = (known.stretches < most) & (known.setbacks < _MOST_SETBACKS)
             return hopeful & (known.reached > lowest)
 
-        promise = jnp.abs(y @ x) / penalty.w1
-        top, zero = promise.max(), jnp.zeros((L, p), x.dtype)
+        promise = jnp.abs(problem.correlation()) / penalty.w1
+        top, zero = promise.max(), jnp.zeros((L, p), y.dtype)
         start = _Progress(top, zero[0], promise, zero, (grid >= top) & (grid > 0))
         end = lax.while_loop(unfinished, stretch, start)
         return end.coef, end.verified

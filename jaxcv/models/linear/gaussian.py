@@ -7,6 +7,7 @@ import numpy as np
 from jaxcv.models.linear.dual import LinearKernel, OwnKernel, dual_methods
 from jaxcv.models.linear.grids import SIZE, Depths, null_residual, penalty_grid
 from jaxcv.models.linear.least_squares import (
+    FromColumns,
     FromFolds,
     FromRows,
     FromTotal,
@@ -95,7 +96,7 @@ class _Gaussian(Penalized):
         renewed = capacities(n + max(_CANDIDATES, n // 3) if lasso else 3 * n // 2, p, SAVING)
         fast: list[Method] = []
         if renewed[0] and lasso:
-            fast = [FromRows(self, WideHomotopy(renewed[0]))]
+            fast = [(FromRows if self.free else FromColumns)(self, WideHomotopy(renewed[0]))]
         elif renewed[0] and K == 1 and self.solver != "exact":
             solvers = (Screened(self.newton_steps(shape, STRETCH), q) for q in renewed[:2] if q)
             fast = [UnitOutcome(self, solver, shape.paths("l1_ratio")) for solver in solvers]

@@ -1,6 +1,6 @@
 """Methods that turn a resample into a least-squares problem, from the most general to the fastest.
 
-All but `FromRows` work from moments, and differ in how a resample gets them.
+All but `FromRows` and `FromColumns` work from moments, and differ in how a resample gets them.
 """
 
 from typing import Any
@@ -10,9 +10,18 @@ import jax.numpy as jnp
 
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.moments import Moments, deviations, moments, pivot, standardizing, unpacked
+from jaxcv.solvers.columns import Columns, Table
+from jaxcv.solvers.moments import (
+    Moments,
+    column_moments,
+    deviations,
+    moments,
+    pivot,
+    standardizing,
+    unpacked,
+)
 from jaxcv.solvers.precision import accuracy, divide, epsilon
-from jaxcv.solvers.problem import Gram, Problem, Rows, Solver
+from jaxcv.solvers.problem import Gram, Rows, Solver
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
 
@@ -23,7 +32,7 @@ _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
 class Centred(Struct):
     """A resample's problem, which is about its means if the model has an intercept."""
 
-    problem: Problem
+    problem: Any
     mean_x: jax.Array
     mean_y: jax.Array
     variance: jax.Array
@@ -62,6 +71,28 @@ class FromRows(LeastSquares):
             Rows(root * x, root * y) if self.model.intercept else Rows(root * data.X, root * data.y)
         )
         return Centred(problem, mean_x, mean_y, variance)
+
+
+class FromColumns(LeastSquares):
+    """Read one table of wide data, which each resample centres and scales only where it must."""
+
+    def footprint(self, shape: Shape) -> int:
+        return super().footprint(shape) + 2 * shape.p
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Any:
+        middle = pivot(data.X)
+        return middle, Table.of(data.X - middle * self.model.intercept)
+
+    def summarize(self, data: Data, shared: Any, weights: Weights) -> Any:
+        return column_moments(data.X, shared[0], weights.train / weights.train.sum())
+
+    def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
+        (middle, table), (shift, squares) = shared, weights.summary
+        w, intercept = weights.train / weights.train.sum(), self.model.intercept
+        root, variance, (y, mean_y) = jnp.sqrt(w), squares - shift**2, deviations(data.y, w)
+        y, noise = root[:, None] * (y if intercept else data.y), _noise(squares, variance)
+        problem = Columns(table, root, shift * intercept, jnp.ones_like(shift), y, noise)
+        return Centred(problem, middle + shift, mean_y, variance)
 
 
 class FromWeights(LeastSquares):
@@ -185,11 +216,16 @@ def centre(own: Moments, source: Moments, pivots: Any, intercept: bool) -> Centr
     variance = jnp.diagonal(own.xx) / own.w - x**2
 
     before = jnp.concatenate([jnp.diagonal(source.xx), source.yy]) / own.w
-    after = jnp.maximum(jnp.concatenate([variance, yy]), epsilon(x) * before)
-    noise = epsilon(x) * jnp.maximum(divide(before, after).max(), 1)
+    noise = _noise(before, jnp.concatenate([variance, yy]))
     if not intercept:
         xx, xy, yy = xx + mean_x * mean_x[:, None], xy + mean_y * mean_x[:, None], yy + mean_y**2
     return Centred(Gram(xx, xy, yy, noise), mean_x, mean_y, variance)
+
+
+def _noise(before: jax.Array, after: jax.Array) -> jax.Array:
+    """The relative rounding error in sums of squares that a subtraction has made smaller."""
+    rounding = epsilon(before)
+    return rounding * jnp.maximum(divide(before, jnp.maximum(after, rounding * before)).max(), 1)
 
 
 def _sum(folds: Moments, chosen: jax.Array) -> Moments:

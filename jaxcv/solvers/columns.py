@@ -1,0 +1,66 @@
+"""A wide least-squares problem whose matrix is formed only a few columns at a time.
+
+Resamples differ in their rows' weights and in their columns' means and scales. Those are vectors,
+so all of them can read one table, where centring a copy for each would cost more than its solve.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from jaxcv.solvers.precision import divide, epsilon, single
+from jaxcv.solvers.problem import Rows, Solution, each_target, keeps_digits
+from jaxcv.solvers.products import take
+from jaxcv.solvers.working_set import pressure
+from jaxcv.struct import Struct
+
+
+class Table(Struct):
+    exact: jax.Array  # (p, n)
+    rough: jax.Array  # (n, p) in float32, with columns of length at most 1
+    length: jax.Array  # (p,) by which they were divided
+
+    @staticmethod
+    def of(x: jax.Array) -> "Table":
+        exact = x.T
+        length = jnp.sqrt(jnp.sum(exact**2, axis=1))
+        return Table(exact, single(x * divide(1, length)), length)
+
+
+class Columns(Struct):
+    """x = root·(table − shift)·scale. Unless shift is 0, y and x are orthogonal to root."""
+
+    table: Table
+    root: jax.Array  # (n,)
+    shift: jax.Array  # (p,)
+    scale: jax.Array  # (p,)
+    y: jax.Array  # (n, T)
+    noise: jax.Array  # the relative rounding error in the columns' variances
+
+    @staticmethod
+    def of(rows: Rows) -> "Columns":
+        ones, noise = jnp.ones_like(rows.x[0]), jnp.asarray(epsilon(rows.x))
+        return Columns(Table.of(rows.x), jnp.ones_like(rows.x[:, 0]), 0 * ones, ones, rows.y, noise)
+
+    def scaled(self, factor: jax.Array) -> "Columns":
+        return self.replace(scale=self.scale * factor)
+
+    def by_target(self, solve: Callable[["Columns"], Solution]) -> Solution:
+        return each_target(lambda y: solve(self.replace(y=y)), self.y.T)
+
+    def reliable(self) -> jax.Array:
+        return keeps_digits(self.noise, self.y)
+
+    def part(self, chosen: jax.Array) -> Rows:
+        shift, scale = (take(values, chosen)[:, None] for values in (self.shift, self.scale))
+        return Rows(((take(self.table.exact, chosen) - shift) * scale * self.root).T, self.y)
+
+    def correlation(self) -> jax.Array:
+        """x'y, for one target."""
+        return self.scale * (self.table.exact @ (self.root * self.y))
+
+    def pressure(self, residual: jax.Array, strength: jax.Array) -> jax.Array:
+        """See `working_set.pressure`."""
+        size = self.table.length * self.scale
+        return size * pressure(residual * self.root, self.table.rough, strength)
