@@ -16,6 +16,7 @@ from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.solvers.moments import pivot, standardizing, varies
 from jaxcv.solvers.neighbours import Ordering, means, order, tie_tolerance
 from jaxcv.solvers.sorting import LANES
+from jaxcv.solvers.working_set import largest
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import static
 
@@ -23,6 +24,7 @@ _GRID_SIZE = 50
 _MOST_K = 250  # in the automatic grid, unless the square root of n is larger
 _TRACED_K = 100  # a guess at the largest k where the grid is traced; only speed depends on it
 _DEPTH_STEP = 32  # depths are multiples of this, so that a new grid seldom compiles again
+_SPARE, _SPREAD = 8, 5  # rows, and standard deviations, by which an ordering goes further
 _DEEPER = 8  # how much longer the second ordering is, where ties outlast the first
 _WORTH_SHARING = 2**15  # neighbours in all, from which to order them on several cores
 _BLOCK_CELLS = 2**19  # distances held at a time
@@ -38,12 +40,14 @@ class _Neighbours(Model):
 
     def methods(self, shape: Shape) -> list[Method]:
         k = shape.grid["k"].max() if isinstance(shape.grid["k"], np.ndarray) else _TRACED_K
-        rows = k * shape.n / max(shape.n - shape.layout.width, 1) if shape.layout.complement else k
-        # Resampled weights vary like Poisson counts, so go some standard deviations further.
-        rows += 5 * math.sqrt(rows)
+        held = shape.layout.width / (shape.n + 1) if shape.layout.complement else 0
+        # The weight among the nearest rows varies: with the share held out, or like Poisson counts.
+        variance = held if shape.layout.complement and shape.equal_weights else 1
         if self.standardize and shape.equal_weights:  # the ordering then has training rows alone
-            rows = k
-        depth = _DEPTH_STEP * math.ceil((rows + 8) / _DEPTH_STEP)
+            held = variance = 0
+        rows = k / (1 - held)
+        rows += max(_SPARE, _SPARE * variance + _SPREAD * math.sqrt(variance * rows))
+        depth = _DEPTH_STEP * math.ceil(rows / _DEPTH_STEP)
         return [_Ordered(self.standardize, min(depth, shape.n))]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
@@ -84,32 +88,26 @@ class _Neighbourhood(Predictor):
 
     def search(self, X: jax.Array, training: Data, known: Ordering | None) -> jax.Array:
         """Predict from the `known` ordering, or a short one, and go deeper where it falls short."""
-        n, usable = len(training.X), self.weight > 0
+        (n, p), usable = training.X.shape, self.weight > 0
         reachable = self.k * (1 - tie_tolerance(self.k)) <= self.weight.sum()
         scale, centre = jnp.ones_like(X[0]), pivot(training.X)
         if self.standardize:
             _, centre, variance = standardizing(training.X, self.weight / self.weight.sum())
             scale = jnp.where(varies(centre, variance), lax.rsqrt(variance), 0)
 
-        def ordered(usable: jax.Array | None, depth: int, X: jax.Array) -> jax.Array:
-            def of_block(queries: jax.Array) -> jax.Array:
-                return means(
-                    order(queries, training.X, scale, centre, usable, depth),
-                    self.weight,
-                    training.y,
-                    self.k,
-                )
-
-            return _by_blocks(of_block, X, n + depth * X.shape[1])
+        def ordered(usable: jax.Array | None, depth: int, queries: jax.Array) -> jax.Array:
+            ordering = order(queries, training.X, scale, centre, usable, depth)
+            return means(ordering, self.weight, training.y, self.k)
 
         if known is None:  # without the weights, vmap shares this ordering between bagged fits
-            predicted = ordered(usable if self.standardize else None, self.depth, X)
+            first = partial(ordered, usable if self.standardize else None, self.depth)
+            predicted = _by_blocks(first, X, n + self.depth * p)
         else:
             predicted = means(known, self.weight, training.y, self.k)
         deeper = _DEEPER * self.depth  # if that saves little on all n, it is not worth compiling
         for depth in [deeper] * (3 * deeper < n) + [n] * (self.depth < n):
-            short = (jnp.isnan(predicted[..., 0]) & reachable).any()
-            predicted = _if(short, partial(ordered, usable, depth), X, predicted)
+            short = (jnp.isnan(predicted[..., 0]) & reachable).any(axis=1)
+            predicted = _redone(partial(ordered, usable, depth), X, n + depth * p, short, predicted)
         return predicted
 
 
@@ -155,28 +153,34 @@ class _Ordered(Method):
         return fit.search(weights.scored(data.X), data, known)
 
 
-def _if(
-    condition: jax.Array,
-    then: Callable[[jax.Array], jax.Array],
-    argument: jax.Array,
-    otherwise: jax.Array,
-) -> jax.Array:
-    """A loop that runs at most once. Unlike `lax.cond`, it is still a branch under vmap."""
-
-    def once(state: Any) -> Any:
-        # Reading the state keeps the compiler from moving the work out of the loop.
-        return jnp.asarray(False), then(jnp.where(state[0], argument, 0))
-
-    return lax.while_loop(lambda state: state[0], once, (condition, otherwise))[1]
-
-
 def _by_blocks(function: Callable[[jax.Array], Any], rows: jax.Array, cells: int) -> Any:
     """Apply a function of many rows to a few at a time, if each needs `cells` numbers."""
-    size = max(1, _BLOCK_CELLS // cells)
-    size = min(len(rows), size if 4 * size < LANES else LANES * max(1, size // LANES))
+    size = _block_size(len(rows), cells)
     blocks = jnp.pad(rows, ((0, -len(rows) % size), (0, 0)), mode="edge").reshape(
         -1, size, rows.shape[1]
     )
     return jax.tree.map(
         lambda v: v.reshape(-1, *v.shape[2:])[: len(rows)], lax.map(function, blocks)
     )
+
+
+def _redone(
+    function: Callable[[jax.Array], jax.Array],
+    rows: jax.Array,
+    cells: int,
+    due: jax.Array,
+    results: jax.Array,
+) -> jax.Array:
+    """Likewise, but only to the rows that are `due`, in place of their earlier results."""
+
+    def redo(state: Any) -> Any:
+        due, results = state
+        some = largest(due, _block_size(len(rows), cells))
+        return due.at[some].set(False), results.at[some].set(function(rows[some]))
+
+    return lax.while_loop(lambda state: state[0].any(), redo, (due, results))[1]
+
+
+def _block_size(count: int, cells: int) -> int:
+    size = max(1, _BLOCK_CELLS // cells)
+    return min(count, size if 4 * size < LANES else LANES * max(1, size // LANES))

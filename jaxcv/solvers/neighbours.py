@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.precision import epsilon
-from jaxcv.solvers.products import take
+from jaxcv.solvers.products import take, transposed
 from jaxcv.solvers.sorting import least, sort_by
 
 _SINGLE = float(jnp.finfo(jnp.float32).eps)
@@ -44,9 +44,9 @@ def order(
         # Select by a lower bound on the distance, which a matrix product gives, and in float32,
         # where XLA selects quickly. No other row is nearer than the last bound.
         a, b = (queries - centre) * scale, (X - centre) * scale
-        lengths = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1)
-        bound = lengths * (1 - 4 * (X.shape[1] + 2) * epsilon(X)) - 2 * a @ b.T
-        bound = jnp.minimum(bound, jnp.finfo(jnp.float32).max).astype(jnp.float32)
+        lengths = jnp.sum(a**2, axis=1) + jnp.sum(b**2, axis=1)[:, None]
+        bound = lengths * (1 - 4 * (X.shape[1] + 2) * epsilon(X)) - b @ transposed(2 * a)
+        bound = jnp.minimum(bound, jnp.finfo(jnp.float32).max).astype(jnp.float32).T
         rows, floor = least(bound if usable is None else jnp.where(usable, bound, jnp.inf), depth)
         horizon = floor[:, None].astype(X.dtype) * (1 - _SINGLE)
         near = X[rows]

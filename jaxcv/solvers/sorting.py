@@ -1,5 +1,6 @@
 """Selecting from, and sorting, many short rows. XLA's own ways branch too much for a CPU."""
 
+import math
 from functools import partial
 
 import jax
@@ -12,6 +13,8 @@ from jaxcv.solvers.products import take
 LANES = 64  # rows that a CPU's vectors take at a time
 _MOST_COLUMNS = 2**13  # whose numbers leave ten bits of precision in a key
 _SHORT = 256
+_LEAST_MEMBERS = 3  # of a group, for thinning to pay
+_LAST = np.iinfo(np.int32).max
 
 
 def least(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
@@ -40,19 +43,31 @@ def _by_heap(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
 
 
 def _by_network(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
-    """Batcher's bitonic network, on integer keys that hold each value's column in their last bits.
+    """On integer keys that hold each value's column in their last bits, with a lane for each row.
 
-    Sort a run of columns downwards. Beside the least so far, which ascend, the lesser of each pair
-    are the least of both, and one merge sorts those.
+    The least keys of all are in the groups whose own least are least, so a long row is thinned.
     """
-    (m, n), levels = values.shape, (count - 1).bit_length()
-    size, low = 1 << levels, (1 << (n - 1).bit_length()) - 1
+    (m, n), size = values.shape, 1 << (count - 1).bit_length()
+    low, members = (1 << (n - 1).bit_length()) - 1, math.isqrt(n // size)
     keys = jnp.where(values > 0, values, 0).T.view(jnp.int32) & ~low
     keys |= jnp.arange(n, dtype=jnp.int32)[:, None]
-    last = np.iinfo(np.int32).max
-    runs = jnp.pad(keys, ((0, -n % size), (0, -m % LANES)), constant_values=last)
+    keys = jnp.pad(keys, ((0, -n % max(members, 1)), (0, -m % LANES)), constant_values=_LAST)
+    if members >= _LEAST_MEMBERS:
+        groups = keys.reshape(members, -1, keys.shape[1])
+        chosen = (_bitonic(groups.min(axis=0), size) & low) % groups.shape[1]
+        keys = take(groups, np.s_[:, chosen, jnp.arange(keys.shape[1])]).reshape(-1, keys.shape[1])
+    best = _bitonic(keys, size)[:count, :m]
+    return (best & low).T, (best[-1] & ~low).view(jnp.float32)
+
+
+def _bitonic(keys: jax.Array, size: int) -> jax.Array:
+    """The `size` least of each lane, upwards, by Batcher's network.
+
+    Sort a run of keys downwards. Beside the least so far, which ascend, the lesser of each pair
+    are the least of both, and one merge sorts those.
+    """
+    levels, place = size.bit_length() - 1, jnp.arange(size, dtype=jnp.int32)
     stages = np.array([(2 << a, 1 << b) for a in range(levels) for b in range(a, -1, -1)], np.int32)
-    place = jnp.arange(size, dtype=jnp.int32)
 
     def exchange(upwards: bool, run: jax.Array, stage: jax.Array) -> tuple[jax.Array, None]:
         lesser = ((place & stage[0] == 0) == (place & stage[1] == 0)) == upwards
@@ -63,6 +78,6 @@ def _by_network(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
         run = lax.scan(partial(exchange, False), run, stages, unroll=2)[0]
         return lax.scan(partial(exchange, True), jnp.minimum(best, run), stages[-levels:], unroll=2)
 
-    runs = runs.reshape(-1, size, runs.shape[1])
-    best = lax.scan(merge, jnp.full_like(runs[0], last), runs)[0][:count, :m]
-    return (best & low).T, (best[-1] & ~low).view(jnp.float32)
+    runs = jnp.pad(keys, ((0, -len(keys) % size), (0, 0)), constant_values=_LAST)
+    runs = runs.reshape(-1, size, keys.shape[1])
+    return lax.scan(merge, jnp.full_like(runs[0], _LAST), runs)[0]
