@@ -114,3 +114,8 @@ def test_bad_arguments(options, message, compilations):
     with pytest.raises(ValueError, match=message):
         jaxcv.nested(Ridge(), X, Y, KFold(4), **options)
     assert compilations == []
+
+
+def test_the_outer_and_the_final_job_share_a_program(compilations):
+    jaxcv.nested(Ridge(), *regression(44, 3), KFold(4), KFold(4))
+    assert compilations.count("jit(kernel)") == 2

@@ -139,7 +139,9 @@ def nested(
         kernel_scorers(study.scorers, scheme.scores_single_rows(study.dataset.data.weight))
     dealt, grids = _inner_problems(study, splits, as_scheme(inner, classifies=False), grid)
     pick, curves, notes = _tune_inside(study, splits, dealt, grids, rule)
-    scored = score(study, splits, grids, keep_predictions=keep_predictions, pick=pick)
+    # With a refit, which is not read, the outer job can run the program that `tune` compiles.
+    padded = {name: np.vstack([values, values[-1]]) for name, values in grids.items()}
+    scored = score(study, splits, padded, refit=True, keep_predictions=keep_predictions, pick=pick)
     final = tune(study, inner, grid, rule=rule)
 
     if not scored.converged.all():

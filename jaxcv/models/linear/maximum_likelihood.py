@@ -121,6 +121,7 @@ class MaximumLikelihood(Method):
             level -= level.mean(axis=1, keepdims=True)
         return Linked(coef * scale[:, None], level + limit, centre, family), verified
 
+    @jax.jit  # so that other resamples and metrics do not trace it again
     def _along_paths(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         def along(path: jax.Array) -> Solution:
             order = jnp.argsort(-penalty.lam[path])
