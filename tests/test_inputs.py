@@ -40,7 +40,7 @@ def spoiled(array, index, value):
         ({"X": X8[:0]}, "at least one of each"),
         ({"X": [[1, 2], [3]]}, "X has rows of different lengths"),
         ({"X": X8 * 1j}, "X has dtype complex"),
-        ({"X": X8 * 1e40, "dtype": "float32"}, "finite in float32"),
+        ({"X": X8 * 1e40, "dtype": "float32"}, "1e.15 for float32"),
         ({"y": Y8[:7]}, "y has 7 rows, but X has 8"),
         ({"y": spoiled(Y8, 5, -np.inf)}, "y has -inf at row 5"),
         ({"y": list("abababab")}, "y has 'a' at row 0.*use Logistic"),
@@ -65,6 +65,9 @@ def spoiled(array, index, value):
         ({"metric": "mape"}, "metric 'mape' is not defined"),
         ({"offset": Y8}, "Ridge takes no offset"),
         ({"dtype": "float16"}, "dtype must be"),
+        ({"X": np.full((8, 2), -1e20), "dtype": "float32"}, r"within ±1e\+15 for float32"),
+        ({"X": X8 * [1, 1e-25], "dtype": "float32"}, "Column 1 of X .* too small for float32"),
+        ({"X": np.full((8, 2), 1e200)}, r"X has 1e\+200 at row 0, column 0"),
     ],
 )
 def test_bad_arguments(changes, message, compilations):

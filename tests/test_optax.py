@@ -80,8 +80,8 @@ def test_held_out_rows_reach_neither_init_nor_a_gradient(batch_size):
     before = jaxcv.resample(model, X, Y, pairs, GRID, sample_weight=weight)
     after = jaxcv.resample(
         model,
-        np.where(wild[:, None], 1e200, X),
-        np.where(wild, 1e200, Y),
+        np.where(wild[:, None], 1e140, X),
+        np.where(wild, 1e140, Y),
         pairs,
         GRID,
         sample_weight=weight,

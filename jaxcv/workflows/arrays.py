@@ -10,6 +10,7 @@ from jaxcv import checks
 from jaxcv.cores import over_blocks
 
 _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
+_LARGEST = {"float32": 1e15, "float64": 1e150}
 _AXES = ("row", "column")
 _BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
 
@@ -55,12 +56,19 @@ def read_table(name: str, values: Any, vector: bool = False) -> tuple[Any, list[
 
 
 def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: bool = True) -> Any:
-    """A dense copy of `read_table`'s result, or that result itself, if every value is finite."""
+    """A dense copy of `read_table`'s result, or that result itself, if every value is finite.
+
+    Their sums of squares must be too, or a held-out row could turn a column's variance into NaN.
+    """
     (n, p), dense = table.shape, isinstance(table, np.ndarray)
     # Long blocks keep the reading of a column-major table sequential.
     step = max(_BLOCK_CELLS // p, 256 if dense and table.flags.f_contiguous else 1)
     own = _aligned((n, p), dtype) if copy else table
-    remedy = f"Every value must be finite in {np.dtype(dtype)}: drop the row or fill it in."
+    most = _LARGEST[np.dtype(dtype).name]
+    remedy = (
+        f"Every value must be finite, and within ±{most:.0e} for {np.dtype(dtype)}: drop the row, "
+        "fill it in or rescale the column."
+    )
 
     def read(blocks: list[slice]) -> None:
         for rows in blocks:
@@ -68,10 +76,24 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
             block = own[rows] if copy else np.empty(given.shape, dtype)
             with np.errstate(over="ignore"):
                 block[...] = given
-            checks.require_all(np.isfinite(block), name, given, _AXES, remedy, names, rows.start)
+            if not -most <= block.min() <= block.max() <= most:
+                checks.require_all(
+                    abs(block) <= most, name, given, _AXES, remedy, names, rows.start
+                )
 
     over_blocks(read, n, step)
     return own
+
+
+def require_squares(name: str, table: np.ndarray, names: list[Any] | None) -> None:
+    """In float32, a column of tiny values has no squares, and would pass for a constant."""
+    size, least = np.maximum(table.max(axis=0), -table.min(axis=0)), 1 / _LARGEST["float32"]
+    if len(tiny := np.flatnonzero((size > 0) & (size < least))):
+        label = int(tiny[0]) if names is None else names[tiny[0]]
+        raise ValueError(
+            f"Column {label!r} of {name} is within ±{least:.0e}, which is too small for float32. "
+            "Rescale it, or use float64."
+        )
 
 
 def read_matrix(name: str, values: Any, dtype: Any, vector: bool = False) -> np.ndarray:

@@ -8,7 +8,14 @@ import numpy as np
 from jaxcv import checks
 from jaxcv.engine.resources import Resources
 from jaxcv.models.protocol import Data, Model
-from jaxcv.workflows.arrays import as_frame, fingerprint, finite, read_matrix, read_table
+from jaxcv.workflows.arrays import (
+    as_frame,
+    fingerprint,
+    finite,
+    read_matrix,
+    read_table,
+    require_squares,
+)
 
 _RESIDENT_SHARE = 0.5  # of the budget: a larger X is left where it is, if the model can stream it
 
@@ -95,6 +102,9 @@ def read_dataset(
         outcomes = finite("y", table, targets, dtype)
         labels = outcomes if several_targets else outcomes[:, 0]
         _require_rows("y", outcomes, n)
+    if dtype == np.float32:
+        require_squares("X", X, columns)
+        require_squares("y", outcomes, targets)
     weight = read_weights(sample_weight, n)
     weight /= weight.max()
     weight = (weight / weight[weight > 0].mean()).astype(dtype, copy=False)
