@@ -120,6 +120,15 @@ def test_skewed_columns_do_not_make_the_first_method_overshoot(methods_run):
     assert result.converged.all()
 
 
+def test_drifting_columns_need_no_second_method_for_a_wide_lasso(methods_run):
+    X, y = regression(90, 600)
+    X = np.column_stack([X[:, :3], np.arange(90) >= 30, X[:, 4:].cumsum(axis=0)])
+    result = jaxcv.resample(Lasso(), X, y, jaxcv.TimeSeries(8), [1, 0.3, 0.1])
+    assert len(methods_run) == 1
+    splits = result.splits
+    close(result.scores, reference.scores(Lasso(), X, y, splits.train, splits.test, result.grid))
+
+
 def test_a_wide_lasso_on_a_grid_with_gaps_and_repeats(methods_run):
     X, y = regression(90, 600, rho=0.9)
     grid = np.random.default_rng(0).permutation(np.repeat([50, 0.5, 0.49, 1e-4], 25))

@@ -81,7 +81,7 @@ class Resident:
         return jax.device_get(self._apparent(*self._inputs, fit, len(self._job.splits)))
 
     def _grid(self, index: np.ndarray) -> Grid:
-        """Resamples that run one at a time each get a row, so that one program takes any grid."""
+        """Without lanes each resample gets a row of values, so that one program takes any grid."""
         grid = self._job.grid_of(index)
         if self._plan.lanes == 1:
             grid = {name: np.broadcast_to(v, (len(index), v.shape[-1])) for name, v in grid.items()}

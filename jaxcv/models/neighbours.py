@@ -171,7 +171,7 @@ def _redone(
     due: jax.Array,
     results: jax.Array,
 ) -> jax.Array:
-    """Likewise, but only to the rows that are `due`, in place of their earlier results."""
+    """Replace the results of the rows that are `due`, and of others that fill up a block."""
 
     def redo(state: Any) -> Any:
         due, results = state

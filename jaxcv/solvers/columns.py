@@ -29,14 +29,17 @@ class Table(Struct):
 
 
 class Columns(Struct):
-    """x = root·(table − shift)·scale. Unless shift is 0, y and x are orthogonal to root."""
+    """Stands for `Rows` with x = root·(table − shift)·scale.
+
+    A shift centres x, and y is then centred too, so products with a residual can leave it out.
+    """
 
     table: Table
     root: jax.Array  # (n,)
     shift: jax.Array  # (p,)
     scale: jax.Array  # (p,)
     y: jax.Array  # (n, T)
-    noise: jax.Array  # the relative rounding error in the columns' variances
+    noise: jax.Array  # the relative rounding error in x
 
     @staticmethod
     def of(rows: Rows) -> "Columns":

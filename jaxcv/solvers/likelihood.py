@@ -67,7 +67,7 @@ class Likelihood(Struct):
 
     x: jax.Array  # (1, q, n), or (K, q, n) if outputs differ in them; of weighted length at most 1
     y: jax.Array  # (K, n)
-    w: jax.Array  # (n,), with sum 1; rows of weight 0 cost nothing if they come last
+    w: jax.Array  # (n,), with sum 1; a CPU skips the blocks of rows after the last weight
     offset: jax.Array  # (K, n)
     family: Family = static()
     precision: float = static()  # the `epsilon` of the answer, which a rough copy keeps

@@ -43,9 +43,9 @@ def _by_heap(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
 
 
 def _by_network(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
-    """On integer keys that hold each value's column in their last bits, with a lane for each row.
+    """`least`, on integer keys that hold each value's column in their last bits.
 
-    The least keys of all are in the groups whose own least are least, so a long row is thinned.
+    A long row is first dealt into groups. Only those with the least minima can hold its least keys.
     """
     (m, n), size = values.shape, 1 << (count - 1).bit_length()
     low, members = (1 << (n - 1).bit_length()) - 1, math.isqrt(n // size)

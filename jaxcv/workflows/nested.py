@@ -139,7 +139,7 @@ def nested(
         kernel_scorers(study.scorers, scheme.scores_single_rows(study.dataset.data.weight))
     dealt, grids = _inner_problems(study, splits, as_scheme(inner, classifies=False), grid)
     pick, curves, notes = _tune_inside(study, splits, dealt, grids, rule)
-    # With a refit, which is not read, the outer job can run the program that `tune` compiles.
+    # For the price of an unused refit, the outer job has the form of `tune`'s, which compiles once.
     padded = {name: np.vstack([values, values[-1]]) for name, values in grids.items()}
     scored = score(study, splits, padded, refit=True, keep_predictions=keep_predictions, pick=pick)
     final = tune(study, inner, grid, rule=rule)

@@ -21,7 +21,7 @@ from jaxcv.solvers.moments import (
     unpacked,
 )
 from jaxcv.solvers.precision import accuracy, divide, epsilon
-from jaxcv.solvers.problem import Gram, Rows, Solver
+from jaxcv.solvers.problem import Gram, Rows, Solver, keeps_digits
 from jaxcv.splits.resamples import Resamples, Weights
 from jaxcv.struct import Struct, static
 
@@ -32,7 +32,7 @@ _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
 class Centred(Struct):
     """A resample's problem, which is about its means if the model has an intercept."""
 
-    problem: Any
+    problem: Any  # a `Problem`, or `Columns`
     mean_x: jax.Array
     mean_y: jax.Array
     variance: jax.Array
@@ -89,8 +89,15 @@ class FromColumns(LeastSquares):
     def centred(self, data: Data, shared: Any, weights: Weights) -> Centred:
         (middle, table), (shift, squares) = shared, weights.summary
         w, intercept = weights.train / weights.train.sum(), self.model.intercept
-        root, variance, (y, mean_y) = jnp.sqrt(w), squares - shift**2, deviations(data.y, w)
-        y, noise = root[:, None] * (y if intercept else data.y), _noise(squares, variance)
+        variance = jax.lax.cond(
+            keeps_digits(_noise(squares, squares - shift**2), w),
+            lambda: squares - shift**2,
+            lambda: standardizing(data.X, w)[2],
+        )
+        # The table's own rounding is relative to its values, not to their squares.
+        noise = _noise(jnp.sqrt(squares) * (variance > 0), jnp.sqrt(variance))
+        root, (y, mean_y) = jnp.sqrt(w), deviations(data.y, w)
+        y = root[:, None] * (y if intercept else data.y)
         problem = Columns(table, root, shift * intercept, jnp.ones_like(shift), y, noise)
         return Centred(problem, middle + shift, mean_y, variance)
 
@@ -223,7 +230,7 @@ def centre(own: Moments, source: Moments, pivots: Any, intercept: bool) -> Centr
 
 
 def _noise(before: jax.Array, after: jax.Array) -> jax.Array:
-    """The relative rounding error in sums of squares that a subtraction has made smaller."""
+    """The relative rounding error in values that a subtraction has made smaller."""
     rounding = epsilon(before)
     return rounding * jnp.maximum(divide(before, jnp.maximum(after, rounding * before)).max(), 1)
 
