@@ -11,6 +11,7 @@ from jaxcv.cores import over_blocks
 
 _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
 _LARGEST = {"float32": 1e15, "float64": 1e150}
+_LEAST_SINGLE = 1e-18
 _AXES = ("row", "column")
 _BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
 
@@ -87,11 +88,11 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
 
 def require_squares(name: str, table: np.ndarray, names: list[Any] | None) -> None:
     """In float32, a column of tiny values has no squares, and would pass for a constant."""
-    size, least = np.maximum(table.max(axis=0), -table.min(axis=0)), 1 / _LARGEST["float32"]
-    if len(tiny := np.flatnonzero((size > 0) & (size < least))):
+    size = np.maximum(table.max(axis=0), -table.min(axis=0))
+    if len(tiny := np.flatnonzero((size > 0) & (size < _LEAST_SINGLE))):
         label = int(tiny[0]) if names is None else names[tiny[0]]
         raise ValueError(
-            f"Column {label!r} of {name} is within ±{least:.0e}, which is too small for float32. "
+            f"Column {label!r} of {name} is within ±{_LEAST_SINGLE}, which is too small for float32. "
             "Rescale it, or use float64."
         )
 
