@@ -92,7 +92,7 @@ def require_squares(name: str, table: np.ndarray, names: list[Any] | None) -> No
     if len(tiny := np.flatnonzero((size > 0) & (size < _LEAST_SINGLE))):
         label = int(tiny[0]) if names is None else names[tiny[0]]
         raise ValueError(
-            f"Column {label!r} of {name} is within ±{_LEAST_SINGLE}, which is too small for float32. "
+            f"Column {label!r} of {name} is within ±{_LEAST_SINGLE}, too small for float32. "
             "Rescale it, or use float64."
         )
 

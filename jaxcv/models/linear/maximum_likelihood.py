@@ -78,18 +78,18 @@ class MaximumLikelihood(Method):
         _, mean, variance = standardizing(data.X, w)
         scale, centre = divide(1, model.spread(mean, variance)), mean * model.intercept
         factor, squares = model.factors(mean), model.squares(mean, variance) * scale**2
-        X, shift, stretch = data.X, centre, scale
-        if self.rotate:
-            X, factor, basis = _rotated(
-                jnp.where(w[:, None] > 0, X - centre, 0) * scale, w, factor, model.free
-            )
-            shift, stretch, squares = jnp.zeros_like(factor), jnp.ones_like(factor), w @ X**2
-
-        unit = jnp.append(model.intercept, divide(1, jnp.sqrt(squares)))
         rows, w = _training_first(w)
 
+        def standardized(rows: jax.Array) -> jax.Array:
+            return (take(data.X, rows) - centre) * scale
+
+        if self.rotate:
+            rotated, factor, basis = _rotated(standardized(rows), w, factor, model.free)
+            squares = w @ rotated**2
+        unit = jnp.append(model.intercept, divide(1, jnp.sqrt(squares)))
+
         def of_block(cut: Any) -> jax.Array:
-            columns = ((take(X, cut(rows)) - shift) * (stretch * unit[1:])).T
+            columns = ((cut(rotated) if self.rotate else standardized(cut(rows))) * unit[1:]).T
             return jnp.pad(columns[None], ((0, 0), (1, 0), (0, 0)), constant_values=unit[0])
 
         design = side_by_side(of_block, len(w), max(_LEAST_BLOCK, _BLOCK_CELLS // len(unit)))
@@ -108,12 +108,8 @@ class MaximumLikelihood(Method):
         theta = (theta.reshape(len(lam), K, -1) * unit).swapaxes(1, 2)
         level, coef = theta[:, 0], theta[:, 1:]
         if isinstance(self.solver, Damped):
-            least_norm = partial(
-                _least_norm,
-                unpenalized=lam == 0,
-                x=design[0, 1:].T * jnp.sqrt(squares) * (w > 0)[:, None],
-                factor=factor,
-            )
+            x = design[0, 1:].T * jnp.sqrt(squares)
+            least_norm = partial(_least_norm, unpenalized=lam == 0, x=x, factor=factor)
             coef = jax.lax.cond((lam == 0).any(), least_norm, lambda coef: coef, coef)
         if self.rotate:
             coef = combine_rows(coef, basis.T)
