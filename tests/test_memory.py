@@ -174,3 +174,11 @@ def test_the_size_that_a_refusal_names_gets_past_it():
     with pytest.raises(ValueError, match="at least") as later:  # the compiler's figure comes next
         jaxcv.resample(jaxcv.KernelRidge(), X, y, 3, [1], memory=size)
     assert f"at least {size}" not in str(later.value)
+
+
+def test_boolean_rows_are_streamed_in_float32():
+    X, y = regression(40_000, 20)
+    options = {"splits": 3, "grid": [0.1], "dtype": "float32"}
+    streamed = jaxcv.resample(Ridge(), X > 0, y, memory="6MB", **options)
+    assert streamed._study.dataset.data.streamed
+    close(streamed.mean, jaxcv.resample(Ridge(), X > 0, y, **options).mean, 1e-4)

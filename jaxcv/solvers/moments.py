@@ -74,9 +74,8 @@ def standardizing(X: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array, jax
 
 def column_moments(X: jax.Array, middle: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Σ w·(X − middle), and likewise for the squares. Many weight vectors can share the terms."""
-    return _column_sums(lambda rows: rows - middle, X, w), _column_sums(
-        lambda rows: (rows - middle) ** 2, X, w
-    )
+    first = _column_sums(lambda rows: rows - middle, X, w)
+    return first, _column_sums(lambda rows: (rows - middle) ** 2, X, w)
 
 
 def _column_sums(function: Any, values: jax.Array, w: jax.Array) -> jax.Array:

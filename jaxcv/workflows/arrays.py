@@ -88,7 +88,7 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
 
 def require_squares(name: str, table: np.ndarray, names: list[Any] | None) -> None:
     """In float32, a column of tiny values has no squares, and would pass for a constant."""
-    size = np.maximum(table.max(axis=0), -table.min(axis=0))
+    size = np.abs([table.max(axis=0), table.min(axis=0)], dtype=float).max(axis=0)
     if len(tiny := np.flatnonzero((size > 0) & (size < _LEAST_SINGLE))):
         label = int(tiny[0]) if names is None else names[tiny[0]]
         raise ValueError(
