@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
 
 import jaxcv
 from jaxcv import ElasticNet, KFold, Lasso, Logistic, Poisson, Ridge
@@ -13,7 +14,7 @@ from jaxcv.solvers import local_model
 from jaxcv.solvers.lanczos import lanczos
 from jaxcv.solvers.products import row_products
 from jaxcv.solvers.sorting import least, sort_by
-from jaxcv.solvers.sweeps import sweep
+from jaxcv.solvers.sweeps import sweep, swept_rows
 from tests import reference
 from tests.examples import close, outcome_for, regression
 
@@ -28,7 +29,17 @@ def test_a_sweep_is_a_regression_on_the_first_columns(seed, count):
     inverse = np.linalg.inv(G[:count, :count])
     slopes = inverse @ G[:count, count:]
     rest = G[count:, count:] - G[count:, :count] @ slopes
-    close(sweep(G, count), np.block([[-inverse, slopes], [slopes.T, rest]]), atol=1e-10)
+    close(
+        sweep(G, count),
+        np.block([[2 * np.eye(count) - inverse, slopes], [slopes.T, rest]]),
+        atol=1e-10,
+    )
+
+
+def test_rows_can_join_a_sweep_late():
+    G = np.corrcoef(np.random.default_rng(0).normal(size=(80, 90)))
+    late = swept_rows(G[75:, :75], sweep(G[:75, :75], 40), np.arange(75) < 40)
+    close(late, sweep(G, 40)[75:, :75], atol=1e-10)
 
 
 def test_products_by_panels():
@@ -127,6 +138,20 @@ def test_drifting_columns_need_no_second_method_for_a_wide_lasso(methods_run):
     assert len(methods_run) == 1
     splits = result.splits
     close(result.scores, reference.scores(Lasso(), X, y, splits.train, splits.test, result.grid))
+
+
+@pytest.mark.parametrize("kind", ["spectra", "copies"])
+def test_dependent_columns_stay_on_the_wide_lassos_path(methods_run, kind):
+    X, y = regression(90, 600)
+    if kind == "spectra":
+        X = 10 * gaussian_filter1d(X, 25) + 1e-4 * X[::-1]
+    else:
+        X[:, 300:] = X[:, :300]
+    grid = np.geomspace(0.5, 1e-3, 3)
+    result = jaxcv.resample(Lasso(), X, y, jaxcv.TimeSeries(8), grid)
+    assert len(methods_run) == 2
+    splits = result.splits
+    close(result.scores, reference.scores(Lasso(), X, y, splits.train, splits.test, grid))
 
 
 def test_a_wide_lasso_on_a_grid_with_gaps_and_repeats(methods_run):

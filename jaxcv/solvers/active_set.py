@@ -59,7 +59,7 @@ def descend(gram: Gram, penalty: Penalty, coef: jax.Array, least_steps: int = 0)
     damping = 4 * p * epsilon(coef)
 
     def inspect(coef: jax.Array, sign: jax.Array, settled: Any, steps: Any) -> Any:
-        correlation = gram.xy - gram.xx @ coef
+        correlation = gram.pull(coef)
         broken = violated(correlation, coef, penalty, rounding(gram, coef))
         entering = settled & broken & (coef == 0)
         return (

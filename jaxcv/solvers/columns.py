@@ -56,14 +56,16 @@ class Columns(Struct):
         return keeps_digits(self.noise, self.y)
 
     def part(self, chosen: jax.Array) -> Rows:
-        shift, scale = (take(values, chosen)[:, None] for values in (self.shift, self.scale))
+        """A position past the end gives a column of zeros."""
+        real, chosen = chosen < len(self.scale), jnp.minimum(chosen, len(self.scale) - 1)
+        shift, scale = take(self.shift, chosen)[:, None], (take(self.scale, chosen) * real)[:, None]
         return Rows(((take(self.table.exact, chosen) - shift) * scale * self.root).T, self.y)
 
     def correlation(self) -> jax.Array:
         """x'y, for one target."""
         return self.scale * (self.table.exact @ (self.root * self.y))
 
-    def pressure(self, residual: jax.Array, strength: jax.Array) -> jax.Array:
+    def pressure(self, residual: jax.Array, strength: jax.Array, exact: bool) -> jax.Array:
         """See `working_set.pressure`."""
-        size = self.table.length * self.scale
-        return size * pressure(residual * self.root, self.table.rough, strength)
+        x, length = (self.table.exact.T, 1) if exact else (self.table.rough, self.table.length)
+        return length * self.scale * pressure(residual * self.root, x, strength)

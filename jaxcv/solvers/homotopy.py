@@ -17,29 +17,43 @@ from jax import lax
 from jaxcv.solvers.optimality import optimal
 from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
-from jaxcv.solvers.products import transposed
+from jaxcv.solvers.products import take, transposed
 
 EVENTS_PER_COLUMN = 20  # real paths have one to five; more means cycling on tied events
 
 
 class Path(NamedTuple):
-    swept: jax.Array
     u: jax.Array
     v: jax.Array
     sign: jax.Array  # of each active coefficient, and 0 elsewhere
-    diagonal: jax.Array  # of the swept matrix, whose own diagonal is not kept up
+    diagonal: jax.Array  # of the swept matrix, without the 2·I of `sweeps`
 
 
 class Segments(NamedTuple):
-    """The coefficients are u − lam·v, down to each segment's end."""
+    """The coefficients are u − lam·v, down to the event at each segment's end."""
 
     ends: jax.Array
     u: jax.Array
     v: jax.Array
+    sign: jax.Array
+    changes: jax.Array  # an event subtracts scale·change·change' from the swept matrix
+    scales: jax.Array
+
+    def holding(self, lam: jax.Array) -> jax.Array:
+        return jnp.argmax(self.ends <= lam[..., None], axis=-1)
 
     def at(self, lam: jax.Array) -> jax.Array:
-        segment = jnp.argmax(self.ends <= lam[:, None], axis=1)
+        segment = self.holding(lam)
         return self.u[segment] - lam[:, None] * self.v[segment]
+
+    def change(self, count: Any, columns: Any = slice(None)) -> jax.Array:
+        """What the first `count` events take from the swept matrix, among some columns."""
+        due, changes = (
+            (jnp.arange(len(self.ends)) < count)[:, None],
+            take(self.changes.T, columns).T,
+        )
+        left, right = (jnp.where(due, v, 0) for v in (changes * self.scales[:, None], changes))
+        return transposed(left) @ right
 
 
 def homotopy(gram: Gram, penalty: Penalty) -> Solution:
@@ -48,30 +62,31 @@ def homotopy(gram: Gram, penalty: Penalty) -> Solution:
     size = min(p + 2, 8 * math.ceil(math.sqrt(p) / 3))  # balances the events against the update
 
     def advance(carry: Any) -> Any:
-        events, path, reached, coef = carry
-        path, segments = follow(path, w, size)
+        events, reached, swept, path, coef = carry
+        path, segments = follow(swept, path, w, size)
         coef = jnp.where((grid < reached)[:, None], segments.at(grid), coef)
-        return events + size, path, jnp.minimum(reached, segments.ends.min()), coef
+        reached = jnp.minimum(reached, segments.ends.min())
+        return events + size, reached, swept - segments.change(size), path, coef
 
     def unfinished(carry: Any) -> jax.Array:
-        events, _, reached, _ = carry
+        events, reached, *_ = carry
         return (reached > grid.min()) & (events < EVENTS_PER_COLUMN * p)
 
     zero = jnp.zeros_like(w)
-    path = Path(gram.xx, gram.xy, zero, zero, gram.diagonal())
+    path = Path(gram.xy, zero, zero, gram.diagonal())
     top, coef = jnp.asarray(jnp.inf, w.dtype), jnp.zeros((len(grid), p), w.dtype)
-    *_, coef = lax.while_loop(unfinished, advance, (0, path, top, coef))
+    *_, coef = lax.while_loop(unfinished, advance, (0, top, gram.xx, path, coef))
     unique = (grid > 0) | ((coef != 0) | (gram.diagonal() == 0)).all(axis=1)
     return coef, optimal(gram, penalty, coef) & unique
 
 
-def follow(path: Path, w: jax.Array, size: int) -> tuple[Path, Segments]:
+def follow(swept: jax.Array, path: Path, w: jax.Array, size: int) -> tuple[Path, Segments]:
     """Through the next `size` events, for the penalty weights `w`."""
     p = len(w)
     column = jnp.arange(p, dtype=jnp.int32)
     least_pivot = epsilon(w) / accuracy(w) / 100  # below this, a column depends on the active ones
 
-    def event(carry: Any, t: jax.Array) -> tuple[Any, Segments]:
+    def event(carry: Any, t: jax.Array) -> Any:
         (u, v, sign, diagonal), changes, scales = carry
         active, side = sign != 0, jnp.sign(u)
         slope = jnp.where(active, side * v, side * v + w)
@@ -83,19 +98,19 @@ def follow(path: Path, w: jax.Array, size: int) -> tuple[Path, Segments]:
 
         pivot, leaves = diagonal[k], active[k]
         scale = jnp.where(lam > 0, 1 / pivot, 0)
-        change = path.swept[k] - (changes[:, k] * scales) @ changes
+        change = swept[k] - (changes[:, k] * scales) @ changes
         change = jnp.where(here, pivot + jnp.where(leaves, 1, -1), change)
         u_k, v_k = u[k], jnp.where(leaves, v[k], v[k] + side[k] * w[k])
         signed = jnp.where(leaves, -scale, scale)
-        state = (
+        following = Path(
             jnp.where(here, signed * u_k, u - change * (scale * u_k)),
             jnp.where(here, signed * v_k - sign * w, v - change * (scale * v_k)),
             jnp.where(here, jnp.where(leaves, 0, side), sign),
             jnp.where(here, -scale, diagonal - change**2 * scale),
         )
-        carry = state, changes.at[t].set(change), scales.at[t].set(scale)
-        return carry, Segments(lam, jnp.where(active, u, 0), jnp.where(active, v, 0))
+        carry = following, changes.at[t].set(change), scales.at[t].set(scale)
+        return carry, (lam, jnp.where(active, u, 0), jnp.where(active, v, 0), sign)
 
-    empty = path[1:], jnp.zeros((size, p), w.dtype), jnp.zeros(size, w.dtype)
-    (state, changes, scales), segments = lax.scan(event, empty, jnp.arange(size))
-    return Path(path.swept - transposed(changes * scales[:, None]) @ changes, *state), segments
+    empty = path, jnp.zeros((size, p), w.dtype), jnp.zeros(size, w.dtype)
+    (path, changes, scales), (ends, u, v, sign) = lax.scan(event, empty, jnp.arange(size))
+    return path, Segments(ends, u, v, sign, changes, scales)

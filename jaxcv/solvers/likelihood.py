@@ -49,7 +49,7 @@ class Quadratic(Struct):
     gram: Gram
 
     def inspect(self, theta: jax.Array, penalty: Penalty, near: Any = None) -> Inspection:
-        pull, slack = self.gram.xy - theta @ self.gram.xx, rounding(self.gram, theta)
+        pull, slack = self.gram.pull(theta), rounding(self.gram, theta)
         worst = excess(pull, theta, penalty, slack).max(axis=-1)
         return Inspection(pull, worst, slack, jnp.ones_like(slack))
 

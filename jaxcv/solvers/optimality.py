@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcv.solvers.precision import accuracy, epsilon
-from jaxcv.solvers.problem import Gram, Penalty
+from jaxcv.solvers.problem import Gram, Penalty, Problem
 from jaxcv.solvers.products import filled
 
 _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
@@ -37,35 +37,33 @@ def violated(
     return ~(excess(correlation, coef, penalty, slack) <= 1)
 
 
-def rounding(gram: Gram, coef: jax.Array) -> jax.Array:
+def rounding(problem: Problem, coef: jax.Array) -> jax.Array:
     """The error that a computed x'(y − x b) may carry."""
-    terms = jnp.sqrt(gram.yy) + jnp.abs(coef).sum(axis=-1, keepdims=True)
+    terms = jnp.sqrt(problem.yy) + jnp.abs(coef).sum(axis=-1, keepdims=True)
     return _ROUNDINGS * epsilon(coef) * terms
 
 
-def optimal(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
+def optimal(problem: Problem, penalty: Penalty, coef: jax.Array) -> jax.Array:
     """Which rows of `coef` are the optimum.
 
     Huge coefficients that cancel magnify the rounding in x'x, which the gradient cannot show.
     """
-    stationary = ~violated(gram.xy - coef @ gram.xx, coef, penalty, rounding(gram, coef)).any(
-        axis=-1
-    )
-    return stationary & (gram.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * gram.yy)
+    broken = violated(problem.pull(coef), coef, penalty, rounding(problem, coef)).any(axis=-1)
+    return ~broken & (problem.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * problem.yy)
 
 
-def resolved(gram: Gram, penalty: Penalty, coef: jax.Array) -> jax.Array:
+def resolved(problem: Problem, penalty: Penalty, coef: jax.Array) -> jax.Array:
     """Which optimal rows of `coef` owe nothing to the allowance for rounding.
 
     In float32 that allowance can exceed the penalty. Then any fit that is nearly stationary
-    passes, which is harmless only if the columns are far from dependent.
+    passes, which is harmless only if the columns are far from dependent, as wide `Rows` are not.
     """
     if coef.dtype == jnp.float64:
         return jnp.asarray(True)
-    noise, share = rounding(gram, coef), _RESOLVED * penalty.l1
-    strict = ~violated(gram.xy - coef @ gram.xx, coef, penalty, share - noise / _ROUNDINGS)
-    curvature = least_pivot(gram) + penalty.l2.min(axis=-1)
-    return strict.all(axis=-1) | (noise[:, 0] <= accuracy(coef) * jnp.sqrt(gram.yy * curvature))
+    noise, share = rounding(problem, coef), _RESOLVED * penalty.l1
+    strict = ~violated(problem.pull(coef), coef, penalty, share - noise / _ROUNDINGS).any(axis=-1)
+    curvature = penalty.l2.min(axis=-1) + (least_pivot(problem) if isinstance(problem, Gram) else 0)
+    return strict | (noise[:, 0] <= accuracy(coef) * jnp.sqrt(problem.yy * curvature))
 
 
 def least_pivot(gram: Gram) -> jax.Array:

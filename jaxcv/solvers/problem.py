@@ -61,6 +61,10 @@ class Gram(Struct):
     def diagonal(self) -> jax.Array:
         return jnp.diagonal(self.xx)
 
+    def pull(self, coef: jax.Array) -> jax.Array:
+        """x'(y − x b) for one target, and each row b of `coef`."""
+        return self.xy - coef @ self.xx
+
     def scaled(self, factor: jax.Array) -> "Gram":
         """With each column of x multiplied by its factor."""
         return self.replace(xx=self.xx * factor * factor[:, None], xy=self.xy * factor[:, None])
@@ -94,12 +98,22 @@ class Rows(Struct):
     x: jax.Array  # (n, p)
     y: jax.Array  # (n, T)
 
+    @property
+    def yy(self) -> jax.Array:
+        return jnp.sum(self.y**2, axis=0)
+
+    @property
+    def noise(self) -> jax.Array:
+        return jnp.asarray(epsilon(self.x), self.x.dtype)
+
     def gram(self) -> Gram:
-        noise = jnp.asarray(epsilon(self.x), self.x.dtype)
-        return Gram(row_products(self.x.T), self.x.T @ self.y, jnp.sum(self.y**2, axis=0), noise)
+        return Gram(row_products(self.x.T), self.x.T @ self.y, self.yy, self.noise)
 
     def diagonal(self) -> jax.Array:
         return jnp.sum(self.x**2, axis=0)
+
+    def pull(self, coef: jax.Array) -> jax.Array:
+        return (self.y - coef @ self.x.T) @ self.x
 
     def scaled(self, factor: jax.Array) -> "Rows":
         return Rows(self.x * factor, self.y)

@@ -107,7 +107,8 @@ class Splitting(Proximal):
         kinked = factor.astype(coef.dtype) * _AT_ZERO * (_MOVING / _AT_ZERO) ** jnp.sqrt(active)
         stiffness = (jnp.where(penalty.l1 > 0, kinked, _SMOOTH) + penalty.l2).astype(hessian.dtype)
         identity, unit = jnp.eye(len(hessian), dtype=hessian.dtype), lax.rsqrt(1 + stiffness)
-        inverse = -sweep((hessian + stiffness * identity) * unit * unit[:, None], len(hessian))
+        system = (hessian + stiffness * identity) * unit * unit[:, None]
+        inverse = 2 * identity - sweep(system, len(hessian))
         response = inverse * unit * (unit * stiffness)[:, None]
         return cls(stiffness, _RELAXATION * (response - identity / 2))
 

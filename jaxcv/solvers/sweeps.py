@@ -1,7 +1,8 @@
 """The sweep operator, by blocks: Gauss and Jordan's elimination in a symmetric form.
 
-Sweeping the columns A of a positive definite G leaves −G_AA⁻¹ in their block, the regressions of
-the other columns on them beside it, and the covariance of those regressions' residuals elsewhere.
+Sweeping the columns A of a positive definite G leaves 2·I − G_AA⁻¹ in their block, the regressions
+of the other columns on them beside it, and the covariance of those regressions' residuals
+elsewhere. With the 2·I, every step subtracts a symmetric product and does nothing else.
 """
 
 from typing import Any
@@ -34,5 +35,10 @@ def sweep(matrix: jax.Array, count: Any) -> jax.Array:
         )
         return swept - transposed(change) @ change
 
-    swept = lax.fori_loop(0, -(-count // size), of_block, matrix)
-    return swept - 2 * ((column == column[:, None]) & (column < count))
+    return lax.fori_loop(0, -(-count // size), of_block, matrix)
+
+
+def swept_rows(rows: jax.Array, swept: jax.Array, done: jax.Array) -> jax.Array:
+    """What more rows of the matrix would have become, had they been there when `done` was swept."""
+    own = jnp.where(done, rows, 0)
+    return rows + own - own @ swept

@@ -1,8 +1,8 @@
 """The lasso path on many columns, through a working set that is renewed along the way.
 
-The set holds the active columns and those that press hardest to enter. Follow the path on it for a
-few events, check some points of that stretch against all columns, and start again from the last
-point up to which all passed.
+The set keeps n columns, which is as many as can be active, and takes in a few more that press
+hardest to enter. Follow the path on it for as many events, and check some points of that stretch
+against all columns. Then go on from the last point up to which all passed, with the n best.
 """
 
 from functools import partial
@@ -10,25 +10,71 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, Segments, follow
 from jaxcv.solvers.optimality import optimal, resolved
-from jaxcv.solvers.problem import Gram, Penalty, Rows, Solution, Solver
-from jaxcv.solvers.sweeps import sweep
+from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
+from jaxcv.solvers.products import take, transposed
+from jaxcv.solvers.sweeps import sweep, swept_rows
 from jaxcv.solvers.working_set import IN_USE, largest
 from jaxcv.struct import static
 
-_KNOTS = 4  # points of a stretch that are checked as if they were grid values
+_KNOTS = 1 / 32, 1 / 8, 3 / 8, 2 / 3, 1  # shares of a stretch that are checked as if on the grid
 _LEAST_POINTS, _LEAST_STRETCHES = 20, 5  # grid values checked at a time: that many, or that share
-_EVENTS, _COLUMNS = 64, 256  # a stretch has a block of events for each so many columns in the set
-_MOST_SETBACKS = 4  # stretches in a row that get nowhere
+_INTAKE, _ROWS = 32, 200  # columns that come in for each so many rows, and at least twice that
+_MOST_SETBACKS = 8  # stretches in a row that get nowhere
+
+
+class _Kept(NamedTuple):
+    """The columns that stay in the set, on one segment of the path."""
+
+    chosen: jax.Array  # p stands for none, until the set has filled
+    swept: jax.Array
+    u: jax.Array  # these three are 0 but in active columns
+    v: jax.Array
+    sign: jax.Array
+
+    @staticmethod
+    def of(
+        chosen: jax.Array,
+        swept: jax.Array,
+        segments: Segments,
+        events: Any,
+        rank: jax.Array,
+        n: int,
+    ) -> "_Kept":
+        """The n best of a set, after some `events` from where it had this swept matrix."""
+        stay = largest(jnp.where(segments.sign[events] != 0, jnp.inf, rank), n)
+        before = take(swept.ravel(), stay[:, None] * len(chosen) + stay)
+        line = (each[events, stay] for each in (segments.u, segments.v, segments.sign))
+        return _Kept(chosen[stay], before - segments.change(events, stay), *line)
+
+    def resumed(self, part: Rows, w: jax.Array, afresh: bool) -> tuple[jax.Array, Path]:
+        """The swept matrix and the path onwards, for these columns and those after them in `part`.
+
+        u and v are corrected by their residuals, so that their rounding does not build up.
+        """
+        n, x = len(self.sign), part.x.T
+        u, v, sign = (jnp.pad(each, (0, len(x) - n)) for each in (self.u, self.v, self.sign))
+        residuals = jnp.stack([part.y, 0 * part.y]) - jnp.stack([u, v]) @ x
+        products = (jnp.vstack([x[n:], residuals]) @ x.T).at[-1].add(sign * w)
+        if afresh:
+            swept = sweep(part.gram().xx, jnp.count_nonzero(sign))
+            rows = swept_rows(products[-2:], swept, sign != 0)
+        else:
+            kept = swept_rows(products[:, :n], self.swept, self.sign != 0)
+            new = products[:, n:] - (products[:, :n] * self.sign**2) @ kept[:-2].T
+            rows = jnp.hstack([kept, new])
+            swept = jnp.vstack([jnp.hstack([self.swept, transposed(kept[:-2])]), rows[:-2]])
+        return swept, Path(u + rows[-2], v + rows[-1], sign, jnp.diagonal(swept) - 2 * sign**2)
 
 
 class _Progress(NamedTuple):
     reached: jax.Array  # the penalty down to which the path is known
-    sign: jax.Array  # (p,) of the coefficients there
+    kept: _Kept  # there
     promise: jax.Array  # (p,) which ranks the columns
     coef: jax.Array
     verified: jax.Array
@@ -37,10 +83,17 @@ class _Progress(NamedTuple):
 
 
 class WideHomotopy(Solver):
-    capacity: int = static()
+    # Whether to sweep each stretch afresh, as nearly dependent columns need, and to check it in
+    # full precision, which settles tied ones.
+    sure: bool = static()
+
+    @staticmethod
+    def capacity(n: int) -> int:
+        """The columns in the set, for n rows. There must be that many."""
+        return n + _INTAKE * max(2, n // _ROWS)
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
-        return 3 * self.capacity**2 + L * (1 + T) * p
+        return 5 * self.capacity(n) ** 2 + L * (1 + T) * p
 
     def __call__(self, problem: Columns | Rows, penalty: Penalty) -> Solution:
         columns = problem if isinstance(problem, Columns) else Columns.of(problem)
@@ -48,35 +101,38 @@ class WideHomotopy(Solver):
 
     def _path(self, problem: Columns, penalty: Penalty) -> Solution:
         y, grid = problem.y, penalty.lam
-        L, p = len(grid), len(penalty.w1)
+        L, n, p = len(grid), len(y), len(penalty.w1)
         lowest = jnp.where(grid > 0, grid, jnp.inf).min()  # at 0, no column can be left out
-        blocks = max(1, round(self.capacity / _COLUMNS))
-        count = min(L, max(_LEAST_POINTS, L // _LEAST_STRETCHES)) + _KNOTS
+        intake = self.capacity(n) - n
+        count = min(L, max(_LEAST_POINTS, L // _LEAST_STRETCHES)) + len(_KNOTS)
 
         def stretch(known: _Progress) -> _Progress:
-            chosen = largest(jnp.where(known.sign != 0, jnp.inf, known.promise), self.capacity)
-            part, own = problem.part(chosen), penalty.of(chosen)
-            gram = part.gram()
-            segments = _resumed(gram, known.sign[chosen], own.w1, blocks)
+            new = largest(known.promise.at[known.kept.chosen].set(-1, mode="drop"), intake)
+            chosen = jnp.append(known.kept.chosen, new)
+            part, own = problem.part(chosen), penalty.of(jnp.minimum(chosen, p - 1))
+            swept, path = known.kept.resumed(part, own.w1, self.sure)
+            _, segments = follow(swept, path, own.w1, intake)
             points = _checkpoints(segments, grid, known.reached, lowest)[:count]
             own = own.replace(lam=points, ratio=jnp.ones_like(points))
             fit = segments.at(points)
-            pressures = problem.pressure(y - fit @ part.x.T, points) / penalty.w1
-            outside = jnp.ones(p, bool).at[chosen].set(False)
-            passes = optimal(gram, own, fit) & resolved(gram, own, fit)
+            pressures = problem.pressure(y - fit @ part.x.T, points, self.sure) / penalty.w1
+            outside = jnp.ones(p, bool).at[chosen].set(False, mode="drop")
+            passes = optimal(part, own, fit) & resolved(part, own, fit)
             passes &= ~(outside & ~(pressures <= 1)).any(axis=1)
             passed = jnp.argmin(jnp.append(passes, False))
 
             reached = jnp.append(known.reached, points)[passed]
-            sign = jnp.where(passed > 0, jnp.sign(fit[passed - 1]), known.sign[chosen])
+            events = jnp.where(passed > 0, segments.holding(reached), 0)
             rows = jnp.where((grid >= reached) & (grid < known.reached), jnp.arange(L), L)
             row = jnp.argmax(points == grid[:, None], axis=1)
             ahead = (jnp.arange(count) >= jnp.minimum(passed, count - 1))[:, None]
             used = (ahead & (fit != 0)).any(axis=0)
+            promise = jnp.where(ahead, pressures, 0).max(axis=0)
+            rank = promise.at[chosen].get(mode="fill", fill_value=-1) + IN_USE * used
             return _Progress(
                 reached,
-                known.sign.at[chosen].set(sign),
-                jnp.where(ahead, pressures, 0).max(axis=0).at[chosen].max(IN_USE * used),
+                _Kept.of(chosen, swept, segments, events, rank, n),
+                promise.at[chosen].set(rank, mode="drop"),
                 known.coef.at[rows[:, None], chosen].set(fit[row], mode="drop"),
                 known.verified | (rows < L),
                 known.stretches + 1,
@@ -84,29 +140,22 @@ class WideHomotopy(Solver):
             )
 
         def unfinished(known: _Progress) -> jax.Array:
-            most = EVENTS_PER_COLUMN * self.capacity // _EVENTS + L
+            most = EVENTS_PER_COLUMN * (n + intake) // intake + L
             hopeful = (known.stretches < most) & (known.setbacks < _MOST_SETBACKS)
             return hopeful & (known.reached > lowest)
 
         promise = jnp.abs(problem.correlation()) / penalty.w1
-        top, zero = promise.max(), jnp.zeros((L, p), y.dtype)
-        start = _Progress(top, zero[0], promise, zero, (grid >= top) & (grid > 0))
+        top, zeros = promise.max(), partial(jnp.zeros, dtype=y.dtype)
+        nothing = _Kept(jnp.full(n, p, jnp.int32), zeros((n, n)), zeros(n), zeros(n), zeros(n))
+        start = _Progress(top, nothing, promise, zeros((L, p)), (grid >= top) & (grid > 0))
         end = lax.while_loop(unfinished, stretch, start)
         return end.coef, end.verified
-
-
-def _resumed(gram: Gram, sign: jax.Array, w: jax.Array, blocks: int) -> Segments:
-    """The path onwards from where the coefficients have these signs. Active columns come first."""
-    swept = sweep(gram.xx, jnp.count_nonzero(sign))
-    u = jnp.where(sign == 0, gram.xy, 0) - swept @ jnp.where(sign == 0, 0, gram.xy)
-    path = Path(swept, u, -swept @ (sign * w), sign, jnp.diagonal(swept))
-    _, parts = lax.scan(lambda path, _: follow(path, w, _EVENTS), path, length=blocks)
-    return Segments(*(part.reshape(-1, *part.shape[2:]) for part in parts))
 
 
 def _checkpoints(segments: Segments, grid: jax.Array, top: jax.Array, lowest: jax.Array) -> Any:
     """The grid values on a stretch, and a few other points in case it has none, downwards."""
     # Midway between events, no coefficient is in doubt about its sign.
-    knots = segments.ends.reshape(_KNOTS, -1)[:, -2:].mean(axis=1)
+    last = np.int32(np.multiply(_KNOTS, len(segments.ends))) - 1
+    knots = (segments.ends[last - 1] + segments.ends[last]) / 2
     points = jnp.append(jnp.where(grid < top, grid, 0), knots)
     return -jnp.sort(-jnp.clip(points, jnp.maximum(knots[-1], lowest), top))

@@ -37,7 +37,7 @@ _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8
 _MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
 _LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
 _FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
-_CANDIDATES = 72  # the fewest columns in a working set, beyond those that are active
+_WIDE = 2  # the columns in all, over those in a lasso's working set, from which the set pays
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 _LOSS_COST = 40  # of storing a prediction and taking its loss, in a product's operations
 
@@ -92,15 +92,15 @@ class _Gaussian(Penalized):
         n, p, K = shape[:3]
         net = active_set if self.solver == "exact" or p <= _FEW_COLUMNS else self._net(shape)
         sizes = capacities(2 * n + 48, p)  # a whole lasso path visits fewer than 2n columns
-        # At any one penalty a lasso uses at most n columns, and a net some more.
-        renewed = capacities(n + max(_CANDIDATES, n // 3) if lasso else 3 * n // 2, p, SAVING)
+        renewed = capacities(3 * n // 2, p, SAVING)  # at any one penalty, a net uses about n
         fast: list[Method] = []
-        if renewed[0] and lasso:
-            fast = [(FromRows if self.free else FromColumns)(self, WideHomotopy(renewed[0]))]
-        elif renewed[0] and K == 1 and self.solver != "exact":
+        if lasso and p > _WIDE * WideHomotopy.capacity(n):
+            source = FromRows if self.free else FromColumns
+            fast = [source(self, WideHomotopy(sure)) for sure in (False, True)]
+        elif renewed[0] and not lasso and K == 1 and self.solver != "exact":
             solvers = (Screened(self.newton_steps(shape, STRETCH), q) for q in renewed[:2] if q)
             fast = [UnitOutcome(self, solver, shape.paths("l1_ratio")) for solver in solvers]
-        elif sizes[0] is None:
+        elif lasso or sizes[0] is None:
             fast = [self._from_moments(shape, Sparse(homotopy if lasso else net))]
         sure = Polished(homotopy) if lasso else net
         return fast + [FromRows(self, Thorough(Sparse(sure, size))) for size in sizes]
