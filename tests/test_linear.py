@@ -138,7 +138,8 @@ def test_duplicate_columns_and_tied_events(kind):
 
 
 def test_a_net_with_more_active_columns_than_its_first_working_set():
-    check(ElasticNet(0.02), *regression(20, 600), KFold(2))
+    X, y = regression(20, 600)
+    check(ElasticNet(0.95), X, 1000 * y, KFold(2), 1000 * GRID)
 
 
 def test_the_elastic_net_on_spectra():

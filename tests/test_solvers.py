@@ -123,6 +123,27 @@ def test_the_first_method_is_enough_for_the_defaults(model, n, p, rho, methods_r
     close(result.scores[0, ::33], reference.scores(model, X, y, *first, result.grid[::33])[0])
 
 
+@pytest.mark.parametrize("unit", [30, 1e3, 1e9])
+def test_a_wide_net_in_large_units_grows_its_set_in_the_kernel(unit, methods_run):
+    X, y = regression(60, 300)
+    result = jaxcv.resample(ElasticNet(), X, unit * y, KFold(3))
+    assert len(methods_run) == 1
+    assert np.count_nonzero(result.coef_path[-1]) > 2 * len(X)
+    splits, grid = result.splits, result.grid[::33]
+    expected = reference.scores(ElasticNet(), X, unit * y, splits.train, splits.test, grid)
+    close(result.scores[:, ::33], expected)
+
+
+def test_a_wide_net_tunes_its_ratio_down_to_ridge(methods_run):
+    X, y = regression(40, 300)
+    ratios, penalties = [0.7, 0, 0.05], [0.1, 3, 0.01]
+    result = jaxcv.resample(ElasticNet(), X, y, KFold(3), {"lam": penalties, "l1_ratio": ratios})
+    assert len(methods_run) == 1
+    train, test = result.splits.train, result.splits.test
+    for scores, lam, ratio in zip(result.scores.T, *result.grid.values(), strict=True):
+        close(scores, reference.scores(ElasticNet(ratio), X, y, train, test, np.array([lam]))[:, 0])
+
+
 def test_skewed_columns_do_not_make_the_first_method_overshoot(methods_run):
     X = np.exp(1.5 * regression(300, 70)[0])
     y = np.random.default_rng(0).poisson(np.exp(np.minimum(X[:, 0] / 8, 6)))

@@ -42,7 +42,9 @@ class Columns(Struct):
     noise: jax.Array  # the relative rounding error in x
 
     @staticmethod
-    def of(rows: Rows) -> "Columns":
+    def of(rows: "Rows | Columns") -> "Columns":
+        if isinstance(rows, Columns):
+            return rows
         ones, noise = jnp.ones_like(rows.x[0]), jnp.asarray(epsilon(rows.x))
         return Columns(Table.of(rows.x), jnp.ones_like(rows.x[:, 0]), 0 * ones, ones, rows.y, noise)
 

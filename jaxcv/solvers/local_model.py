@@ -17,10 +17,9 @@ from jaxcv.solvers.precision import divide, single
 from jaxcv.solvers.problem import Penalty
 from jaxcv.solvers.products import take
 from jaxcv.solvers.proximal import Proximal
-from jaxcv.solvers.working_set import largest
+from jaxcv.solvers.working_set import PRESSING, largest
 from jaxcv.struct import Struct, static
 
-_PRESSING = 0.95  # of its penalty: the gradient from which a coefficient may soon enter
 # Each size takes a second to compile, which a small model does not repay.
 _SIZES_PAY, _LEAST_SIZE, _GROWTH, _MOST_SIZES = 288, 160, 1.55, 4
 
@@ -64,7 +63,7 @@ class LocalModel(Struct):
             l1 = jnp.where(opening, penalty.l1[:1], penalty.l1)
             pressure = jnp.where(needed, jnp.inf, jnp.abs(seen.pull) / l1).max(axis=0)
             order = largest(pressure, sizes[-1])
-            level = jnp.sum(jnp.sum(pressure > _PRESSING) > jnp.array(sizes[:-1]))
+            level = jnp.sum(jnp.sum(pressure > PRESSING) > jnp.array(sizes[:-1]))
 
         def at_size(size: int) -> Any:
             chosen = None if order is None else order[:size]

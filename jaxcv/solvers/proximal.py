@@ -14,7 +14,7 @@ from jax import lax
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty
 from jaxcv.solvers.products import row_dots
-from jaxcv.solvers.sweeps import sweep
+from jaxcv.solvers.sweeps import inverse
 from jaxcv.struct import Struct
 
 _BLOCK = 4  # steps between convergence tests
@@ -106,10 +106,8 @@ class Splitting(Proximal):
         factor = jnp.fmin(jnp.maximum(jnp.sqrt(strength), _LOOSEST), _STIFFEST)
         kinked = factor.astype(coef.dtype) * _AT_ZERO * (_MOVING / _AT_ZERO) ** jnp.sqrt(active)
         stiffness = (jnp.where(penalty.l1 > 0, kinked, _SMOOTH) + penalty.l2).astype(hessian.dtype)
-        identity, unit = jnp.eye(len(hessian), dtype=hessian.dtype), lax.rsqrt(1 + stiffness)
-        system = (hessian + stiffness * identity) * unit * unit[:, None]
-        inverse = 2 * identity - sweep(system, len(hessian))
-        response = inverse * unit * (unit * stiffness)[:, None]
+        identity = jnp.eye(len(hessian), dtype=hessian.dtype)
+        response = inverse(hessian + stiffness * identity) * stiffness[:, None]
         return cls(stiffness, _RELAXATION * (response - identity / 2))
 
     def start(self, shrink: _Shrinkage) -> Any:

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.likelihood import Likelihood
+from jaxcv.solvers.paths import in_blocks
 from jaxcv.solvers.precision import single
 from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.products import take, transposed
-from jaxcv.solvers.shared_hessian import in_blocks
 from jaxcv.solvers.working_set import IN_USE, largest, pressure
 from jaxcv.struct import Struct, static
 

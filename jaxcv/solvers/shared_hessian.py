@@ -13,6 +13,7 @@ from jax import lax
 
 from jaxcv.solvers.likelihood import Inspection, Likelihood, Quadratic
 from jaxcv.solvers.local_model import LocalModel, model_sizes
+from jaxcv.solvers.paths import in_blocks
 from jaxcv.solvers.precision import divide, single
 from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.products import row_dots
@@ -115,12 +116,6 @@ class SharedHessian(Struct):
         )
         path = lax.while_loop(lambda path: path.going, on_a_new_model, path)
         return path.theta.reshape(-1, len(start))[:L], path.verified.ravel()[:L]
-
-
-def in_blocks(L: int, most: int) -> jax.Array:
-    """The numbers up to L, in the fewest equal rows of at most `most`. The last may repeat."""
-    count = -(-L // most)
-    return jnp.minimum(jnp.arange(L + -L % count), L - 1).reshape(count, -1)
 
 
 def _step(

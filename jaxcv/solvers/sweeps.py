@@ -18,7 +18,7 @@ _BLOCK = 32  # columns at a time, or twice that in a large matrix
 
 
 def sweep(matrix: jax.Array, count: Any) -> jax.Array:
-    """Sweep the first `count` columns, whose diagonal is at most 1. It outruns LAPACK's inverse."""
+    """Sweep the first `count` columns, whose diagonal is at most 1."""
     q = len(matrix)
     size = q if q <= 2 * _BLOCK else _BLOCK * (1 + (q > 12 * _BLOCK))
     identity, column = jnp.eye(size, dtype=matrix.dtype), jnp.arange(q)
@@ -36,6 +36,13 @@ def sweep(matrix: jax.Array, count: Any) -> jax.Array:
         return swept - transposed(change) @ change
 
     return lax.fori_loop(0, -(-count // size), of_block, matrix)
+
+
+def inverse(matrix: jax.Array) -> jax.Array:
+    """Of a positive definite matrix. It outruns LAPACK's."""
+    unit, identity = lax.rsqrt(jnp.diagonal(matrix)), jnp.eye(len(matrix), dtype=matrix.dtype)
+    scale = unit * unit[:, None]
+    return (2 * identity - sweep(matrix * scale, len(matrix))) * scale
 
 
 def swept_rows(rows: jax.Array, swept: jax.Array, done: jax.Array) -> jax.Array:

@@ -96,8 +96,7 @@ class WideHomotopy(Solver):
         return 5 * self.capacity(n) ** 2 + L * (1 + T) * p
 
     def __call__(self, problem: Columns | Rows, penalty: Penalty) -> Solution:
-        columns = problem if isinstance(problem, Columns) else Columns.of(problem)
-        return columns.by_target(partial(self._path, penalty=penalty))
+        return Columns.of(problem).by_target(partial(self._path, penalty=penalty))
 
     def _path(self, problem: Columns, penalty: Penalty) -> Solution:
         y, grid = problem.y, penalty.lam

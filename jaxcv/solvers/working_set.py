@@ -8,6 +8,7 @@ from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.products import row_dots
 
 IN_USE = 1e30  # ranks a column above any pressure
+PRESSING = 0.95  # the pressure from which a coefficient may soon enter
 SAVING = 1.3  # the columns in all, over those in a set that is renewed, from which the set pays
 _ROUNDINGS = 16  # in a product with a column, each the size of the residual
 

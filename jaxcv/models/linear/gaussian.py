@@ -30,6 +30,7 @@ from jaxcv.solvers.screening import STRETCH, Screened
 from jaxcv.solvers.shared_hessian import BLOCK, SharedHessian
 from jaxcv.solvers.sparse import Sparse, Thorough
 from jaxcv.solvers.wide_homotopy import WideHomotopy
+from jaxcv.solvers.wide_net import WideNet
 from jaxcv.solvers.working_set import SAVING, capacities
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
@@ -38,6 +39,7 @@ _MANY_TARGETS = 3  # from which it pays to score without forming the coefficient
 _LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
 _FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
 _WIDE = 2  # the columns in all, over those in a lasso's working set, from which the set pays
+_FEW_ROWS, _MOSTLY_LASSO = 300, 0.9  # up to which a wide net is best solved by its residual
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 _LOSS_COST = 40  # of storing a prediction and taking its loss, in a product's operations
 
@@ -89,21 +91,41 @@ class _Gaussian(Penalized):
         return [*fast, FromRows(self, Singular()), *last]
 
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
-        n, p, K = shape[:3]
+        n, p = shape[:2]
         net = active_set if self.solver == "exact" or p <= _FEW_COLUMNS else self._net(shape)
         sizes = capacities(2 * n + 48, p)  # a whole lasso path visits fewer than 2n columns
-        renewed = capacities(3 * n // 2, p, SAVING)  # at any one penalty, a net uses about n
-        fast: list[Method] = []
-        if lasso and p > _WIDE * WideHomotopy.capacity(n):
-            source = FromRows if self.free else FromColumns
-            fast = [source(self, WideHomotopy(sure)) for sure in (False, True)]
-        elif renewed[0] and not lasso and K == 1 and self.solver != "exact":
-            solvers = (Screened(self.newton_steps(shape, STRETCH), q) for q in renewed[:2] if q)
-            fast = [UnitOutcome(self, solver, shape.paths("l1_ratio")) for solver in solvers]
-        elif lasso or sizes[0] is None:
+        fast = self._wide_lasso(shape) if lasso else self._wide_net(shape)
+        if not fast and (lasso or sizes[0] is None):
             fast = [self._from_moments(shape, Sparse(homotopy if lasso else net))]
         sure = Polished(homotopy) if lasso else net
         return fast + [FromRows(self, Thorough(Sparse(sure, size))) for size in sizes]
+
+    def _wide_lasso(self, shape: Shape) -> list[Method]:
+        if shape.p <= _WIDE * WideHomotopy.capacity(shape.n):
+            return []
+        return [self._from_columns(WideHomotopy(sure)) for sure in (False, True)]
+
+    def _wide_net(self, shape: Shape) -> list[Method]:
+        """Newton steps suit a weak L2 term or many rows, and the residual's many active columns."""
+        sizes = [q for q in capacities(3 * shape.n // 2, shape.p, SAVING)[:2] if q]
+        if not sizes or self.solver == "exact":
+            return []
+        paths, steps = shape.paths("l1_ratio"), self.newton_steps(shape, STRETCH)
+        newton: list[Method] = [
+            UnitOutcome(self, Screened(steps, q), paths) for q in sizes if shape.K == 1
+        ]
+        ratios = shape.grid.get("l1_ratio", np.array(self.l1_ratio))
+        if not isinstance(ratios, np.ndarray) or ratios.max() == 1:
+            return newton
+        by_residual = self._from_columns(
+            WideNet(paths, (*sizes, shape.p) if shape.platform == "cpu" else (shape.p,))
+        )
+        if shape.n <= _FEW_ROWS and ratios.max() <= _MOSTLY_LASSO:
+            return [by_residual, *newton[:1]]
+        return [*newton[:1], by_residual]
+
+    def _from_columns(self, solver: Solver) -> LeastSquares:
+        return (FromRows if self.free else FromColumns)(self, solver)
 
     def _from_moments(self, shape: Shape, solver: Solver) -> LeastSquares:
         layout = shape.layout

@@ -13,6 +13,7 @@ from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.families import Binomial, Family, Multinomial
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import deviations, standardizing
+from jaxcv.solvers.paths import along_paths
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, Solution, rank_tolerance
 from jaxcv.solvers.products import combine_rows, take
@@ -51,7 +52,7 @@ class Linked(Linear):
 class MaximumLikelihood(Method):
     model: Penalized
     solver: SharedHessian | Damped | Screened
-    paths: Any  # grid positions that share an l1_ratio, and the way back; see `Shape.paths`
+    paths: Any  # see `along_paths`
     rotate: bool = static(default=False)  # wide data to n columns, which a ridge penalty allows
 
     def footprint(self, shape: Shape) -> int:
@@ -119,13 +120,7 @@ class MaximumLikelihood(Method):
 
     @jax.jit  # so that other resamples and metrics do not trace it again
     def _along_paths(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
-        def along(path: jax.Array) -> Solution:
-            order = jnp.argsort(-penalty.lam[path])
-            solution = self.solver(problem, penalty.at(path[order]), start)
-            return jax.tree.map(lambda part: part[jnp.argsort(order)], solution)
-
-        table, back = self.paths
-        return jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:])[back], jax.lax.map(along, table))
+        return along_paths(lambda own: self.solver(problem, own, start), penalty, self.paths)
 
 
 class UnitOutcome(MaximumLikelihood):
