@@ -67,6 +67,8 @@ def spoiled(array, index, value):
         ({"dtype": "float16"}, "dtype must be"),
         ({"X": np.full((8, 2), -1e20), "dtype": "float32"}, r"within ±1e\+15 for float32"),
         ({"X": X8 * [1, 1e-25], "dtype": "float32"}, "Column 1 of X .* too small for float32"),
+        ({"X": X8 * [1, 1e-170]}, "Column 1 of X .* too small for float64"),
+        ({"y": 1e-170 * (np.arange(8) == 7)}, "Column 0 of y .* too small for float64"),
         ({"X": np.full((8, 2), 1e200)}, r"X has 1e\+200 at row 0, column 0"),
     ],
 )

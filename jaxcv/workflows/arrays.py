@@ -11,7 +11,7 @@ from jaxcv.cores import over_blocks
 
 _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
 _LARGEST = {"float32": 1e15, "float64": 1e150}
-_LEAST_SINGLE = 1e-18
+_LEAST = {"float32": 1e-18, "float64": 1e-150}
 _AXES = ("row", "column")
 _BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
 
@@ -86,14 +86,19 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
     return own
 
 
-def require_squares(name: str, table: np.ndarray, names: list[Any] | None) -> None:
-    """In float32, a column of tiny values has no squares, and would pass for a constant."""
-    size = np.abs([table.max(axis=0), table.min(axis=0)], dtype=float).max(axis=0)
-    if len(tiny := np.flatnonzero((size > 0) & (size < _LEAST_SINGLE))):
+def require_squares(name: str, table: np.ndarray, names: list[Any] | None, dtype: Any) -> None:
+    """A column of tiny values has no squares, and would pass for a constant."""
+    least, size, start = _LEAST[np.dtype(dtype).name], np.zeros(table.shape[1]), 0
+    # The first rows clear most columns, so read on only in the others.
+    while len(small := np.flatnonzero(size < least)) and start < len(table):
+        stop = start + 1 + min(8 * start, _BLOCK_CELLS // len(small))
+        block = np.abs(table[start:stop, small], dtype=float)
+        size[small], start = np.maximum(size[small], block.max(axis=0)), stop
+    if len(tiny := small[size[small] > 0]):
         label = int(tiny[0]) if names is None else names[tiny[0]]
         raise ValueError(
-            f"Column {label!r} of {name} is within ±{_LEAST_SINGLE}, too small for float32. "
-            "Rescale it, or use float64."
+            f"Column {label!r} of {name} is within ±{least}, too small for {np.dtype(dtype)}. "
+            "Rescale it."
         )
 
 

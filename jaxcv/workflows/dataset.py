@@ -102,9 +102,8 @@ def read_dataset(
         outcomes = finite("y", table, targets, dtype)
         labels = outcomes if several_targets else outcomes[:, 0]
         _require_rows("y", outcomes, n)
-    if dtype == np.float32:
-        require_squares("X", X, columns)
-        require_squares("y", outcomes, targets)
+    require_squares("X", X, columns, dtype)
+    require_squares("y", outcomes, targets, dtype)
     weight = read_weights(sample_weight, n)
     weight /= weight.max()
     weight = (weight / weight[weight > 0].mean()).astype(dtype, copy=False)
