@@ -134,11 +134,23 @@ def test_a_wide_net_in_large_units_grows_its_set_in_the_kernel(unit, methods_run
     close(result.scores[:, ::33], expected)
 
 
-def test_a_wide_net_tunes_its_ratio_down_to_ridge(methods_run):
+def test_a_wide_net_on_spectra_in_small_units_ends_on_its_residual(methods_run):
+    X, y = regression(60, 300)
+    X, y = 10 * gaussian_filter1d(X, 25) + 1e-3 * X[::-1], y / 1000
+    result = jaxcv.resample(ElasticNet(), X, y, KFold(3))
+    assert len(methods_run) == 3
+    splits, grid = result.splits, result.grid[::33]
+    close(
+        result.scores[:, ::33],
+        reference.scores(ElasticNet(), X, y, splits.train, splits.test, grid),
+    )
+
+
+def test_a_wide_net_tunes_its_ratio_from_lasso_to_ridge(methods_run):
     X, y = regression(40, 300)
-    ratios, penalties = [0.7, 0, 0.05], [0.1, 3, 0.01]
+    ratios, penalties = [0.7, 0, 1, 0.05], [0.1, 3, 0.01]
     result = jaxcv.resample(ElasticNet(), X, y, KFold(3), {"lam": penalties, "l1_ratio": ratios})
-    assert len(methods_run) == 1
+    assert len(methods_run) == 2
     train, test = result.splits.train, result.splits.test
     for scores, lam, ratio in zip(result.scores.T, *result.grid.values(), strict=True):
         close(scores, reference.scores(ElasticNet(ratio), X, y, train, test, np.array([lam]))[:, 0])

@@ -48,10 +48,8 @@ class Segments(NamedTuple):
 
     def change(self, count: Any, columns: Any = slice(None)) -> jax.Array:
         """What the first `count` events take from the swept matrix, among some columns."""
-        due, changes = (
-            (jnp.arange(len(self.ends)) < count)[:, None],
-            take(self.changes.T, columns).T,
-        )
+        due = (jnp.arange(len(self.ends)) < count)[:, None]
+        changes = take(self.changes.T, columns).T
         left, right = (jnp.where(due, v, 0) for v in (changes * self.scales[:, None], changes))
         return transposed(left) @ right
 

@@ -48,7 +48,7 @@ class _Kept(NamedTuple):
     ) -> "_Kept":
         """The n best of a set, after some `events` from where it had this swept matrix."""
         stay = largest(jnp.where(segments.sign[events] != 0, jnp.inf, rank), n)
-        before = take(swept.ravel(), stay[:, None] * len(chosen) + stay)
+        before = take(swept, (stay[:, None], stay))
         line = (each[events, stay] for each in (segments.u, segments.v, segments.sign))
         return _Kept(chosen[stay], before - segments.change(events, stay), *line)
 
@@ -96,9 +96,10 @@ class WideHomotopy(Solver):
         return 5 * self.capacity(n) ** 2 + L * (1 + T) * p
 
     def __call__(self, problem: Columns | Rows, penalty: Penalty) -> Solution:
-        return Columns.of(problem).by_target(partial(self._path, penalty=penalty))
+        return Columns.of(problem).by_target(partial(self.path, penalty=penalty))
 
-    def _path(self, problem: Columns, penalty: Penalty) -> Solution:
+    def path(self, problem: Columns, penalty: Penalty) -> Solution:
+        """For one target."""
         y, grid = problem.y, penalty.lam
         L, n, p = len(grid), len(y), len(penalty.w1)
         lowest = jnp.where(grid > 0, grid, jnp.inf).min()  # at 0, no column can be left out

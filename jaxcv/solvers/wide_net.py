@@ -13,10 +13,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxcv.solvers.columns import Columns
-from jaxcv.solvers.conjugate import by_residuals
+from jaxcv.solvers.conjugate import QUICK, SURE, by_residuals
 from jaxcv.solvers.paths import along_paths, in_blocks
 from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
-from jaxcv.solvers.working_set import PRESSING, largest
+from jaxcv.solvers.wide_homotopy import WideHomotopy
+from jaxcv.solvers.working_set import IN_USE, PRESSING, largest
 from jaxcv.struct import static
 
 _BLOCKS, _MOST_BLOCK = 10, 20  # in a path, and penalties in one
@@ -35,23 +36,36 @@ class _Round(NamedTuple):
 class WideNet(Solver):
     paths: Any  # see `along_paths`
     sizes: tuple[int, ...] = static()  # of the working set, upwards to p
+    sure: bool = static()  # whether to take one penalty at a time, with more effort
+    lasso: WideHomotopy | None  # for a path whose l1_ratio is 1
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
         return 3 * n * (n + p) + L * (2 + T) * p
 
     def __call__(self, problem: Columns | Rows, penalty: Penalty) -> Solution:
+        def path(own: Columns, penalty: Penalty) -> Solution:
+            if self.lasso is None:
+                return self._path(own, penalty)
+            ways = (partial(way, own, penalty) for way in (self.lasso.path, self._path))
+            return lax.cond(penalty.ratio[0] == 1, *ways)
+
         return Columns.of(problem).by_target(
-            lambda own: along_paths(partial(self._path, own), penalty, self.paths)
+            lambda own: along_paths(partial(path, own), penalty, self.paths)
         )
 
     def _path(self, problem: Columns, penalty: Penalty) -> Solution:
         L, p = len(penalty.lam), len(penalty.w1)
-        blocks = in_blocks(L, min(-(-L // _BLOCKS), _MOST_BLOCK))
+        blocks = in_blocks(L, 1 if self.sure else min(-(-L // _BLOCKS), _MOST_BLOCK))
         m = blocks.shape[1]
 
         def on_set(size: int, own: Penalty, before: _Round) -> Any:
             chosen = largest(before.promise, size)
-            end = by_residuals(problem.part(chosen), own.of(chosen), before.r * own.lam[:, None])
+            end = by_residuals(
+                problem.part(chosen),
+                own.of(chosen),
+                before.r * own.lam[:, None],
+                SURE if self.sure else QUICK,
+            )
             coef = jnp.zeros_like(before.coef).at[:, chosen].set(end.coef)
             return coef, end.residual, end.solved, jnp.ones(p, bool).at[chosen].set(False)
 
@@ -61,7 +75,7 @@ class WideNet(Solver):
             coef, residual, solved, outside = lax.switch(level, ways, own, before)
             strength = own.lam * own.ratio  # where it is 0, no column can be left out
             each = problem.pressure(residual, strength, exact=False) / penalty.w1
-            each = jnp.where(strength[:, None] > 0, each, 2)
+            each = jnp.where(strength[:, None] > 0, each, IN_USE)
             complete = ~(outside & ~(each <= 1)).any(axis=1)
             again = ~complete.all() & solved.all() & (before.number + 1 < _MOST_ROUNDS)
             promise = jnp.where(again, each, jnp.maximum(_onwards(each), each[-1])).max(axis=0)
@@ -70,7 +84,8 @@ class WideNet(Solver):
 
         def solve_block(last: _Round, index: jax.Array) -> Any:
             end = lax.while_loop(lambda r: r.again, partial(solve_round, penalty.at(index)), last)
-            following = opening(_onwards(end.r), end.promise, end.verified.all())
+            going = end.verified.all()  # or the next method will take the whole path
+            following = opening(_onwards(end.r), end.promise, going)
             return following, (end.coef, end.verified)
 
         def opening(r: jax.Array, promise: jax.Array, going: Any) -> _Round:

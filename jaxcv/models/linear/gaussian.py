@@ -106,23 +106,24 @@ class _Gaussian(Penalized):
         return [self._from_columns(WideHomotopy(sure)) for sure in (False, True)]
 
     def _wide_net(self, shape: Shape) -> list[Method]:
-        """Newton steps suit a weak L2 term or many rows, and the residual's many active columns."""
-        sizes = [q for q in capacities(3 * shape.n // 2, shape.p, SAVING)[:2] if q]
+        """Newton steps come first if there are many rows, or the L2 term has a small share."""
+        n, p, K = shape[:3]
+        sizes = [q for q in capacities(3 * n // 2, p, SAVING)[:2] if q]
         if not sizes or self.solver == "exact":
             return []
-        paths, steps = shape.paths("l1_ratio"), self.newton_steps(shape, STRETCH)
-        newton: list[Method] = [
-            UnitOutcome(self, Screened(steps, q), paths) for q in sizes if shape.K == 1
-        ]
         ratios = shape.grid.get("l1_ratio", np.array(self.l1_ratio))
-        if not isinstance(ratios, np.ndarray) or ratios.max() == 1:
-            return newton
-        by_residual = self._from_columns(
-            WideNet(paths, (*sizes, shape.p) if shape.platform == "cpu" else (shape.p,))
-        )
-        if shape.n <= _FEW_ROWS and ratios.max() <= _MOSTLY_LASSO:
-            return [by_residual, *newton[:1]]
-        return [*newton[:1], by_residual]
+        most = ratios.max() if isinstance(ratios, np.ndarray) else 1  # which traced ones may be
+        paths, sets = shape.paths("l1_ratio"), (*sizes, p) if shape.platform == "cpu" else (p,)
+
+        def by_residual(sure: bool) -> Method:
+            lasso = WideHomotopy(sure) if most == 1 and WideHomotopy.capacity(n) <= p else None
+            return self._from_columns(WideNet(paths, sets, sure, lasso))
+
+        steps = Screened(self.newton_steps(shape, STRETCH), sizes[0])
+        newton = [UnitOutcome(self, steps, paths)] if K == 1 else []
+        if n <= _FEW_ROWS and most <= _MOSTLY_LASSO:
+            return [by_residual(sure=False), *newton, by_residual(sure=True)]
+        return [*newton, by_residual(sure=False), by_residual(sure=True)]
 
     def _from_columns(self, solver: Solver) -> LeastSquares:
         return (FromRows if self.free else FromColumns)(self, solver)
