@@ -25,6 +25,7 @@ _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignore
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # ... but is long enough for its product to outweigh adding it to the sum
 _PACKED_ROWS = 2048
+_PACKED_COLUMNS = 300  # with more, a CPU's chunk has too few resamples to repay the rows' products
 _FEW_ROWS = 8  # the least block, for sums that cost no more than adding it
 _DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
 
@@ -91,7 +92,7 @@ def varies(mean: jax.Array, variance: jax.Array) -> jax.Array:
 def packing(p: int, platform: str) -> int:
     """One diagonal at a time stays in a CPU's cache, while an accelerator needs many to be busy."""
     if platform == "cpu":
-        return 1
+        return int(p <= _PACKED_COLUMNS)
     diagonals = p // 2 + 1
     return -(-diagonals // -(-diagonals * 2 * max(_BLOCK_CELLS, _LEAST_BLOCK * p) // _DEVICE_CELLS))
 
