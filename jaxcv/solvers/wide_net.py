@@ -47,7 +47,7 @@ class WideNet(Solver):
             if self.lasso is None:
                 return self._path(own, penalty)
             ways = (partial(way, own, penalty) for way in (self.lasso.path, self._path))
-            return lax.cond(penalty.ratio[0] == 1, *ways)
+            return lax.cond((penalty.ratio == 1).all(), *ways)
 
         return Columns.of(problem).by_target(
             lambda own: along_paths(partial(path, own), penalty, self.paths)
