@@ -139,6 +139,7 @@ def test_duplicate_columns_and_tied_events(kind):
 
 def test_a_net_with_more_active_columns_than_its_first_working_set():
     X, y = regression(20, 600)
+    check(ElasticNet(0.02), X, y, KFold(2))
     check(ElasticNet(0.95), X, 1000 * y, KFold(2), 1000 * GRID)
 
 
