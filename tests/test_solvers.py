@@ -6,14 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
+from sklearn import linear_model
 
 import jaxcv
 from jaxcv import ElasticNet, KFold, Lasso, Logistic, Poisson, Ridge
 from jaxcv.engine import runner
+from jaxcv.models.linear import nets
 from jaxcv.solvers import local_model
+from jaxcv.solvers.active_set import active_set
+from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.lanczos import lanczos
+from jaxcv.solvers.paths import AlongPaths
+from jaxcv.solvers.problem import Penalty, Rows
 from jaxcv.solvers.products import row_products
 from jaxcv.solvers.sorting import least, sort_by
+from jaxcv.solvers.sparse import Sparse
 from jaxcv.solvers.sweeps import sweep, swept_rows
 from tests import reference
 from tests.examples import close, outcome_for, regression
@@ -138,7 +145,7 @@ def test_a_wide_net_on_spectra_in_small_units_ends_on_its_residual(methods_run):
     X, y = regression(60, 300)
     X, y = 10 * gaussian_filter1d(X, 25) + 1e-3 * X[::-1], y / 1000
     result = jaxcv.resample(ElasticNet(), X, y, KFold(3))
-    assert len(methods_run) == 3
+    assert len(methods_run) == 2
     splits, grid = result.splits, result.grid[::33]
     close(
         result.scores[:, ::33],
@@ -150,10 +157,32 @@ def test_a_wide_net_tunes_its_ratio_from_lasso_to_ridge(methods_run):
     X, y = regression(40, 300)
     ratios, penalties = [0.7, 0, 1, 0.05], [0.1, 3, 0.01]
     result = jaxcv.resample(ElasticNet(), X, y, KFold(3), {"lam": penalties, "l1_ratio": ratios})
-    assert len(methods_run) == 2
+    assert len(methods_run) == 1
     train, test = result.splits.train, result.splits.test
     for scores, lam, ratio in zip(result.scores.T, *result.grid.values(), strict=True):
         close(scores, reference.scores(ElasticNet(ratio), X, y, train, test, np.array([lam]))[:, 0])
+
+
+def test_a_path_that_only_starts_as_a_lasso_is_solved_as_a_net():
+    X, y = regression(60, 8)
+    X, lam, ratio, ones = X / np.linalg.norm(X, axis=0), np.array([3.0, 1]), [1, 0.5], np.ones(8)
+    solver = AlongPaths(Sparse(active_set), (np.arange(2)[None], np.arange(2)), Sparse(homotopy))
+    problem, penalty = Rows(X, y[:, None]), Penalty(lam, np.array(ratio), ones, ones)
+    coef, verified = jax.jit(AlongPaths.__call__)(solver, problem, penalty)
+    assert verified.all()
+    peer = linear_model.ElasticNet(1 / 60, l1_ratio=0.5, fit_intercept=False, tol=1e-12)
+    close(coef[1, :, 0], peer.fit(X, y).coef_)
+
+
+@pytest.mark.parametrize(("n", "p", "unit"), [(100, 160, 1), (100, 900, 0.01)])
+def test_a_net_that_nearly_interpolates_is_well_inside_the_promise(n, p, unit, methods_run):
+    X, y = regression(n, p, rho=0.9)
+    model = ElasticNet(0.95)
+    result = jaxcv.resample(model, X, unit * y, KFold(3))
+    assert len(methods_run) == 1
+    splits, grid = result.splits, result.grid[9::18]
+    expected = reference.scores(model, X, unit * y, splits.train, splits.test, grid)
+    close(result.scores[:, 9::18], expected, rtol=1e-7)
 
 
 def test_skewed_columns_do_not_make_the_first_method_overshoot(methods_run):
@@ -203,6 +232,7 @@ def test_a_model_of_some_coefficients_lets_the_others_in(
 ):
     monkeypatch.setattr(local_model, "_SIZES_PAY", 0)
     monkeypatch.setattr(local_model, "_LEAST_SIZE", 32)
+    monkeypatch.setattr(nets, "_LEAST_SET", 32)
     X, y = regression(200, p, rho=0.9, noise=3)
     y = y if classes == 1 else y.argsort().argsort() * classes // len(y)
     model = model(0.9, penalty_factor=np.arange(p) != 7)

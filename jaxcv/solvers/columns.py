@@ -67,7 +67,10 @@ class Columns(Struct):
         """x'y, for one target."""
         return self.scale * (self.table.exact @ (self.root * self.y))
 
-    def pressure(self, residual: jax.Array, strength: jax.Array, exact: bool) -> jax.Array:
-        """See `working_set.pressure`."""
+    def pressure(
+        self, chosen: jax.Array, fit: jax.Array, strength: jax.Array, exact: bool = False
+    ) -> jax.Array:
+        """On all columns, from each row of a `fit` on some. See `working_set.pressure`."""
+        residual = self.y - fit @ self.part(chosen).x.T
         x, length = (self.table.exact.T, 1) if exact else (self.table.rough, self.table.length)
         return length * self.scale * pressure(residual * self.root, x, strength)

@@ -12,23 +12,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.optimality import optimal, resolved
+from jaxcv.solvers.optimality import converged, resolved
+from jaxcv.solvers.paths import Fits, extrapolated
 from jaxcv.solvers.precision import divide, single
-from jaxcv.solvers.problem import Penalty, Rows
+from jaxcv.solvers.problem import Penalty, Rows, Solution
 from jaxcv.solvers.products import row_dots, row_products, transposed
 from jaxcv.solvers.sweeps import inverse
+from jaxcv.struct import Struct, static
 
 _SHARE = 1e-4  # of the gap, which one run leaves; float32 resolves little more
-
-
-class Effort(NamedTuple):
-    rough: bool  # whether to take the steps in float32
-    steps: int  # in a run; one that takes them all needs a new Hessian
-    runs: int
-    trials: int  # that improve a step's length
-
-
-QUICK, SURE = Effort(True, 40, 12, 0), Effort(False, 4, 50, 7)
 
 
 class _Margins(NamedTuple):
@@ -46,7 +38,7 @@ class _Margins(NamedTuple):
         return moved - (jnp.clip(moved, self.low, self.high) - jnp.clip(0, self.low, self.high))
 
 
-class Guess(NamedTuple):
+class _Guess(NamedTuple):
     """A row for each penalty."""
 
     r: jax.Array
@@ -56,44 +48,56 @@ class Guess(NamedTuple):
     solved: jax.Array
 
     @staticmethod
-    def of(problem: Rows, penalty: Penalty, r: jax.Array, margins: Any = None) -> "Guess":
+    def of(problem: Rows, penalty: Penalty, r: jax.Array, margins: Any = None) -> "_Guess":
         if margins is None:
             correlation = r @ problem.x
             margins = _Margins(-penalty.l1 - correlation, penalty.l1 - correlation)
         coef = margins.passed(0) / penalty.l2
-        solved = optimal(problem, penalty, coef) & resolved(problem, penalty, coef)
-        return Guess(r, margins, coef, problem.y - coef @ problem.x.T, solved)
+        residual = problem.y - coef @ problem.x.T
+        solved = converged(residual @ problem.x, problem, penalty, coef)
+        return _Guess(r, margins, coef, residual, solved & resolved(problem, penalty, coef))
 
 
-def by_residuals(problem: Rows, penalty: Penalty, r: jax.Array, effort: Effort) -> Guess:
-    """For one target, from a row of r for each penalty."""
-    cast = single if effort.rough else lambda parts: parts
-    columns, give = cast((problem.x.T, 1 / penalty.l2))
-    identity = jnp.eye(len(problem.y), dtype=columns.dtype)
+class ByResiduals(Struct):
+    rough: bool = static()  # whether to take the steps in float32
+    steps: int = static()  # in a run; one that takes them all needs a new Hessian
+    runs: int = static()
+    trials: int = static()  # that improve a step's length
 
-    def run(carry: Any) -> Any:
-        runs, steps, preconditioner, guess = carry
+    def __call__(self, problem: Rows, penalty: Penalty, near: Fits) -> Solution:
+        cast = single if self.rough else lambda parts: parts
+        columns, give = cast((problem.x.T, 1 / penalty.l2))
+        identity = jnp.eye(len(problem.y), dtype=columns.dtype)
 
-        def afresh() -> jax.Array:
-            root = jnp.sqrt(jnp.mean(give * (guess.coef != 0), axis=0))
-            return inverse(identity + row_products(transposed(columns) * root))
+        def run(carry: Any) -> Any:
+            runs, steps, preconditioner, guess = carry
 
-        preconditioner = lax.cond(steps == effort.steps, afresh, lambda: preconditioner)
-        gap = guess.residual - guess.r
-        size = jnp.sqrt(row_dots(gap, gap))
-        unit = cast(jax.tree.map(lambda v: v / (size + (size == 0)), (gap, guess.margins)))
-        steps, change, moved = _descend(effort, columns, give, preconditioner, *unit)
-        # A small l2 would magnify the rounding in a new x'r, so carry exact margins on.
-        margins = None if effort.rough else _Margins(*(v - size * moved for v in guess.margins))
-        guess = Guess.of(problem, penalty, guess.r + size * change, margins)
-        return runs + 1, steps, preconditioner, guess
+            def afresh() -> jax.Array:
+                root = jnp.sqrt(jnp.mean(give * (guess.coef != 0), axis=0))
+                return inverse(identity + row_products(transposed(columns) * root))
 
-    first = 0, effort.steps, identity, Guess.of(problem, penalty, r)
-    return lax.while_loop(lambda c: (c[0] < effort.runs) & ~c[-1].solved.all(), run, first)[-1]
+            preconditioner = lax.cond(steps == self.steps, afresh, lambda: preconditioner)
+            gap = guess.residual - guess.r
+            size = jnp.sqrt(row_dots(gap, gap))
+            unit = cast(jax.tree.map(lambda v: v / (size + (size == 0)), (gap, guess.margins)))
+            steps, change, moved = _descend(self, columns, give, preconditioner, *unit)
+            # A small l2 would magnify the rounding in a new x'r, so carry exact margins on.
+            margins = None if self.rough else _Margins(*(v - size * moved for v in guess.margins))
+            guess = _Guess.of(problem, penalty, guess.r + size * change, margins)
+            return runs + 1, steps, preconditioner, guess
+
+        over_lam = (problem.y - near.coef @ problem.x.T) / near.lam[:, None]  # which changes slowly
+        r = extrapolated(jnp.log(near.lam), over_lam, jnp.log(penalty.lam)) * penalty.lam[:, None]
+        first = 0, self.steps, identity, _Guess.of(problem, penalty, r)
+        end = lax.while_loop(lambda c: (c[0] < self.runs) & ~c[-1].solved.all(), run, first)[-1]
+        return end.coef, end.solved
+
+
+QUICK, SURE = ByResiduals(True, 40, 12, 0), ByResiduals(False, 4, 50, 7)
 
 
 def _descend(
-    effort: Effort,
+    effort: ByResiduals,
     columns: jax.Array,
     give: jax.Array,
     preconditioner: jax.Array,

@@ -1,22 +1,94 @@
-"""The elastic net by proximal steps on its Gram matrix, a block of penalties at a time."""
+"""Follow the elastic net's path, a block of penalties at a time.
 
+A net uses anything from a few columns to many times n, as it does when y is in large units. So each
+block takes the least of a few working sets that holds the columns expected in use, and each size
+has the method that suits it. One product then checks all the other columns, and a block on which
+any breaks its condition is solved again.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
 import jax.numpy as jnp
+from jax import lax
 
-from jaxcv.solvers.likelihood import Quadratic
-from jaxcv.solvers.optimality import optimal
-from jaxcv.solvers.problem import Gram, Penalty, Solution
-from jaxcv.solvers.shared_hessian import SharedHessian
+from jaxcv.solvers.columns import Columns
+from jaxcv.solvers.paths import Fits, in_blocks
+from jaxcv.solvers.problem import Gram, Penalty, Rows, Solution, Solver
+from jaxcv.solvers.working_set import IN_USE, largest, least_that_holds, pressing
 from jaxcv.struct import Struct, static
 
+_BLOCKS = 10  # in a path
+_MOST_ROUNDS = 8  # one or two are usual
+# Few of many correlated columns that press will enter. So make room for at most so many times
+# those in use, and so many more in each round.
+_GROWTH, _SPARE = 1.5, 48
 
-class Iterative(Struct):
-    solver: SharedHessian = static()
+BlockSolver = Callable[[Any, Penalty, Fits], Solution]  # which starts from the nearest fits
+Sets = tuple[tuple[int, BlockSolver], ...]  # sizes upwards, with their methods
 
-    def __call__(self, gram: Gram, penalty: Penalty) -> Solution:
-        """The L×p coefficients for one target."""
-        size = jnp.sqrt(gram.yy) + (gram.yy == 0)  # so that y's units cannot overflow float32
-        problem = Quadratic(gram.replace(xy=gram.xy / size, yy=gram.yy / size**2))
-        order = jnp.lexsort((-penalty.lam, penalty.ratio))
-        unit = penalty.at(order).replace(w1=penalty.w1 / size)
-        coef = size * self.solver(problem, unit, jnp.zeros_like(gram.xy))[0][jnp.argsort(order)]
-        return coef, optimal(gram, penalty, coef) & (penalty.lam > 0)  # at 0 it need not be unique
+
+class _Round(NamedTuple):
+    fits: Fits
+    promise: jax.Array  # (p,) above 1 for a column that is expected in use
+    verified: jax.Array
+    again: Any
+    number: Any = 0
+
+
+class NetPath(Struct):
+    sets: Sets = static()
+    block: int = static()  # penalties in one, at most
+
+    def __call__(self, problem: Gram | Columns, penalty: Penalty) -> Solution:
+        """The L×p coefficients for one target, for penalties in descending order."""
+        L, p = len(penalty.lam), len(penalty.w1)
+        blocks = in_blocks(L, min(-(-L // _BLOCKS), self.block))
+        m, sizes = blocks.shape[1], [size for size, _ in self.sets]
+
+        def on_set(size: int, solve: BlockSolver, own: Penalty, before: _Round) -> Any:
+            chosen, strength = largest(before.promise, size), own.lam * own.ratio
+            fit, solved = solve(problem.part(chosen), own.of(chosen), before.fits.of(chosen))
+            each = problem.pressure(chosen, fit, strength) / penalty.w1
+            each = jnp.where(strength[:, None] > 0, each, IN_USE)  # no column can be left out
+            outside = jnp.ones(p, bool).at[chosen].set(False)
+            return jnp.zeros_like(each).at[:, chosen].set(fit), solved, each, outside
+
+        def solve_round(own: Penalty, before: _Round) -> _Round:
+            most = _GROWTH * jnp.sum(before.promise >= IN_USE) + _SPARE * (1 + before.number)
+            level = least_that_holds(sizes, jnp.minimum(pressing(before.promise), most))
+            ways = [partial(on_set, *one) for one in self.sets]
+            coef, solved, each, outside = lax.switch(level, ways, own, before)
+            complete, used = ~(outside & ~(each <= 1)).any(axis=1), (coef != 0).any(axis=0)
+            hopeful = solved.all() & (used.sum() < sizes[-1]) & (before.number + 1 < _MOST_ROUNDS)
+            again = ~complete.all() & hopeful
+            ahead = jnp.maximum(2 * each[-1] - each[::-1], each[-1])
+            promise = jnp.where(used, IN_USE, jnp.where(again, each, ahead).max(axis=0))
+            return _Round(Fits(own.lam, coef), promise, solved & complete, again, before.number + 1)
+
+        def solve_block(last: _Round, index: jax.Array) -> Any:
+            end = lax.while_loop(lambda r: r.again, partial(solve_round, penalty.at(index)), last)
+            going = end.verified.all()  # or the next method will take the whole path
+            return opening(end.fits, end.promise, going), (end.fits.coef, end.verified)
+
+        def opening(fits: Fits, promise: jax.Array, going: Any) -> _Round:
+            return _Round(fits, promise, jnp.zeros(m, bool), going)
+
+        entry = jnp.abs(problem.correlation()) / penalty.w1 / penalty.ratio[0]  # into an empty fit
+        top = jnp.maximum(jnp.nan_to_num(entry, posinf=0).max(), penalty.lam[0])
+        empty = Fits(jnp.full(m, top), jnp.zeros((m, p), top.dtype))
+        first = opening(empty, jnp.nan_to_num(entry / penalty.lam[m - 1]), True)
+        _, solution = lax.scan(solve_block, first, blocks)
+        return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[:L], solution)
+
+
+class WideNet(Solver):
+    path: NetPath
+
+    def footprint(self, n: int, p: int, L: int, T: int) -> int:
+        return 3 * n * (n + p) + L * (2 + T) * p
+
+    def __call__(self, problem: Columns | Rows, penalty: Penalty) -> Solution:
+        return Columns.of(problem).by_target(partial(self.path, penalty=penalty))

@@ -7,19 +7,18 @@ minimizes the penalty plus a quadratic model of the loss, which is an elastic ne
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxcv.solvers.blocks import sum_in_cache
 from jaxcv.solvers.families import Family
-from jaxcv.solvers.optimality import excess, rounding
+from jaxcv.solvers.optimality import excess
 from jaxcv.solvers.precision import divide
-from jaxcv.solvers.problem import Gram, Penalty
-from jaxcv.solvers.products import take
+from jaxcv.solvers.problem import Penalty
+from jaxcv.solvers.products import take, unit_diagonal
 from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
@@ -29,8 +28,6 @@ _HESSIAN_BLOCK, _ROWS_EACH = 512, 3  # rows in all and for each coefficient, to 
 _ROUNDINGS = 8  # that a gradient may carry
 _PERFECT_FIT = 1e-4  # of the variance, or of 1: the least size that residuals are taken to have
 
-Scaled = tuple[jax.Array, jax.Array]  # a Hessian with a unit diagonal, and the scale that gave it
-
 
 class Inspection(NamedTuple):
     pull: jax.Array  # the negative gradient of the loss
@@ -39,32 +36,7 @@ class Inspection(NamedTuple):
     overall: jax.Array  # the loss's mean curvature in eta
 
 
-class Quadratic(Struct):
-    """Least squares for one target, in the form that `SharedHessian` takes a likelihood."""
-
-    inner_share: ClassVar[float] = 3e-3
-    assured_rate: ClassVar[float] = 1
-    has_rough_gradients: ClassVar[bool] = False
-
-    gram: Gram
-
-    def inspect(self, theta: jax.Array, penalty: Penalty, near: Any = None) -> Inspection:
-        pull, slack = self.gram.pull(theta), rounding(self.gram, theta)
-        worst = excess(pull, theta, penalty, slack).max(axis=-1)
-        return Inspection(pull, worst, slack, jnp.ones_like(slack))
-
-    def hessian(self, theta: jax.Array, free: jax.Array, chosen: Any = None) -> Scaled:
-        xx = self.gram.xx
-        return _unit_diagonal(xx if chosen is None else take(take(xx, chosen), np.s_[:, chosen]))
-
-    def reach(self) -> jax.Array:
-        return jnp.zeros_like(self.gram.xy)
-
-
 class Likelihood(Struct):
-    inner_share: ClassVar[float] = 0.05  # how well it pays to solve a quadratic model
-    has_rough_gradients: ClassVar[bool] = True  # whether they are worth taking in float32
-
     x: jax.Array  # (1, q, n), or (K, q, n) if outputs differ in them; of weighted length at most 1
     y: jax.Array  # (K, n)
     w: jax.Array  # (n,), with sum 1; a CPU skips the blocks of rows after the last weight
@@ -132,7 +104,9 @@ class Likelihood(Struct):
 
         return sum_in_cache(of_block, self.w, rows, skips=True)
 
-    def hessian(self, theta: jax.Array, free: jax.Array, chosen: Any = None) -> Scaled:
+    def hessian(
+        self, theta: jax.Array, free: jax.Array, chosen: Any = None
+    ) -> tuple[jax.Array, jax.Array]:
         """Of all coefficients or the `chosen` ones, of which `free` marks the unpenalized."""
         K, q = len(self.y), self.x.shape[1]
         output, column = jnp.divmod(jnp.arange(K * q) if chosen is None else chosen, q)
@@ -149,7 +123,7 @@ class Likelihood(Struct):
             own, same = jnp.diagonal(hessian) * free, column == column[:, None]
             shift = divide(own, jnp.sqrt(same @ own))
             hessian += jnp.where(same, shift * shift[:, None], 0)
-        return _unit_diagonal(hessian)
+        return unit_diagonal(hessian)
 
 
 def _products(rows: jax.Array, x: jax.Array, axis: int) -> jax.Array:
@@ -160,8 +134,3 @@ def _products(rows: jax.Array, x: jax.Array, axis: int) -> jax.Array:
         each = lax.optimization_barrier(rows.reshape(-1, *rows.shape[-2:]).swapaxes(0, 1))
         flat = lax.dot_general(each, x, (((2,), (axis,)), ((0,), (0,)))).swapaxes(0, 1)
     return flat.reshape(*rows.shape[:-1], -1)
-
-
-def _unit_diagonal(hessian: jax.Array) -> Scaled:
-    unit = divide(1, jnp.sqrt(jnp.diagonal(hessian)))
-    return hessian * unit * unit[:, None], unit

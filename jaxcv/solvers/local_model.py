@@ -12,22 +12,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxcv.solvers.likelihood import Inspection, Likelihood, Quadratic
+from jaxcv.solvers.likelihood import Inspection, Likelihood
 from jaxcv.solvers.precision import divide, single
 from jaxcv.solvers.problem import Penalty
 from jaxcv.solvers.products import take
 from jaxcv.solvers.proximal import Proximal
-from jaxcv.solvers.working_set import PRESSING, largest
+from jaxcv.solvers.working_set import ladder, largest, least_that_holds, pressing
 from jaxcv.struct import Struct, static
 
-# Each size takes a second to compile, which a small model does not repay.
-_SIZES_PAY, _LEAST_SIZE, _GROWTH, _MOST_SIZES = 288, 160, 1.55, 4
+_SIZES_PAY, _LEAST_SIZE, _MOST_SIZES = 288, 160, 4  # a small model does not repay compiling more
 
 
 def model_sizes(count: int) -> tuple[int, ...]:
     """For `count` coefficients in all, upwards."""
-    smaller = (16 * round(count / _GROWTH**k / 16) for k in range(_MOST_SIZES - 1, 0, -1))
-    return *(size for size in smaller if size >= _LEAST_SIZE and count >= _SIZES_PAY), count
+    return ladder(count, _LEAST_SIZE, _MOST_SIZES if count >= _SIZES_PAY else 1)
 
 
 class LocalModel(Struct):
@@ -42,7 +40,7 @@ class LocalModel(Struct):
 
     @staticmethod
     def of(
-        problem: Likelihood | Quadratic,
+        problem: Likelihood,
         method: type[Proximal],
         sizes: tuple[int, ...],
         penalty: Penalty,
@@ -63,7 +61,7 @@ class LocalModel(Struct):
             l1 = jnp.where(opening, penalty.l1[:1], penalty.l1)
             pressure = jnp.where(needed, jnp.inf, jnp.abs(seen.pull) / l1).max(axis=0)
             order = largest(pressure, sizes[-1])
-            level = jnp.sum(jnp.sum(pressure > PRESSING) > jnp.array(sizes[:-1]))
+            level = least_that_holds(sizes, pressing(pressure))
 
         def at_size(size: int) -> Any:
             chosen = None if order is None else order[:size]

@@ -11,23 +11,24 @@ from jaxcv.solvers.problem import Gram, Penalty, Problem
 from jaxcv.solvers.products import filled
 
 _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
+_ITERATION_SHARE = 0.03
 _RESOLVED = 1e-2  # of the penalty: in float32, the most that a gradient and its noise may be off
 
 
 def excess(
-    correlation: jax.Array, coef: jax.Array, penalty: Penalty, slack: jax.Array
+    correlation: jax.Array, coef: jax.Array, penalty: Penalty, slack: jax.Array, share: float = 1
 ) -> jax.Array:
     """How far each coefficient is from its condition, given `correlation` = x'(y − x b).
 
-    Up to 1, it is optimal for a penalty within `accuracy` of the one asked for, and a gradient
-    within `slack`.
+    Up to 1, it is optimal for a penalty within a `share` of `accuracy` of the one asked for, and a
+    gradient within `slack`.
     """
     shrinkage = penalty.l2 * coef
     gradient = correlation - shrinkage
     gap = jnp.where(
         coef == 0, jnp.abs(gradient) - penalty.l1, jnp.abs(gradient - penalty.l1 * jnp.sign(coef))
     )
-    allowed = accuracy(coef) * (penalty.l1 + jnp.abs(shrinkage)) + slack
+    allowed = share * accuracy(coef) * (penalty.l1 + jnp.abs(shrinkage)) + slack
     return jnp.where(gap <= 0, 0, jnp.where(gap > 0, gap / jnp.maximum(allowed, 0), jnp.inf))
 
 
@@ -44,12 +45,25 @@ def rounding(problem: Problem, coef: jax.Array) -> jax.Array:
 
 
 def optimal(problem: Problem, penalty: Penalty, coef: jax.Array) -> jax.Array:
-    """Which rows of `coef` are the optimum.
+    """Which rows of `coef` are the optimum."""
+    return _passes(problem.pull(coef), problem, penalty, coef, 1)
 
-    Huge coefficients that cancel magnify the rounding in x'x, which the gradient cannot show.
+
+def converged(pull: jax.Array, problem: Problem, penalty: Penalty, coef: jax.Array) -> jax.Array:
+    """Which rows an iteration may stop at, given their `pull`.
+
+    An exact method passes `optimal` by far or not at all. An iteration can stop just inside it,
+    and a fit that nearly interpolates then magnifies the error several times.
     """
-    broken = violated(problem.pull(coef), coef, penalty, rounding(problem, coef)).any(axis=-1)
-    return ~broken & (problem.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * problem.yy)
+    return _passes(pull, problem, penalty, coef, _ITERATION_SHARE)
+
+
+def _passes(
+    pull: jax.Array, problem: Problem, penalty: Penalty, coef: jax.Array, share: float
+) -> jax.Array:
+    """Huge coefficients that cancel magnify the rounding in x'x, which the `pull` cannot show."""
+    met = (excess(pull, coef, penalty, rounding(problem, coef), share) <= 1).all(axis=-1)
+    return met & (problem.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * problem.yy)
 
 
 def resolved(problem: Problem, penalty: Penalty, coef: jax.Array) -> jax.Array:

@@ -11,8 +11,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxcv.solvers.precision import accuracy, epsilon
+from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.products import filled, row_products, take
 from jaxcv.struct import Struct
 
@@ -33,7 +34,7 @@ class Penalty(Struct):
     def l2(self) -> jax.Array:
         return (self.lam * (1 - self.ratio))[..., None] * self.w2
 
-    def at(self, index: jax.Array) -> "Penalty":
+    def at(self, index: jax.Array | int) -> "Penalty":
         return self.replace(lam=self.lam[index], ratio=self.ratio[index])
 
     def of(self, columns: jax.Array | slice | None) -> "Penalty":
@@ -60,6 +61,17 @@ class Gram(Struct):
 
     def diagonal(self) -> jax.Array:
         return jnp.diagonal(self.xx)
+
+    def correlation(self) -> jax.Array:
+        return self.xy
+
+    def part(self, chosen: jax.Array) -> "Gram":
+        return self.replace(xx=take(take(self.xx, chosen), np.s_[:, chosen]), xy=self.xy[chosen])
+
+    def pressure(self, chosen: jax.Array, fit: jax.Array, strength: jax.Array) -> jax.Array:
+        """On all columns, from each row of a `fit` on some. See `working_set.pressure`."""
+        pull = self.xy - fit @ take(self.xx, chosen)
+        return jnp.abs(pull) * divide(1, strength * (1 + accuracy(fit)))[:, None]
 
     def pull(self, coef: jax.Array) -> jax.Array:
         """x'(y − x b) for one target, and each row b of `coef`."""

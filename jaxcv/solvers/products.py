@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.solvers.precision import divide
 from jaxcv.struct import Struct
 
 _PANEL, _VECTORS = 96, 32  # rows in a panel: at least, and a multiple of
@@ -30,6 +31,12 @@ def filled(A: jax.Array) -> jax.Array:
     """An empty row and column play no part, so give them a harmless eigenvalue."""
     top = jnp.diagonal(A).max()
     return A + jnp.diag(~A.any(axis=1) * jnp.where(top > 0, top, 1))
+
+
+def unit_diagonal(A: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A scaled to have one, and the scale."""
+    unit = divide(1, jnp.sqrt(jnp.diagonal(A)))
+    return A * unit * unit[:, None], unit
 
 
 def combine_rows(weights: jax.Array, x: jax.Array) -> jax.Array:

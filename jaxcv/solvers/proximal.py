@@ -18,8 +18,9 @@ from jaxcv.solvers.sweeps import inverse
 from jaxcv.struct import Struct
 
 _BLOCK = 4  # steps between convergence tests
+_MIX = -3, 0.7  # the least and the most of an earlier aim that Anderson's acceleration mixes in
 # How firmly a splitting step holds a coefficient: at zero, moving, and with no kink to cross.
-_AT_ZERO, _MOVING, _SMOOTH = 2.2, 0.15, 1e-4
+_AT_ZERO, _MOVING, _SMOOTH = 1.0, 0.1, 1e-4
 _LOOSEST, _STIFFEST = 0.02, 0.7  # factors on the first two
 _RELAXATION = 1.65
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
@@ -46,6 +47,7 @@ class Proximal(Struct):
     """A method that has been set up for one Hessian, which has a unit diagonal."""
 
     most_steps: ClassVar[int]  # in one call of `improve`
+    stride: ClassVar[int] = 1  # steps in one call of `advance`
 
     stiffness: jax.Array  # the reciprocal of each coefficient's step size
     matrix: jax.Array
@@ -76,14 +78,18 @@ class Proximal(Struct):
 
         def block(carry: Any) -> Any:
             steps, state, before, _ = carry
-            state = lax.fori_loop(0, _BLOCK, lambda _, state: self.advance(shrink, state), state)
+            state = lax.fori_loop(
+                0, _BLOCK // self.stride, lambda _, state: self.advance(shrink, state), state
+            )
             change = self.change(shrink, state)
             squares = (change - before) ** 2 - (share * change) ** 2
             return steps + _BLOCK, state, change, (done | ~(squares.sum(axis=1) > 0)).all()
 
         zero = jnp.zeros_like(shrink.to_zero)
         steps, _, change, _ = lax.while_loop(
-            lambda c: (c[0] < self.most_steps) & ~c[3], block, (0, self.start(shrink), zero, False)
+            lambda c: (c[0] < self.most_steps) & ~c[3],
+            block,
+            (0, self.start(shrink), zero, done.all()),
         )
         return jnp.where(change == shrink.to_zero, 0, coef + change), steps
 
@@ -93,10 +99,11 @@ class Splitting(Proximal):
     each tied by springs to the other's answer.
 
     Loose springs on the active coefficients and stiff ones on the others make it nearly Newton's
-    method, so correlated columns slow it little.
+    method, so correlated columns slow it little. Anderson's acceleration halves the steps again.
     """
 
     most_steps: ClassVar[int] = 200
+    stride: ClassVar[int] = 2  # single steps spiral in, which defeats the acceleration
 
     @classmethod
     def of(cls, hessian: jax.Array, penalty: Penalty, coef: jax.Array) -> "Splitting":
@@ -111,14 +118,21 @@ class Splitting(Proximal):
         return cls(stiffness, _RELAXATION * (response - identity / 2))
 
     def start(self, shrink: _Shrinkage) -> Any:
-        """The point that shrinks to no change."""
-        return -shrink(jnp.zeros_like(shrink.scale)) / shrink.scale
+        """The point that shrinks to no change, and no earlier move."""
+        point = -shrink(jnp.zeros_like(shrink.scale)) / shrink.scale
+        return point, point, jnp.zeros_like(point)
 
     def advance(self, shrink: _Shrinkage, state: Any) -> Any:
-        return (1 - _RELAXATION / 2) * state + (2 * shrink(state) - state) @ self.matrix
+        point, last_aim, last_move = state
+        aim = point
+        for _ in range(self.stride):
+            aim = (1 - _RELAXATION / 2) * aim + (2 * shrink(aim) - aim) @ self.matrix
+        move = aim - point
+        back = anderson(move, last_move, self.stiffness) * last_move.any()
+        return aim - back * (aim - last_aim), aim, move
 
     def change(self, shrink: _Shrinkage, state: Any) -> jax.Array:
-        return shrink(state)
+        return shrink(state[0])
 
 
 class Momentum(Proximal):
@@ -152,6 +166,12 @@ class Momentum(Proximal):
 
     def change(self, shrink: _Shrinkage, state: Any) -> jax.Array:
         return state[0]
+
+
+def anderson(move: jax.Array, before: jax.Array, weight: Any = 1) -> jax.Array:
+    """For each row, the earlier step's share in the mix of two whose own step would be shortest."""
+    turn = weight * (move - before)
+    return jnp.clip(divide(row_dots(turn, move), row_dots(turn, move - before)), *_MIX)
 
 
 def _optimizer() -> Any:

@@ -11,13 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.likelihood import Inspection, Likelihood, Quadratic
+from jaxcv.solvers.likelihood import Inspection, Likelihood
 from jaxcv.solvers.local_model import LocalModel, model_sizes
 from jaxcv.solvers.paths import in_blocks
-from jaxcv.solvers.precision import divide, single
+from jaxcv.solvers.precision import single
 from jaxcv.solvers.problem import Penalty, Solution
-from jaxcv.solvers.products import row_dots
-from jaxcv.solvers.proximal import Proximal
+from jaxcv.solvers.proximal import Proximal, anderson
 from jaxcv.solvers.stopping import BLURRED, Pace, longest
 from jaxcv.struct import Struct, static
 
@@ -27,11 +26,10 @@ _MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact s
 _LEAST_AGE, _HESSIANS_WORTH = 3, 5  # steps: before a model is judged, and that a new one must save
 _MOST_ROUGH_STEPS = 12  # in a block: where the Hessian is singular, rounding makes long steps
 _FINE = 1e-6  # a step that gradients in float32 cannot resolve
+_SHARE = 0.05  # how well it pays to solve a quadratic model; see `Proximal.improve`
 _CRAWL = 3  # over the share: an inner solve this long was still moving as fast as at first
 _CRAWLED = 20  # times too short, which its step is then taken to be
 _FARTHEST = 3  # that one coefficient moves any eta in a step, from a small fit
-
-Problem = Likelihood | Quadratic
 
 
 class _Block(NamedTuple):
@@ -68,7 +66,7 @@ class SharedHessian(Struct):
     # Whether a model may leave out coefficients at zero, which gains nothing under vmap.
     sparse: bool = static(default=False)
 
-    def __call__(self, problem: Problem, penalty: Penalty, start: jax.Array) -> Solution:
+    def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         """The L×Kq solutions, for penalties in descending order."""
         L, blocks = len(penalty.lam), in_blocks(len(penalty.lam), self.size)
         rough = single(problem)  # for what only guides: Hessians, and gradients far from the end
@@ -119,8 +117,8 @@ class SharedHessian(Struct):
 
 
 def _step(
-    problem: Problem,
-    rough: Problem,
+    problem: Likelihood,
+    rough: Likelihood,
     reach: jax.Array,
     model: LocalModel,
     penalty: Penalty,
@@ -128,16 +126,14 @@ def _step(
     same: Any,
 ) -> tuple[_Block, jax.Array]:
     """One step, perhaps on the `same` model as the last, and whether a new model would pay."""
-    aim, inner_steps = model.newton(
-        penalty, block.theta, block.seen, problem.inner_share, block.done
-    )
+    aim, inner_steps = model.newton(penalty, block.theta, block.seen, _SHARE, block.done)
     aim = _within_reach(block.theta, aim, reach)
     move, before, shift = (
         jnp.where(block.done[:, None], 0, v)
         for v in (aim - block.theta, block.move, block.theta - (block.aim - block.move))
     )
     pace = block.pace.after(move, before, shift, same, block.exact_gradients > 1)
-    crawled = inner_steps >= _CRAWL / problem.inner_share
+    crawled = inner_steps >= _CRAWL / _SHARE
     error = pace.error(aim, move, aim - model.theta, reach) * jnp.where(crawled, _CRAWLED, 1)
     error *= jnp.sqrt(jnp.maximum(block.seen.overall[:, 0], 1))  # large counts magnify it
     # The gradient was seen before this step, which has shrunk it as the earlier ones did.
@@ -154,11 +150,12 @@ def _step(
         )
         return seen._replace(excess=jnp.full_like(error, jnp.inf))
 
-    ways: list[Any] = [lambda: block.seen, partial(problem.inspect, theta, penalty, block.seen)]
-    far = jnp.asarray(False)
-    if problem.has_rough_gradients:
-        far = _is_far(block, longest(move).max(), longest(before).max(), pace.rate)
-        ways.append(roughly)
+    ways: list[Any] = [
+        lambda: block.seen,
+        partial(problem.inspect, theta, penalty, block.seen),
+        roughly,
+    ]
+    far = _is_far(block, longest(move).max(), longest(before).max(), pace.rate)
     seen = lax.switch(jnp.where(done.all(), 0, jnp.where(far, 2, 1)), ways)
     counts = block.steps + 1, block.inner_steps + inner_steps, block.exact_gradients + ~far
     slow = (~done & (error * pace.rate**_HESSIANS_WORTH > 1)).any()
@@ -181,8 +178,6 @@ def _within_reach(theta: jax.Array, aim: jax.Array, reach: jax.Array) -> jax.Arr
 def _mixed(
     aim: jax.Array, move: jax.Array, block: _Block, penalty: Penalty, comparable: jax.Array
 ) -> jax.Array:
-    """Anderson's acceleration: the mix of the last two steps whose own step would be shortest."""
-    turn = move - block.move
-    back = jnp.clip(divide(row_dots(turn, move), row_dots(turn, turn)), -3, 0.7)
-    mixed = aim - comparable[:, None] * back * (aim - block.aim)
+    """With the last step, by Anderson's acceleration."""
+    mixed = aim - comparable[:, None] * anderson(move, block.move) * (aim - block.aim)
     return jnp.where((mixed * aim > 0) | (penalty.l1 == 0), mixed, aim)  # zeros are not its to set

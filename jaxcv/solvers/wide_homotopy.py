@@ -115,7 +115,7 @@ class WideHomotopy(Solver):
             points = _checkpoints(segments, grid, known.reached, lowest)[:count]
             own = own.replace(lam=points, ratio=jnp.ones_like(points))
             fit = segments.at(points)
-            pressures = problem.pressure(y - fit @ part.x.T, points, self.sure) / penalty.w1
+            pressures = problem.pressure(chosen, fit, points, self.sure) / penalty.w1
             outside = jnp.ones(p, bool).at[chosen].set(False, mode="drop")
             passes = optimal(part, own, fit) & resolved(part, own, fit)
             passes &= ~(outside & ~(pressures <= 1)).any(axis=1)

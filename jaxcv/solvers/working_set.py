@@ -1,5 +1,7 @@
 """What the solvers share that work on a few of many columns."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -8,8 +10,9 @@ from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.products import row_dots
 
 IN_USE = 1e30  # ranks a column above any pressure
-PRESSING = 0.95  # the pressure from which a coefficient may soon enter
+_PRESSING = 0.95  # the pressure from which a coefficient may soon enter
 SAVING = 1.3  # the columns in all, over those in a set that is renewed, from which the set pays
+_RUNG = 1.55  # a size over the one below it
 _ROUNDINGS = 16  # in a product with a column, each the size of the residual
 
 
@@ -20,6 +23,22 @@ def capacities(size: int, p: int, saving: float = 2) -> list[int | None]:
     """
     size += -size % 16
     return [size, *capacities(3 * size, p)] if saving * size < p else [None]
+
+
+def ladder(top: int, least: int, count: int) -> tuple[int, ...]:
+    """Up to `count` sizes for a kernel to choose among, upwards. Each takes a second to compile."""
+    smaller = (16 * round(top / _RUNG**k / 16) for k in range(count - 1, 0, -1))
+    return *(size for size in smaller if size >= least), top
+
+
+def least_that_holds(sizes: Sequence[int], count: jax.Array) -> jax.Array:
+    """Its position among them, or the last."""
+    return jnp.sum(count > jnp.array(sizes[:-1]))
+
+
+def pressing(pressures: jax.Array) -> jax.Array:
+    """How many coefficients may soon be in use."""
+    return jnp.sum(pressures > _PRESSING)
 
 
 def largest(values: jax.Array, count: int) -> jax.Array:

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from jaxcv.models.linear import nets
 from jaxcv.models.linear.dual import LinearKernel, OwnKernel, dual_methods
 from jaxcv.models.linear.grids import SIZE, Depths, null_residual, penalty_grid
 from jaxcv.models.linear.least_squares import (
@@ -15,31 +16,23 @@ from jaxcv.models.linear.least_squares import (
     LeastSquares,
 )
 from jaxcv.models.linear.leave_one_out import RankOneRidge
-from jaxcv.models.linear.maximum_likelihood import UnitOutcome
 from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.linear.spectral import Spectral
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers.active_set import Polished, active_set
-from jaxcv.solvers.elastic_net import Iterative
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.moments import packing
-from jaxcv.solvers.problem import PathSolver, Solver
-from jaxcv.solvers.proximal import Momentum
+from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.ridge import Dual, Primal, Singular, dual_solvers, eigen, shifted_solvers
-from jaxcv.solvers.screening import STRETCH, Screened
-from jaxcv.solvers.shared_hessian import BLOCK, SharedHessian
 from jaxcv.solvers.sparse import Sparse, Thorough
 from jaxcv.solvers.wide_homotopy import WideHomotopy
-from jaxcv.solvers.wide_net import WideNet
-from jaxcv.solvers.working_set import SAVING, capacities
+from jaxcv.solvers.working_set import capacities
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
 _DEPTHS = {True: Depths(l1=1e-6, ridge=1e-12), False: Depths(l1=1e-3, ridge=1e-8)}
 _MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
 _LONG_GRID = 5  # penalties for each column, likewise; an accelerator forms them fast enough
-_FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
 _WIDE = 2  # the columns in all, over those in a lasso's working set, from which the set pays
-_FEW_ROWS, _MOSTLY_LASSO = 300, 0.9  # up to which a wide net is best solved by its residual
 _PACKING_PAYS = 24  # resamples from which sharing the rows' products beats one product each
 _LOSS_COST = 40  # of storing a prediction and taking its loss, in a product's operations
 
@@ -59,10 +52,7 @@ class _Gaussian(Penalized):
             ]
         exact = self._ridge(shape) if ratio == 0 else self._sparse(shape, lasso=ratio == 1)
         if self.solver == "optax":
-            return [
-                self._from_moments(shape, Sparse(Iterative(SharedHessian(Momentum, BLOCK)))),
-                *exact,
-            ]
+            return [self._from_moments(shape, nets.by_momentum(shape)), *exact]
         return exact
 
     def _ridge(self, shape: Shape) -> list[Method]:
@@ -92,38 +82,21 @@ class _Gaussian(Penalized):
 
     def _sparse(self, shape: Shape, lasso: bool) -> list[Method]:
         n, p = shape[:2]
-        net = active_set if self.solver == "exact" or p <= _FEW_COLUMNS else self._net(shape)
         sizes = capacities(2 * n + 48, p)  # a whole lasso path visits fewer than 2n columns
-        fast = self._wide_lasso(shape) if lasso else self._wide_net(shape)
+        first: Solver
+        last: list[Solver]
+        wide: list[Solver]
+        if lasso:
+            pays = p > _WIDE * WideHomotopy.capacity(n)
+            wide = [WideHomotopy(False), WideHomotopy(True)] if pays else []
+            first, last = Sparse(homotopy), [Thorough(Sparse(Polished(homotopy), q)) for q in sizes]
+        else:
+            wide, first = nets.on_columns(self, shape), nets.on_gram(self, shape)
+            last = [nets.on_gram(self, shape, size, sure=True) for size in sizes]
+        fast: list[Method] = [*map(self._from_columns, wide)]
         if not fast and (lasso or sizes[0] is None):
-            fast = [self._from_moments(shape, Sparse(homotopy if lasso else net))]
-        sure = Polished(homotopy) if lasso else net
-        return fast + [FromRows(self, Thorough(Sparse(sure, size))) for size in sizes]
-
-    def _wide_lasso(self, shape: Shape) -> list[Method]:
-        if shape.p <= _WIDE * WideHomotopy.capacity(shape.n):
-            return []
-        return [self._from_columns(WideHomotopy(sure)) for sure in (False, True)]
-
-    def _wide_net(self, shape: Shape) -> list[Method]:
-        """Newton steps come first if there are many rows, or the L2 term has a small share."""
-        n, p, K = shape[:3]
-        sizes = [q for q in capacities(3 * n // 2, p, SAVING)[:2] if q]
-        if not sizes or self.solver == "exact":
-            return []
-        ratios = shape.grid.get("l1_ratio", np.array(self.l1_ratio))
-        most = ratios.max() if isinstance(ratios, np.ndarray) else 1  # which traced ones may be
-        paths, sets = shape.paths("l1_ratio"), (*sizes, p) if shape.platform == "cpu" else (p,)
-
-        def by_residual(sure: bool) -> Method:
-            lasso = WideHomotopy(sure) if most == 1 and WideHomotopy.capacity(n) <= p else None
-            return self._from_columns(WideNet(paths, sets, sure, lasso))
-
-        steps = Screened(self.newton_steps(shape, STRETCH), sizes[0])
-        newton = [UnitOutcome(self, steps, paths)] if K == 1 else []
-        if n <= _FEW_ROWS and most <= _MOSTLY_LASSO:
-            return [by_residual(sure=False), *newton, by_residual(sure=True)]
-        return [*newton, by_residual(sure=False), by_residual(sure=True)]
+            fast = [self._from_moments(shape, first)]
+        return fast + [FromRows(self, solver) for solver in last]
 
     def _from_columns(self, solver: Solver) -> LeastSquares:
         return (FromRows if self.free else FromColumns)(self, solver)
@@ -151,10 +124,7 @@ class _Gaussian(Penalized):
             return [*map(Primal, shifted_solvers(shape.p, shape.K)), Sparse(active_set)]
         if ratio == 1:
             return [Sparse(homotopy), Sparse(Polished(homotopy))]
-        return [Sparse(self._net(shape))]
-
-    def _net(self, shape: Shape) -> PathSolver:
-        return Polished(Iterative(self.newton_steps(shape, BLOCK)))
+        return [nets.on_gram(self, shape)]
 
 
 class Ridge(_Gaussian):

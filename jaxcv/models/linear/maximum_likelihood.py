@@ -12,7 +12,7 @@ from jaxcv.solvers.blocks import side_by_side
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.families import Binomial, Family, Multinomial
 from jaxcv.solvers.likelihood import Likelihood
-from jaxcv.solvers.moments import deviations, standardizing
+from jaxcv.solvers.moments import standardizing
 from jaxcv.solvers.paths import along_paths
 from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, Solution, rank_tolerance
@@ -121,23 +121,6 @@ class MaximumLikelihood(Method):
     @jax.jit  # so that other resamples and metrics do not trace it again
     def _along_paths(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         return along_paths(lambda own: self.solver(problem, own, start), penalty, self.paths)
-
-
-class UnitOutcome(MaximumLikelihood):
-    """Least squares for one target as a likelihood, whose tolerances are for a y of unit size."""
-
-    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
-        w = weights.train / weights.train.sum()
-        y, level = deviations(data.y, w) if self.model.intercept else (data.y, 0)
-        size = jnp.sqrt(w @ y[:, 0] ** 2)
-        size += size == 0
-        l1 = grid["lam"] * self.model.ratios(grid) / size
-        lam = l1 + grid["lam"] * (1 - self.model.ratios(grid))
-        scaled = data.replace(y=jnp.where(w[:, None] > 0, y / size, 0))
-        fit, verified = super().fit(
-            scaled, shared, weights, {"lam": lam, "l1_ratio": divide(l1, lam)}
-        )
-        return Linear(size * fit.coef, size * fit.level + level, fit.centre), verified
 
 
 def _training_first(w: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -1,0 +1,63 @@
+"""Which solvers suit an elastic net of a given shape."""
+
+import numpy as np
+
+from jaxcv.models.linear.penalized import Penalized
+from jaxcv.models.protocol import Shape
+from jaxcv.solvers.active_set import Polished, active_set
+from jaxcv.solvers.conjugate import QUICK, SURE
+from jaxcv.solvers.elastic_net import NetPath, Sets, WideNet
+from jaxcv.solvers.paths import AlongPaths
+from jaxcv.solvers.problem import Solver
+from jaxcv.solvers.proximal import Momentum, Splitting
+from jaxcv.solvers.refinement import Refinement
+from jaxcv.solvers.sparse import Sparse, Thorough
+from jaxcv.solvers.wide_homotopy import WideHomotopy
+from jaxcv.solvers.working_set import SAVING, capacities, ladder
+
+_FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
+_LEAST_SET, _MOST_SETS = 96, 3  # columns in one, and sizes that are refined
+_BLOCK = 20  # penalties, at most
+
+
+def on_gram(model: Penalized, shape: Shape, size: int | None = None, sure: bool = False) -> Solver:
+    """For all columns, or a working set of a `size`. One that is `sure` needs the rows."""
+    exact = model.solver == "exact" or shape.p <= _FEW_COLUMNS
+    steps = Polished(NetPath(_refined(size or shape.p, shape), _BLOCK))
+    sparse = Sparse(active_set if exact else steps, size)
+    solver = Thorough(sparse) if sure else sparse
+    return solver if exact else AlongPaths(solver, shape.paths("l1_ratio"))
+
+
+def by_momentum(shape: Shape) -> Solver:
+    path = NetPath(((shape.p, Refinement(Momentum)),), _BLOCK)
+    return AlongPaths(Sparse(path), shape.paths("l1_ratio"))
+
+
+def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
+    """For wide data alone. A set of many more columns than rows is solved through its residual."""
+    n, p = shape[:2]
+    top, *more = capacities(3 * n // 2, p, SAVING)
+    if not top or model.solver == "exact":
+        return []
+    ratios = shape.grid.get("l1_ratio", np.array(model.l1_ratio))
+    most = ratios.max() if isinstance(ratios, np.ndarray) else 1  # which traced ones may be
+
+    def solver(sets: Sets, sure: bool = False) -> Solver:
+        net = WideNet(NetPath(sets, 1 if sure else _BLOCK))
+        lasso = WideHomotopy(sure) if most == 1 and WideHomotopy.capacity(n) <= p else None
+        return AlongPaths(net, shape.paths("l1_ratio"), lasso)
+
+    small, large = _refined(top, shape), [*filter(None, more[:1]), p]
+    if shape.platform != "cpu":
+        return [solver(small), solver(((p, QUICK),)), solver(((p, SURE),), sure=True)]
+    return [
+        solver((*small, *((size, QUICK) for size in large))),
+        solver(tuple((size, SURE) for size in (top, *large)), sure=True),
+    ]
+
+
+def _refined(top: int, shape: Shape) -> Sets:
+    """Under an accelerator's vmap, every fit would pay for every size."""
+    sizes = ladder(top, _LEAST_SET, _MOST_SETS if shape.platform == "cpu" else 1)
+    return tuple((size, Refinement(Splitting)) for size in sizes)
