@@ -20,7 +20,6 @@ from jaxcv.solvers.proximal import Proximal, anderson
 from jaxcv.solvers.stopping import BLURRED, Pace, longest
 from jaxcv.struct import Struct, static
 
-BLOCK = 20  # penalties that share a Hessian, where it changes slowly
 _MOST_STEPS = 30  # in a block; if it needs more, one Hessian does not describe it
 _MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker
 _LEAST_AGE, _HESSIANS_WORTH = 3, 5  # steps: before a model is judged, and that a new one must save

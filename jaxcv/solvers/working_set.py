@@ -16,13 +16,13 @@ _RUNG = 1.55  # a size over the one below it
 _ROUNDINGS = 16  # in a product with a column, each the size of the residual
 
 
-def capacities(size: int, p: int, saving: float = 2) -> list[int | None]:
+def capacities(size: int, p: int, saving: float = 2, growth: int = 3) -> list[int | None]:
     """Working-set sizes to try in turn, from about `size` up to None, which is all p columns.
 
     A set pays if there are `saving` times as many columns. Sizes are whole vectors.
     """
     size += -size % 16
-    return [size, *capacities(3 * size, p)] if saving * size < p else [None]
+    return [size, *capacities(growth * size, p, growth=growth)] if saving * size < p else [None]
 
 
 def ladder(top: int, least: int, count: int) -> tuple[int, ...]:

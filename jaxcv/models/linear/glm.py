@@ -14,16 +14,17 @@ from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.proximal import Momentum, Splitting
 from jaxcv.solvers.screening import STRETCH, Screened
-from jaxcv.solvers.shared_hessian import BLOCK
+from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.solvers.working_set import SAVING, capacities
 from jaxcv.struct import static
 
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
-_USUAL_SHARE, _CLASS_SHARE = 0.84, 0.7  # of the most columns that it can use, in a first set
+_CLASS_SHARE = 0.7  # `usual_share`, for each of several classes that has coefficients of its own
+_NET_GROWTH = 0.7  # of the columns that an L2 term adds, as a power of its size over the L1 term's
 _SPARE_COLUMNS = 8
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
-_LEAST_BLOCK = 3  # penalties that share a Hessian in a second attempt
+_BLOCK, _LEAST_BLOCK = 20, 3  # penalties that share a Hessian: if steady, and in a second attempt
 _MANY_ROWS, _ROWS_EACH = 1000, 4  # in all and for each unknown; with fewer, Hessians change fast
 _FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling a second attempt
 _NULL_STEPS = 50
@@ -31,13 +32,13 @@ _MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
 
 
 class _Generalized(Mixed):
+    usual_share: ClassVar[float]  # columns for each row, in a lasso's first working set
+
     l1_ratio: float = static(default=0.0)
 
     def methods(self, shape: Shape) -> list[Method]:
-        ratio, (n, p, K) = self.fixed_ratio(shape), shape[:3]
-        # A lasso can use as many columns as there are rows, but rarely does before it saturates.
-        usual = int(n * (_USUAL_SHARE if K == 1 else _CLASS_SHARE * (K - 1) / K)) + _SPARE_COLUMNS
-        sizes = [None] if ratio == 0 else capacities(usual, p, SAVING)[: 2 if ratio == 1 else None]
+        ratio, (n, p) = self.fixed_ratio(shape), shape[:2]
+        sizes = self._working_sets(shape)
         solvers = [] if self.solver == "exact" else self._fast_solvers(shape, ratio, sizes)
         solvers += [
             Screened(Damped(), size, sure=True, persists=size == sizes[-1]) if size else Damped()
@@ -46,19 +47,29 @@ class _Generalized(Mixed):
         rotate = ratio == 0 and p > n  # which leaves at most n columns
         return [MaximumLikelihood(self, one, shape.paths("l1_ratio"), rotate) for one in solvers]
 
+    def _working_sets(self, shape: Shape) -> list[int | None]:
+        """A lasso rarely uses as many columns as there are rows. An L2 term brings in more."""
+        (n, p, K), least = shape[:3], self.known_ratios(shape).min()
+        if least == 0:
+            return [None]
+        share = self.usual_share if K == 1 else _CLASS_SHARE * (K - 1) / K
+        usual = int(n * share * (1 + (1 / least - 1) ** _NET_GROWTH)) + _SPARE_COLUMNS
+        return capacities(usual, p, SAVING, growth=2)[: 2 if least == 1 else None]
+
     def _fast_solvers(
         self, shape: Shape, ratio: float | None, sizes: Sequence[int | None]
     ) -> list[Any]:
         """A second attempt has more room in its working set, or else shorter blocks."""
         n, p, K = shape[:3]
         inner = Momentum if self.solver == "optax" else Splitting
+        sparse = ratio != 0 and shape.platform == "cpu"
         attempts = 1 + (K * (min(n, p) if ratio in (0, 1) else p) > _FEW_UNKNOWNS)
         if sizes[0]:
-            steps = self.newton_steps(shape, STRETCH, inner)
-            return [Screened(steps, size) for size in sizes[:attempts] if size]
+            steps = SharedHessian(inner, STRETCH, sparse)
+            return [Screened(steps, size) if size else steps for size in sizes[:attempts]]
         steady = n >= max(_MANY_ROWS, _ROWS_EACH * p * K)
-        blocks = BLOCK if steady else BLOCK // 2, _LEAST_BLOCK
-        return [self.newton_steps(shape, block, inner) for block in blocks[:attempts]]
+        blocks = _BLOCK if steady else _BLOCK // 2, _LEAST_BLOCK
+        return [SharedHessian(inner, block, sparse) for block in blocks[:attempts]]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         w = data.weight / data.weight.sum(dtype=float)
@@ -99,6 +110,7 @@ class Logistic(_Generalized):
 
     metric: ClassVar[str] = "log_loss"
     classifies: ClassVar[bool] = True
+    usual_share: ClassVar[float] = 0.84
 
     def family(self, K: int) -> families.Family:
         return families.Binomial() if K == 1 else families.Multinomial()
@@ -118,6 +130,7 @@ class Poisson(_Generalized):
 
     metric: ClassVar[str] = "deviance"
     takes_offset: ClassVar[bool] = True
+    usual_share: ClassVar[float] = 1.0
 
     def family(self, K: int) -> families.Family:
         return families.Poisson()

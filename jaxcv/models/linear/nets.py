@@ -1,6 +1,5 @@
 """Which solvers suit an elastic net of a given shape."""
 
-import numpy as np
 
 from jaxcv.models.linear.penalized import Penalized
 from jaxcv.models.protocol import Shape
@@ -40,12 +39,11 @@ def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
     top, *more = capacities(3 * n // 2, p, SAVING)
     if not top or model.solver == "exact":
         return []
-    ratios = shape.grid.get("l1_ratio", np.array(model.l1_ratio))
-    most = ratios.max() if isinstance(ratios, np.ndarray) else 1  # which traced ones may be
+    has_lasso = model.known_ratios(shape).max() == 1 and WideHomotopy.capacity(n) <= p
 
     def solver(sets: Sets, sure: bool = False) -> Solver:
         net = WideNet(NetPath(sets, 1 if sure else _BLOCK))
-        lasso = WideHomotopy(sure) if most == 1 and WideHomotopy.capacity(n) <= p else None
+        lasso = WideHomotopy(sure) if has_lasso else None
         return AlongPaths(net, shape.paths("l1_ratio"), lasso)
 
     small, large = _refined(top, shape), [*filter(None, more[:1]), p]

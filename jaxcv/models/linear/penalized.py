@@ -16,8 +16,6 @@ from jaxcv.solvers.implicit import at_root
 from jaxcv.solvers.moments import standardizing, varies
 from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, Problem, Solution, Solver
-from jaxcv.solvers.proximal import Proximal, Splitting
-from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
 
@@ -97,11 +95,10 @@ class Penalized(Model):
         """The l1_ratio of every fit, or None if the grid varies it."""
         return None if "l1_ratio" in shape.grid else self.l1_ratio
 
-    def newton_steps(
-        self, shape: Shape, block: int, inner: type[Proximal] = Splitting
-    ) -> SharedHessian:
-        """The iterative solver, for `block` penalties at a time."""
-        return SharedHessian(inner, block, self.fixed_ratio(shape) != 0 and shape.platform == "cpu")
+    def known_ratios(self, shape: Shape) -> np.ndarray:
+        """The values of l1_ratio. Traced ones may be anything, and count as 1."""
+        ratios = shape.grid.get("l1_ratio", np.array(self.l1_ratio))
+        return ratios if isinstance(ratios, np.ndarray) else np.ones(1)
 
     def ratios(self, grid: Grid) -> jax.Array:
         return jnp.full_like(grid["lam"], grid.get("l1_ratio", self.l1_ratio))
