@@ -32,6 +32,7 @@ SPECS = {
     "lasso-corr": Spec("lasso", 1_000, 100, "kfold", 50, rho=0.98),
     "lasso-wide": Spec("lasso", 200, 5_000, "kfold", 10, depth=1e-2),
     "lasso-mid": Spec("lasso", 3_000, 1_000, "kfold", 10, signals=50),
+    "net-wide": Spec("enet", 200, 5_000, "kfold", 10, depth=1e-2),
     "logistic-l2": Spec("logistic-l2", 5_000, 100, "kfold", 10),
     "logistic-l1": Spec("logistic-l1", 5_000, 100, "kfold", 10),
     "logistic-wide": Spec("logistic-l1", 200, 5_000, "kfold", 10, depth=1e-2),

@@ -117,6 +117,7 @@ def methods_run(monkeypatch):
         (Ridge(), 60, 700, 0.5),
         (Ridge(), 400, 150, 0.99),
         (Poisson(1), 165, 100, 0),
+        (Logistic(0.1), 60, 700, 0.5),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -183,6 +184,15 @@ def test_a_net_that_nearly_interpolates_is_well_inside_the_promise(n, p, unit, m
     splits, grid = result.splits, result.grid[9::18]
     expected = reference.scores(model, X, unit * y, splits.train, splits.test, grid)
     close(result.scores[:, 9::18], expected, rtol=1e-7)
+
+
+def test_a_wide_poisson_lasso_has_room_for_a_column_for_each_row(methods_run):
+    X = regression(150, 600, rho=0)[0]
+    y = np.random.default_rng(0).poisson(3, 150)
+    result = jaxcv.resample(Poisson(1), X, y, KFold(2))
+    assert len(methods_run) == 1
+    assert result.converged.all()
+    assert np.count_nonzero(result.coef_path[-1]) > 0.9 * len(X)
 
 
 def test_skewed_columns_do_not_make_the_first_method_overshoot(methods_run):

@@ -42,20 +42,10 @@ class Family:
 
 @dataclass(frozen=True)
 class Gaussian(Family):
+    """For derivatives alone: least squares has its own solvers."""
+
     def mean(self, eta: jax.Array) -> jax.Array:
         return eta
-
-    def link(self, mean: jax.Array) -> jax.Array:
-        return mean
-
-    def variance(self, mean: jax.Array) -> jax.Array:
-        return jnp.ones_like(mean)
-
-    def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
-        return (y - eta) ** 2 / 2
-
-    def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
-        return jnp.zeros_like(y[:, 0])
 
 
 @dataclass(frozen=True)

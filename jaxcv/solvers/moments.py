@@ -90,7 +90,10 @@ def varies(mean: jax.Array, variance: jax.Array) -> jax.Array:
 
 
 def packing(p: int, platform: str) -> int:
-    """One diagonal at a time stays in a CPU's cache, while an accelerator needs many to be busy."""
+    """How many diagonals to form at once, or 0 where a product for each resample is quicker.
+
+    One at a time stays in a CPU's cache, while an accelerator needs many to be busy.
+    """
     if platform == "cpu":
         return int(p <= _PACKED_COLUMNS)
     diagonals = p // 2 + 1

@@ -60,10 +60,12 @@ class _Kept(NamedTuple):
         n, x = len(self.sign), part.x.T
         u, v, sign = (jnp.pad(each, (0, len(x) - n)) for each in (self.u, self.v, self.sign))
         residuals = jnp.stack([part.y, 0 * part.y]) - jnp.stack([u, v]) @ x
-        products = (jnp.vstack([x[n:], residuals]) @ x.T).at[-1].add(sign * w)
+        products = (
+            ((residuals if afresh else jnp.vstack([x[n:], residuals])) @ x.T).at[-1].add(sign * w)
+        )
         if afresh:
             swept = sweep(part.gram().xx, jnp.count_nonzero(sign))
-            rows = swept_rows(products[-2:], swept, sign != 0)
+            rows = swept_rows(products, swept, sign != 0)
         else:
             kept = swept_rows(products[:, :n], self.swept, self.sign != 0)
             new = products[:, n:] - (products[:, :n] * self.sign**2) @ kept[:-2].T

@@ -22,7 +22,7 @@ def capacities(size: int, p: int, saving: float = 2, growth: int = 3) -> list[in
     A set pays if there are `saving` times as many columns. Sizes are whole vectors.
     """
     size += -size % 16
-    return [size, *capacities(growth * size, p, growth=growth)] if saving * size < p else [None]
+    return [size, *capacities(growth * size, p, saving, growth)] if saving * size < p else [None]
 
 
 def ladder(top: int, least: int, count: int) -> tuple[int, ...]:

@@ -98,7 +98,7 @@ def require_squares(name: str, table: np.ndarray, names: list[Any] | None, dtype
         label = int(tiny[0]) if names is None else names[tiny[0]]
         raise ValueError(
             f"Column {label!r} of {name} is within ±{least}, too small for {np.dtype(dtype)}. "
-            "Rescale it."
+            f"Rescale it{', or use float64' * (np.dtype(dtype) == np.float32)}."
         )
 
 

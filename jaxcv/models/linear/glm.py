@@ -24,7 +24,7 @@ _CLASS_SHARE = 0.7  # `usual_share`, for each of several classes that has coeffi
 _NET_GROWTH = 0.7  # of the columns that an L2 term adds, as a power of its size over the L1 term's
 _SPARE_COLUMNS = 8
 _MARGIN = 1 + 1e-6  # lifts the top of a grid clear of the solver's tolerance
-_BLOCK, _LEAST_BLOCK = 20, 3  # penalties that share a Hessian: if steady, and in a second attempt
+_STEADY_BLOCK, _LEAST_BLOCK = 20, 3  # penalties that share a Hessian, at most and at least
 _MANY_ROWS, _ROWS_EACH = 1000, 4  # in all and for each unknown; with fewer, Hessians change fast
 _FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling a second attempt
 _NULL_STEPS = 50
@@ -59,17 +59,16 @@ class _Generalized(Mixed):
     def _fast_solvers(
         self, shape: Shape, ratio: float | None, sizes: Sequence[int | None]
     ) -> list[Any]:
-        """A second attempt has more room in its working set, or else shorter blocks."""
+        """A second attempt has shorter blocks, and more room in any working set."""
         n, p, K = shape[:3]
         inner = Momentum if self.solver == "optax" else Splitting
         sparse = ratio != 0 and shape.platform == "cpu"
-        attempts = 1 + (K * (min(n, p) if ratio in (0, 1) else p) > _FEW_UNKNOWNS)
-        if sizes[0]:
-            steps = SharedHessian(inner, STRETCH, sparse)
-            return [Screened(steps, size) if size else steps for size in sizes[:attempts]]
         steady = n >= max(_MANY_ROWS, _ROWS_EACH * p * K)
-        blocks = _BLOCK if steady else _BLOCK // 2, _LEAST_BLOCK
-        return [SharedHessian(inner, block, sparse) for block in blocks[:attempts]]
+        attempts = [(_STEADY_BLOCK if steady else STRETCH, sizes[0])]
+        if K * (min(n, p) if ratio in (0, 1) else p) > _FEW_UNKNOWNS:
+            attempts.append((_LEAST_BLOCK, sizes[:2][-1]))
+        steps = [(SharedHessian(inner, block, sparse), size) for block, size in attempts]
+        return [Screened(one, size) if size else one for one, size in steps]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         w = data.weight / data.weight.sum(dtype=float)

@@ -1,6 +1,5 @@
 """Which solvers suit an elastic net of a given shape."""
 
-
 from jaxcv.models.linear.penalized import Penalized
 from jaxcv.models.protocol import Shape
 from jaxcv.solvers.active_set import Polished, active_set
@@ -21,8 +20,8 @@ _BLOCK = 20  # penalties, at most
 
 def on_gram(model: Penalized, shape: Shape, size: int | None = None, sure: bool = False) -> Solver:
     """For all columns, or a working set of a `size`. One that is `sure` needs the rows."""
-    exact = model.solver == "exact" or shape.p <= _FEW_COLUMNS
-    steps = Polished(NetPath(_refined(size or shape.p, shape), _BLOCK))
+    cpu, exact = shape.platform == "cpu", model.solver == "exact" or shape.p <= _FEW_COLUMNS
+    steps = Polished(NetPath(_refined(size or shape.p, cpu and not sure), _BLOCK))
     sparse = Sparse(active_set if exact else steps, size)
     solver = Thorough(sparse) if sure else sparse
     return solver if exact else AlongPaths(solver, shape.paths("l1_ratio"))
@@ -36,7 +35,7 @@ def by_momentum(shape: Shape) -> Solver:
 def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
     """For wide data alone. A set of many more columns than rows is solved through its residual."""
     n, p = shape[:2]
-    top, *more = capacities(3 * n // 2, p, SAVING)
+    top = capacities(3 * n // 2, p, SAVING)[0]
     if not top or model.solver == "exact":
         return []
     has_lasso = model.known_ratios(shape).max() == 1 and WideHomotopy.capacity(n) <= p
@@ -46,16 +45,15 @@ def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
         lasso = WideHomotopy(sure) if has_lasso else None
         return AlongPaths(net, shape.paths("l1_ratio"), lasso)
 
-    small, large = _refined(top, shape), [*filter(None, more[:1]), p]
-    if shape.platform != "cpu":
-        return [solver(small), solver(((p, QUICK),)), solver(((p, SURE),), sure=True)]
+    if shape.platform != "cpu":  # under vmap, every fit would pay for every size
+        return [solver(_refined(top, False)), solver(((p, QUICK),)), solver(((p, SURE),), True)]
+    small, large = _refined(top, True), [*filter(None, capacities(3 * top, p)[:1]), p]
     return [
         solver((*small, *((size, QUICK) for size in large))),
         solver(tuple((size, SURE) for size in (top, *large)), sure=True),
     ]
 
 
-def _refined(top: int, shape: Shape) -> Sets:
-    """Under an accelerator's vmap, every fit would pay for every size."""
-    sizes = ladder(top, _LEAST_SET, _MOST_SETS if shape.platform == "cpu" else 1)
+def _refined(top: int, smaller_too: bool) -> Sets:
+    sizes = ladder(top, _LEAST_SET, _MOST_SETS if smaller_too else 1)
     return tuple((size, Refinement(Splitting)) for size in sizes)
