@@ -92,9 +92,12 @@ class Batched:
         coef = self.fista(lambda coef: xy - xx @ coef, 0 * xy * grid, self.rate(xx, xy), grid, 0)
         return self.errors(X, Y, w, test, coef)
 
-    def lasso(self, X: Any, Y: Any, w: Any, test: Any, grid: Any) -> Any:
-        eta = self.glm(X, Y, w, lambda eta: eta, 1, grid, 0 * grid)
+    def lasso(self, X: Any, Y: Any, w: Any, test: Any, grid: Any, ratio: float = 1) -> Any:
+        eta = self.glm(X, Y, w, lambda eta: eta, 1, ratio * grid, (1 - ratio) * grid)
         return (test[:, None] @ (eta - Y) ** 2)[:, 0]
+
+    def enet(self, *problem: Any) -> Any:
+        return self.lasso(*problem, ratio=0.5)
 
     def logistic_l1(self, X: Any, Y: Any, w: Any, test: Any, grid: Any, ratio: int = 1) -> Any:
         xp = self.xp

@@ -13,6 +13,7 @@ SMALL = {
     "ridge-targets": Spec("ridge", 60, 5, "kfold", 10, signals=3, T=2, L=8),
     "lasso": Spec("lasso", 60, 5, "bootstrap", 10, signals=3, L=8),
     "lasso-wide": Spec("lasso", 30, 50, "kfold", 10, signals=3, depth=0.2, L=8),
+    "net": Spec("enet", 30, 50, "kfold", 10, signals=3, depth=0.2, L=8),
     "logistic": Spec("logistic-l1", 60, 5, "kfold", 10, signals=3, depth=0.05, L=8),
     "knn": Spec("knn", 150, 5, "bootstrap", 10, signals=3),
 }

@@ -70,7 +70,7 @@ class NetPath(Struct):
 
         def solve_block(last: _Round, index: jax.Array) -> Any:
             end = lax.while_loop(lambda r: r.again, partial(solve_round, penalty.at(index)), last)
-            going = end.verified.all()  # or the next method will take the whole path
+            going = end.verified.all()  # or the later blocks repeat this one, unverified
             return opening(end.fits, end.promise, going), (end.fits.coef, end.verified)
 
         def opening(fits: Fits, promise: jax.Array, going: Any) -> _Round:

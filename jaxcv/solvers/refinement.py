@@ -22,7 +22,8 @@ _SLOW = 64  # steps in a solve, after which it pays to set the method up for the
 class _Solve(NamedTuple):
     method: Proximal
     start: jax.Array
-    done: jax.Array  # whether that was the optimum
+    passes: jax.Array  # whether that met the conditions
+    done: jax.Array
     end: jax.Array
     steps: Any = _SLOW
     number: Any = 0
@@ -42,16 +43,19 @@ class Refinement(Struct):
 
         def solve(last: _Solve) -> _Solve:
             pull, origin = problem.pull(last.end), divide(last.end, unit * size)
-            done = converged(pull, problem, penalty, last.end)
+            passes = converged(pull, problem, penalty, last.end)
+            # In float32 the allowance for rounding is wide, so go one solve further into it.
+            done = passes & (last.passes | (size.dtype == jnp.float64))
             stale = (last.steps >= _SLOW) & ~done.all()
             method = lax.cond(stale, set_up, lambda _: last.method, origin)
             new, steps = method.improve(pull * unit / size, own, origin, _SHARE, done)
-            return _Solve(method, last.end, done, new * unit * size, steps, last.number + 1)
+            return _Solve(method, last.end, passes, done, new * unit * size, steps, last.number + 1)
 
         guess = extrapolated(near.lam, near.coef, penalty.lam)
         crossed = (guess * near.coef[-1] <= 0) & (near.lam != penalty.lam)[:, None]
         blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(set_up, guess))
-        first = _Solve(blank, guess, jnp.zeros(len(guess), bool), jnp.where(crossed, 0, guess))
+        none = jnp.zeros(len(guess), bool)
+        first = _Solve(blank, guess, none, none, jnp.where(crossed, 0, guess))
         end = lax.while_loop(lambda s: (s.number < _MOST_SOLVES) & ~s.done.all(), solve, first)
-        unique = penalty.lam > 0
+        unique = penalty.lam > 0  # elsewhere, it takes an exact method to tell
         return end.start, end.done & unique & resolved(problem, penalty, end.start)
