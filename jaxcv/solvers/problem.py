@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.products import filled, row_products, take
+from jaxcv.solvers.working_set import exact_pressure, pressure
 from jaxcv.struct import Struct
 
 _MOST_CANCELLATION = 1e3  # products that lost more than three digits are formed again, from rows
@@ -70,8 +71,7 @@ class Gram(Struct):
 
     def pressure(self, chosen: jax.Array, fit: jax.Array, strength: jax.Array) -> jax.Array:
         """On all columns, from each row of a `fit` on some. See `working_set.pressure`."""
-        pull = self.xy - fit @ take(self.xx, chosen)
-        return jnp.abs(pull) * divide(1, strength * (1 + accuracy(fit)))[:, None]
+        return exact_pressure(self.xy - fit @ take(self.xx, chosen), strength)
 
     def pull(self, coef: jax.Array) -> jax.Array:
         """x'(y − x b) for one target, and each row b of `coef`."""
@@ -123,6 +123,15 @@ class Rows(Struct):
 
     def diagonal(self) -> jax.Array:
         return jnp.sum(self.x**2, axis=0)
+
+    def correlation(self) -> jax.Array:
+        return self.y @ self.x
+
+    def part(self, chosen: jax.Array) -> "Rows":
+        return Rows(self.x[:, chosen], self.y)
+
+    def pressure(self, chosen: jax.Array, fit: jax.Array, strength: jax.Array) -> jax.Array:
+        return pressure(self.y - fit @ self.part(chosen).x.T, self.x, strength)
 
     def pull(self, coef: jax.Array) -> jax.Array:
         return (self.y - coef @ self.x.T) @ self.x

@@ -46,13 +46,15 @@ def largest(values: jax.Array, count: int) -> jax.Array:
     return lax.top_k(values.astype(jnp.float32), count)[1]
 
 
-def pressure(residual: jax.Array, x: jax.Array, strength: jax.Array) -> jax.Array:
-    """|residual·x| over each row's L1 `strength`: up to its weight, a column may stay at zero.
+def exact_pressure(pull: jax.Array, strength: jax.Array) -> jax.Array:
+    """|pull| over each row's L1 `strength`: up to its weight, a column may stay at zero."""
+    return jnp.abs(pull) * divide(1, strength * (1 + accuracy(pull)))[:, None]
 
-    If x, whose columns have length at most 1, is the rougher of the two, this is an upper bound.
-    """
-    scaled = residual * divide(1, strength)[:, None]
+
+def pressure(residual: jax.Array, x: jax.Array, strength: jax.Array) -> jax.Array:
+    """That of residual·x, or an upper bound if x is the rougher, with columns of length up to 1."""
     if x.dtype == residual.dtype:
-        return jnp.abs(scaled @ x) / (1 + accuracy(x))
+        return exact_pressure(residual @ x, strength)
+    scaled = residual * divide(1, strength)[:, None]
     size = jnp.sqrt(row_dots(scaled, scaled))
     return size * (jnp.abs(divide(scaled, size).astype(x.dtype) @ x) + _ROUNDINGS * epsilon(x))

@@ -4,11 +4,11 @@ from jaxcv.models.linear.penalized import Penalized
 from jaxcv.models.protocol import Shape
 from jaxcv.solvers.active_set import Polished, active_set
 from jaxcv.solvers.conjugate import QUICK, SURE
-from jaxcv.solvers.elastic_net import NetPath, Sets, WideNet
 from jaxcv.solvers.paths import AlongPaths
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.proximal import Momentum, Splitting
 from jaxcv.solvers.refinement import Refinement
+from jaxcv.solvers.set_path import SetPath, Sets, WideNet
 from jaxcv.solvers.sparse import Sparse, Thorough
 from jaxcv.solvers.wide_homotopy import WideHomotopy
 from jaxcv.solvers.working_set import SAVING, capacities, ladder
@@ -21,14 +21,14 @@ _BLOCK = 20  # penalties, at most
 def on_gram(model: Penalized, shape: Shape, size: int | None = None, sure: bool = False) -> Solver:
     """For all columns, or a working set of a `size`. One that is `sure` needs the rows."""
     cpu, exact = shape.platform == "cpu", model.solver == "exact" or shape.p <= _FEW_COLUMNS
-    steps = Polished(NetPath(_refined(size or shape.p, cpu and not sure), _BLOCK))
+    steps = Polished(SetPath(_refined(size or shape.p, cpu and not sure), _BLOCK))
     sparse = Sparse(active_set if exact else steps, size)
     solver = Thorough(sparse) if sure else sparse
     return solver if exact else AlongPaths(solver, shape.paths("l1_ratio"))
 
 
 def by_momentum(shape: Shape) -> Solver:
-    path = NetPath(((shape.p, Refinement(Momentum)),), _BLOCK)
+    path = SetPath(((shape.p, Refinement(Momentum)),), _BLOCK)
     return AlongPaths(Sparse(path), shape.paths("l1_ratio"))
 
 
@@ -41,7 +41,7 @@ def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
     has_lasso = model.known_ratios(shape).max() == 1 and WideHomotopy.capacity(n) <= p
 
     def solver(sets: Sets, sure: bool = False) -> Solver:
-        net = WideNet(NetPath(sets, 1 if sure else _BLOCK))
+        net = WideNet(SetPath(sets, 1 if sure else _BLOCK))
         lasso = WideHomotopy(sure) if has_lasso else None
         return AlongPaths(net, shape.paths("l1_ratio"), lasso)
 

@@ -1,7 +1,7 @@
-"""Follow the elastic net's path, a block of penalties at a time.
+"""Follow a lasso or elastic-net path through working sets, a block of penalties at a time.
 
 A net uses anything from a few columns to many times n, as it does when y is in large units. So each
-block takes the least of a few working sets that holds the columns expected in use, and each size
+block takes the least of a few sizes of set that holds the columns expected in use, and each size
 has the method that suits it. One product then checks all the other columns, and a block on which
 any breaks its condition is solved again.
 """
@@ -16,12 +16,11 @@ from jax import lax
 
 from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.paths import Fits, in_blocks
-from jaxcv.solvers.problem import Gram, Penalty, Rows, Solution, Solver
+from jaxcv.solvers.problem import Penalty, Problem, Rows, Solution, Solver
 from jaxcv.solvers.working_set import IN_USE, largest, least_that_holds, pressing
 from jaxcv.struct import Struct, static
 
-_BLOCKS = 10  # in a path
-_MOST_ROUNDS = 8  # one or two are usual
+_MOST_ROUNDS = 12  # one or two are usual, and up to five for a whole path
 # Few of many correlated columns that press will enter. So make room for at most so many times
 # those in use, and so many more in each round.
 _GROWTH, _SPARE = 1.5, 48
@@ -38,14 +37,15 @@ class _Round(NamedTuple):
     number: Any = 0
 
 
-class NetPath(Struct):
+class SetPath(Struct):
     sets: Sets = static()
     block: int = static()  # penalties in one, at most
+    least_blocks: int = static(default=10)  # as far as there are that many penalties
 
-    def __call__(self, problem: Gram | Columns, penalty: Penalty) -> Solution:
-        """The L×p coefficients for one target, for penalties in descending order."""
+    def __call__(self, problem: Problem | Columns, penalty: Penalty) -> Solution:
+        """The L×p coefficients for one target, for blocks of penalties in descending order."""
         L, p = len(penalty.lam), len(penalty.w1)
-        blocks = in_blocks(L, min(-(-L // _BLOCKS), self.block))
+        blocks = in_blocks(L, min(-(-L // self.least_blocks), self.block))
         m, sizes = blocks.shape[1], [size for size, _ in self.sets]
 
         def on_set(size: int, solve: BlockSolver, own: Penalty, before: _Round) -> Any:
@@ -62,8 +62,8 @@ class NetPath(Struct):
             ways = [partial(on_set, *one) for one in self.sets]
             coef, solved, each, outside = lax.switch(level, ways, own, before)
             complete, used = ~(outside & ~(each <= 1)).any(axis=1), (coef != 0).any(axis=0)
-            hopeful = solved.all() & (used.sum() < sizes[-1]) & (before.number + 1 < _MOST_ROUNDS)
-            again = ~complete.all() & hopeful
+            hopeful = (used.sum() < sizes[-1]) & (before.number + 1 < _MOST_ROUNDS)
+            again = (solved & ~complete).any() & hopeful
             ahead = jnp.maximum(2 * each[-1] - each[::-1], each[-1])
             promise = jnp.where(used, IN_USE, jnp.where(again, each, ahead).max(axis=0))
             return _Round(Fits(own.lam, coef), promise, solved & complete, again, before.number + 1)
@@ -85,7 +85,7 @@ class NetPath(Struct):
 
 
 class WideNet(Solver):
-    path: NetPath
+    path: SetPath
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
         return 3 * n * (n + p) + L * (2 + T) * p
