@@ -186,6 +186,15 @@ def test_a_net_that_nearly_interpolates_is_well_inside_the_promise(n, p, unit, m
     close(result.scores[:, 9::18], expected, rtol=1e-7)
 
 
+def test_a_weak_l2_term_still_decides_among_dependent_columns():
+    X, y = regression(60, 300, rho=0)
+    X, y = 1.0 * (X > 2), y / 1e5
+    result = jaxcv.resample(ElasticNet(), X, y, KFold(3))
+    splits, grid = result.splits, result.grid[4::19]
+    expected = reference.scores(ElasticNet(), X, y, splits.train, splits.test, grid)
+    close(result.scores[:, 4::19], expected, rtol=1e-7)
+
+
 def test_a_wide_poisson_lasso_has_room_for_a_column_for_each_row(methods_run):
     X = regression(150, 600, rho=0)[0]
     y = np.random.default_rng(0).poisson(3, 150)

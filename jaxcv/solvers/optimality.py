@@ -16,7 +16,11 @@ _RESOLVED = 1e-2  # of the penalty: in float32, the most that a gradient and its
 
 
 def excess(
-    correlation: jax.Array, coef: jax.Array, penalty: Penalty, slack: jax.Array, share: float = 1
+    correlation: jax.Array,
+    coef: jax.Array,
+    penalty: Penalty,
+    slack: jax.Array,
+    share: jax.Array | float = 1,
 ) -> jax.Array:
     """How far each coefficient is from its condition, given `correlation` = x'(y − x b).
 
@@ -53,13 +57,16 @@ def converged(pull: jax.Array, problem: Problem, penalty: Penalty, coef: jax.Arr
     """Which rows an iteration may stop at, given their `pull`.
 
     An exact method passes `optimal` by far or not at all. An iteration can stop just inside it,
-    and a fit that nearly interpolates then magnifies the error several times.
+    and a fit that nearly interpolates then magnifies the error several times. Among dependent
+    columns only the L2 term holds the coefficients, so measure the error against that too.
     """
-    return _passes(pull, problem, penalty, coef, _ITERATION_SHARE)
+    held = penalty.l2 * jnp.abs(coef).max(axis=-1, keepdims=True) / penalty.l1
+    share = jnp.fmin(jnp.where(penalty.l2 > 0, held, 1), _ITERATION_SHARE)
+    return _passes(pull, problem, penalty, coef, share)
 
 
 def _passes(
-    pull: jax.Array, problem: Problem, penalty: Penalty, coef: jax.Array, share: float
+    pull: jax.Array, problem: Problem, penalty: Penalty, coef: jax.Array, share: jax.Array | float
 ) -> jax.Array:
     """Huge coefficients that cancel magnify the rounding in x'x, which the `pull` cannot show."""
     met = (excess(pull, coef, penalty, rounding(problem, coef), share) <= 1).all(axis=-1)

@@ -15,7 +15,7 @@ from jaxcv.solvers.proximal import Proximal
 from jaxcv.struct import Struct, static
 
 _SHARE = 3e-3  # see `Proximal.improve`
-_MOST_SOLVES = 12  # three are usual; beyond that many, exact ones are quicker
+_MOST_SOLVES = 16  # three are usual; beyond that many, exact ones are quicker
 _SLOW = 64  # steps in a solve, after which it pays to set the method up for the columns now in use
 
 

@@ -53,7 +53,7 @@ class _Generalized(Mixed):
         if least == 0:
             return [None]
         share = self.usual_share if K == 1 else _CLASS_SHARE * (K - 1) / K
-        usual = int(n * share * (1 + (1 / least - 1) ** _NET_GROWTH)) + _SPARE_COLUMNS
+        usual = int(min(p, n * share * (1 + (1 / least - 1) ** _NET_GROWTH))) + _SPARE_COLUMNS
         return capacities(usual, p, SAVING, growth=2)[: 2 if least == 1 else None]
 
     def _fast_solvers(
