@@ -64,7 +64,8 @@ def _starts(Z, r, grid, l1_ratio):
         _, path, _ = enet_path(
             root * Z, root * r, l1_ratio=l1_ratio, alphas=np.array(grid)[order], tol=1e-8
         )
-    path[:, np.count_nonzero(path, axis=0) >= len(r)] = 0  # too many to solve for
+    if l1_ratio == 1:
+        path[:, np.count_nonzero(path, axis=0) >= len(r)] = 0  # too many to solve for
     return path.T[np.argsort(order)]
 
 
