@@ -19,9 +19,8 @@ from jaxcv.struct import Struct
 
 _BLOCK = 4  # steps between convergence tests
 _MIX = -3, 0.7  # the least and the most of an earlier aim that Anderson's acceleration mixes in
-# How firmly a splitting step holds a coefficient: at zero, moving, and with no kink to cross.
-_AT_ZERO, _MOVING, _SMOOTH = 1.0, 0.1, 1e-4
-_LOOSEST, _STIFFEST = 0.02, 0.7  # factors on the first two
+_SMOOTH = 1e-4  # the spring on a coefficient with no kink to cross
+_LOOSEST, _STIFFEST = 0.02, 0.7  # factors on the other springs
 _RELAXATION = 1.65
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
 _MOMENTUM = 0.95
@@ -99,11 +98,11 @@ class Splitting(Proximal):
     each tied by springs to the other's answer.
 
     Loose springs on the active coefficients and stiff ones on the others make it nearly Newton's
-    method, so correlated columns slow it little. Anderson's acceleration halves the steps again.
+    method, so correlated columns slow it little.
     """
 
     most_steps: ClassVar[int] = 200
-    stride: ClassVar[int] = 2  # single steps spiral in, which defeats the acceleration
+    springs: ClassVar[tuple[float, float]] = 2.2, 0.15  # on a coefficient at zero, and a moving one
 
     @classmethod
     def of(cls, hessian: jax.Array, penalty: Penalty, coef: jax.Array) -> "Splitting":
@@ -111,22 +110,42 @@ class Splitting(Proximal):
         active = jnp.mean(coef != 0, axis=0, dtype=coef.dtype)
         strength = (active @ penalty.l1) / (jnp.abs(coef).mean(axis=0) @ (penalty.l1 > 0))
         factor = jnp.fmin(jnp.maximum(jnp.sqrt(strength), _LOOSEST), _STIFFEST)
-        kinked = factor.astype(coef.dtype) * _AT_ZERO * (_MOVING / _AT_ZERO) ** jnp.sqrt(active)
+        at_zero, moving = cls.springs
+        kinked = factor.astype(coef.dtype) * at_zero * (moving / at_zero) ** jnp.sqrt(active)
         stiffness = (jnp.where(penalty.l1 > 0, kinked, _SMOOTH) + penalty.l2).astype(hessian.dtype)
         identity = jnp.eye(len(hessian), dtype=hessian.dtype)
         response = inverse(hessian + stiffness * identity) * stiffness[:, None]
         return cls(stiffness, _RELAXATION * (response - identity / 2))
 
     def start(self, shrink: _Shrinkage) -> Any:
-        """The point that shrinks to no change, and no earlier move."""
-        point = -shrink(jnp.zeros_like(shrink.scale)) / shrink.scale
+        """The point that shrinks to no change."""
+        return -shrink(jnp.zeros_like(shrink.scale)) / shrink.scale
+
+    def advance(self, shrink: _Shrinkage, state: Any) -> Any:
+        return (1 - _RELAXATION / 2) * state + (2 * shrink(state) - state) @ self.matrix
+
+    def change(self, shrink: _Shrinkage, state: Any) -> jax.Array:
+        return shrink(state)
+
+
+class Accelerated(Splitting):
+    """With Anderson's acceleration, which halves the steps of a long solve.
+
+    It does not suit a likelihood: along the flat shift of all classes, it keeps a solve moving.
+    """
+
+    stride: ClassVar[int] = 2  # mixing after every step gains less
+    springs: ClassVar[tuple[float, float]] = 1.0, 0.1
+
+    def start(self, shrink: _Shrinkage) -> Any:
+        point = super().start(shrink)
         return point, point, jnp.zeros_like(point)
 
     def advance(self, shrink: _Shrinkage, state: Any) -> Any:
         point, last_aim, last_move = state
         aim = point
         for _ in range(self.stride):
-            aim = (1 - _RELAXATION / 2) * aim + (2 * shrink(aim) - aim) @ self.matrix
+            aim = super().advance(shrink, aim)
         move = aim - point
         back = anderson(move, last_move, self.stiffness) * last_move.any()
         return aim - back * (aim - last_aim), aim, move

@@ -6,7 +6,7 @@ from jaxcv.solvers.active_set import Polished, active_set
 from jaxcv.solvers.conjugate import QUICK, SURE
 from jaxcv.solvers.paths import AlongPaths
 from jaxcv.solvers.problem import Solver
-from jaxcv.solvers.proximal import Momentum, Splitting
+from jaxcv.solvers.proximal import Accelerated, Momentum
 from jaxcv.solvers.refinement import Refinement
 from jaxcv.solvers.set_path import SetPath, Sets, WideNet
 from jaxcv.solvers.sparse import Sparse, Thorough
@@ -56,4 +56,4 @@ def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
 
 def _refined(top: int, smaller_too: bool) -> Sets:
     sizes = ladder(top, _LEAST_SET, _MOST_SETS if smaller_too else 1)
-    return tuple((size, Refinement(Splitting)) for size in sizes)
+    return tuple((size, Refinement(Accelerated)) for size in sizes)
