@@ -197,7 +197,7 @@ def test_a_weak_l2_term_still_decides_among_dependent_columns():
 
 def test_a_wide_poisson_lasso_has_room_for_a_column_for_each_row(methods_run):
     X = regression(150, 600, rho=0)[0]
-    y = np.random.default_rng(0).poisson(3, 150)
+    y = np.random.default_rng(0).poisson(2, 150)
     result = jaxcv.resample(Poisson(1), X, y, KFold(2))
     assert len(methods_run) == 1
     assert result.converged.all()
