@@ -24,9 +24,9 @@ def require_integer(name: str, value: Any, least: int) -> None:
         raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
 
 
-def require_flag(name: str, value: Any) -> None:
+def require_flag(name: str, value: Any, remedy: str = "") -> None:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
+        raise ValueError(f"{name} must be True or False; got {value!r}. {remedy}".strip())
 
 
 def require_all(
@@ -57,10 +57,15 @@ def count_rows(values: Any) -> int:
 
 def as_array(name: str, values: Any) -> np.ndarray:
     """`values` as a NumPy array, in which masked entries are NaN."""
-    if np.ma.is_masked(values):
-        return values.astype(object).filled(np.nan)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.ma.filled(values.astype(object), np.nan)
     if hasattr(values, "toarray"):
         return values.toarray()
+    # Polars has integers of 128 bits, and cannot hand them to NumPy itself.
+    if hasattr(values, "to_list") and "Int128" in str(getattr(values, "dtype", None)):
+        return np.array(values.to_list())
+    if hasattr(values, "rows") and "Int128" in str(getattr(values, "dtypes", None)):
+        return np.array(values.rows())
     try:
         return np.asarray(values)
     except ValueError as error:

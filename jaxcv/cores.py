@@ -1,6 +1,5 @@
 """Sharing the processor's cores between NumPy, BLAS and the kernel."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import TypeVar
 
+import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -20,9 +20,8 @@ T = TypeVar("T")
 
 
 def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # a container or a scheduler may allow fewer than exist
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that the process's affinity and any CPU quota allow."""
+    return joblib.cpu_count()
 
 
 def over_blocks(function: Callable[[list[slice]], T], n: int, step: int) -> list[T]:

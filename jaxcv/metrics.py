@@ -7,6 +7,7 @@ outcomes are one-hot, and there is a single score.
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ import jax.numpy as jnp
 from jaxcv.solvers.precision import epsilon
 
 LEAST_PROBABILITY = 1e-15  # log loss clips here, so one impossible outcome costs 34.5, not infinity
+IGNORE_SHIFTS = "mse", "rmse", "mae", "r2", "correlation"  # of outcomes and predictions together
 _TIE = 16  # predictions within this many roundings of each other are tied
 
 
@@ -31,22 +33,33 @@ class Scorer:
     statistic: Callable[[jax.Array, jax.Array, jax.Array], jax.Array] | None = None  # to (L, T)
     greater_is_better: bool = False
     needs_classes: bool = False
-    takes_complement: bool = False  # see `losses`
+    needs_probabilities: bool = False
+    loss_from_logs: Callable[[jax.Array, jax.Array], jax.Array] | None = None  # see `losses`
 
-    def __call__(self, y: jax.Array, predicted: jax.Array, weight: jax.Array) -> jax.Array:
+    def __call__(
+        self, y: jax.Array, predicted: jax.Array, weight: jax.Array, logs: jax.Array | None = None
+    ) -> jax.Array:
         if self.loss is not None:
-            return self.from_loss(average(self.loss(y, predicted), weight), y, weight)
+            return self.from_loss(average(self.losses(y, predicted, logs), weight), y, weight)
         assert self.statistic is not None
         score = self.statistic(y, predicted, weight)
         defined = ~jnp.isnan(average(predicted, weight))  # with rows, and a prediction for each
         return jnp.where(defined[:, : score.shape[1]], score, jnp.nan)
 
-    def losses(self, y: jax.Array, predicted: jax.Array, complement: jax.Array | None) -> jax.Array:
-        """`complement` is 1 − predicted, with the digits that a probability near 1 has lost."""
+    def losses(self, y: jax.Array, predicted: jax.Array, logs: jax.Array | None) -> jax.Array:
+        """The predictions' `logs` keep what a mean near 0, or a probability near 1, has lost."""
         assert self.loss is not None
-        if self.takes_complement and complement is not None:
-            y, predicted = jnp.ones_like(y), jnp.where(y > 0, predicted, complement)
-        return self.loss(y, predicted)
+        if self.loss_from_logs is not None and logs is not None:
+            return self.loss_from_logs(y, logs)
+        losses = self.loss(y, predicted)
+        if not self.needs_probabilities:
+            return losses
+        stray = improbable(predicted)
+        return jnp.where(
+            stray if stray.shape == losses.shape else stray.any(axis=2, keepdims=True),
+            jnp.nan,
+            losses,
+        )
 
     def from_loss(self, mean_loss: jax.Array, y: jax.Array, weight: jax.Array) -> jax.Array:
         if self.finish is None:
@@ -96,12 +109,22 @@ def likeliest(probability: Any) -> Any:
     return (probability >= probability.max(axis=-1, keepdims=True) - slack).argmax(axis=-1)
 
 
+def improbable(predicted: jax.Array) -> jax.Array:
+    """Which values are outside 0 to 1 by more than rounding."""
+    return jnp.abs(predicted - 0.5) > 0.5 + epsilon(predicted) ** 0.5
+
+
 def absolute(y: jax.Array, predicted: jax.Array) -> jax.Array:
     return jnp.abs(y - predicted)
 
 
 def _poisson_deviance(y: jax.Array, mean: jax.Array) -> jax.Array:
     return 2 * (y * jnp.log(jnp.where(y > 0, y / mean, 1)) - y + mean)
+
+
+def _deviance_from_logs(y: jax.Array, logs: jax.Array) -> jax.Array:
+    excess = logs - jnp.log(jnp.where(y > 0, y, 1))
+    return 2 * jnp.where(y > 0, y * (jnp.expm1(excess) - excess), jnp.exp(logs))
 
 
 def _root(mean_loss: Any, _: Any) -> Any:
@@ -152,6 +175,11 @@ def _log_loss(multiclass: bool, y: jax.Array, p: jax.Array) -> jax.Array:
     return -jnp.log(jnp.clip(truth, LEAST_PROBABILITY, 1))
 
 
+def _log_loss_from_logs(y: jax.Array, logs: jax.Array) -> jax.Array:
+    other = jnp.log(jnp.maximum(-jnp.expm1(logs), LEAST_PROBABILITY))
+    return -jnp.where(y > 0, jnp.maximum(logs, math.log(LEAST_PROBABILITY)), other)
+
+
 def _brier(y: jax.Array, p: jax.Array) -> jax.Array:
     return squared(y, p).sum(axis=-1, keepdims=True)
 
@@ -164,13 +192,20 @@ def _hits(multiclass: bool, wanted: bool, y: jax.Array, p: jax.Array) -> jax.Arr
 
 def _class_scorers(multiclass: bool) -> list[Scorer]:
     scorers = [
-        Scorer("log_loss", partial(_log_loss, multiclass), takes_complement=not multiclass),
+        Scorer(
+            "log_loss",
+            partial(_log_loss, multiclass),
+            loss_from_logs=None if multiclass else _log_loss_from_logs,
+        ),
         Scorer("brier", _brier if multiclass else squared),
         Scorer("error", partial(_hits, multiclass, False)),
         Scorer("accuracy", partial(_hits, multiclass, True), greater_is_better=True),
         Scorer("auc", statistic=_mean_auc if multiclass else _auc, greater_is_better=True),
     ]
-    return [dataclasses.replace(scorer, needs_classes=True) for scorer in scorers]
+    return [
+        dataclasses.replace(s, needs_classes=True, needs_probabilities=s.loss is not None)
+        for s in scorers
+    ]
 
 
 _MULTICLASS = {scorer.name: scorer for scorer in _class_scorers(multiclass=True)}
@@ -182,7 +217,7 @@ _BY_TARGET = {
         Scorer("mae", absolute),
         Scorer("r2", squared, _explained, greater_is_better=True),
         Scorer("correlation", statistic=_correlation, greater_is_better=True),
-        Scorer("deviance", _poisson_deviance),
+        Scorer("deviance", _poisson_deviance, loss_from_logs=_deviance_from_logs),
         *_class_scorers(multiclass=False),
     ]
 }
@@ -218,6 +253,8 @@ class _OverGrid:
 
 def scorer(metric: Any, multiclass: bool) -> Scorer:
     """The scorer for a metric's name, a function or a `Metric`."""
+    if isinstance(metric, Scorer):
+        return metric
     if isinstance(metric, str):
         known = _MULTICLASS if multiclass else _BY_TARGET
         if metric not in known:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcv.models.protocol import Grid
+from jaxcv.models.linear.grids import column_sums
+from jaxcv.models.protocol import Data, Grid
 from jaxcv.workflows.result import Result
 from jaxcv.workflows.simulate import Simulation
 
@@ -20,6 +21,8 @@ _NAMED_PATHS = 8  # the largest coefficients get a colour and a name
 
 
 def curve(result: Result, ax: Axes | None, target: int) -> Axes:
+    if not np.isfinite(_column(result.mean, target)).any():
+        raise ValueError(f"{result.metric} is undefined for target {target}. Pass another target.")
     if len(result._grid) == 2:
         return _heat_map(result, ax or pyplot.subplots(layout="constrained")[1], target)
     ax, x, order = _along_grid(result._grid, ax, result.metric)
@@ -36,22 +39,31 @@ def curve(result: Result, ax: Axes | None, target: int) -> Axes:
     return _with_legend(ax)
 
 
-def path(result: Result, ax: Axes | None, target: int) -> Axes:
-    coef = _column(result.coef_path.reshape(-1, *result.coef_path.shape[2:]), target).reshape(
-        result.coef_path.shape[:2]
-    )
-    ax, x, order = _along_grid(result._grid, ax, "coefficient")
-    chosen = coef[result._choices["best"][0 if result.classes is not None else target]]
-    ranked = [
-        j for j in np.lexsort((-np.abs(coef).max(axis=0), -np.abs(chosen))) if coef[:, j].any()
-    ]
-    ax.plot(x, coef[order][:, ranked[_NAMED_PATHS:]], color="lightgrey", linewidth=0.8)
-    names = {}
-    for j in ranked[:_NAMED_PATHS]:
-        [line] = ax.plot(x, coef[order, j])
-        names[line] = str(result.columns[j]) if result.columns else f"column {j}"
-    _mark_choices(result, ax, 0 if result.classes is not None else target)
+def path(result: Result, ax: Axes | None, target: int | None) -> Axes:
+    """Coefficients in the data's units cannot be compared: the rarest dummy would look largest."""
+    dataset, (L, p) = result._study.dataset, result.coef_path.shape[:2]
+    effects = result.coef_path.reshape(L, p, -1) * _deviations(dataset.data)[:, None]
+    outputs = range(effects.shape[2]) if target is None and dataset.multiclass else [target or 0]
+    tuned = 0 if dataset.classes is not None else outputs[0]
+    paths = [_column(effects.reshape(L * p, -1), k).reshape(L, p) for k in outputs]
+    ax, x, order = _along_grid(result._grid, ax, "coefficient × standard deviation")
+    names, named = {}, max(1, _NAMED_PATHS // len(paths))
+    for k, effect in zip(outputs, paths, strict=True):
+        sizes = -np.abs(effect).max(axis=0), -np.abs(effect[result._choices["best"][tuned]])
+        ranked = [j for j in np.lexsort(sizes) if effect[:, j].any()]
+        ax.plot(x, effect[order][:, ranked[named:]], color="lightgrey", linewidth=0.8, zorder=1)
+        for j in ranked[:named]:
+            [line] = ax.plot(x, effect[order, j])
+            names[line] = str(dataset.columns[j]) if dataset.columns else f"column {j}"
+            if dataset.classes is not None and dataset.multiclass:
+                names[line] += f", class {dataset.classes[k]}"
+    _mark_choices(result, ax, tuned)
     return _with_legend(ax, names)
+
+
+def _deviations(data: Data) -> np.ndarray:
+    w = data.weight / data.weight.sum(dtype=float)
+    return np.sqrt(column_sums(data.X, w, w[:, None])[1])
 
 
 def simulation(result: Simulation, ax: Axes | None, target: int) -> Axes:

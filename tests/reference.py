@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 from sklearn.linear_model import enet_path
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -33,6 +33,23 @@ def polish(xx, xy, l1, l2, coef):
     raise AssertionError("the reference did not converge")
 
 
+def least_norm(Z, coef, gradient, l1, factor, tied=1e-7):
+    """The lasso optimum with the least Σ factor·b², by least squares with heavily weighted fits."""
+    on = (coef != 0) | (np.abs(gradient) >= l1 * (1 - tied))
+    free, signed = on & (l1 == 0), on & (l1 > 0)
+    if not coef[signed].any() or np.linalg.matrix_rank(Z[:, on], 1e-9) == on.sum():
+        return coef
+    inverse = np.linalg.pinv(Z[:, free], 1e-10)
+    rest = Z[:, signed] - Z[:, free] @ (inverse @ Z[:, signed])
+    scale = np.sign(np.where(coef, coef, gradient))[signed] / np.sqrt(factor[signed])
+    system = np.vstack([1e7 * rest * scale, np.eye(signed.sum())])
+    wanted = np.append(1e7 * rest @ coef[signed], 0 * scale)
+    new = np.zeros_like(coef)
+    new[signed] = scale * optimize.nnls(system, wanted, maxiter=100 * len(scale))[0]
+    new[free] = inverse @ (Z @ (coef - new))
+    return new
+
+
 def linear_path(X, y, w, grid, l1_ratio, standardize=True, intercept=True, penalty_factor=None):
     """L×p coefficients and L intercepts for one target."""
     X, y, w = X[w > 0].astype(float), y[w > 0].astype(float), w[w > 0] / w.sum()
@@ -50,7 +67,10 @@ def linear_path(X, y, w, grid, l1_ratio, standardize=True, intercept=True, penal
     for i, lam in enumerate(grid if used.any() else []):
         l1, l2 = lam * l1_ratio * factor, lam * (1 - l1_ratio) * factor
         if l1.any():
-            coef[i, used] = polish(xx, xy, l1, l2, starts[i])
+            own = polish(xx, xy, l1, l2, starts[i])
+            coef[i, used] = (
+                own if l2.max() > 1e-13 else least_norm(Z, own, xy - xx @ own, l1, factor)
+            )
         else:
             stacked = np.vstack([Z, np.diag(np.sqrt(l2))])
             coef[i, used] = np.linalg.lstsq(stacked, np.append(r, 0 * l2), rcond=1e-12)[0]
@@ -111,7 +131,7 @@ def _moments(model, eta):
     return mean, mean[..., None] * (np.eye(eta.shape[1]) - mean[:, None])
 
 
-def glm_predictions(model, X, y, w, grid, new, offset=0.0, new_offset=0.0):
+def glm_predictions(model, X, y, w, grid, new, offset=0.0, new_offset=0.0, link=False):
     """m×L means, or m×L×K for one-hot y, by Newton's method with `polish` for each step."""
     rows, Y = w > 0, y.reshape(len(y), -1)
     X, Y, offset, w = X[rows], Y[rows], (offset + 0 * w)[rows, None], w[rows] / w.sum()
@@ -154,7 +174,12 @@ def glm_predictions(model, X, y, w, grid, new, offset=0.0, new_offset=0.0):
                 break
         else:
             raise AssertionError("the reference did not converge")
-        means[lam] = _moments(model, new @ theta.T + np.reshape(new_offset, (-1, 1)))[0]
+        if model.l1_ratio == 1 and lam > 0:
+            shiftless = np.kron(np.eye(K) - (K > 1) / K, np.sqrt(w)[:, None] * Z)
+            weights = np.tile(l1, K), np.tile(factor, K)
+            theta = least_norm(shiftless, theta.ravel(), pull.ravel(), *weights).reshape(K, -1)
+        eta = new @ theta.T + np.reshape(new_offset, (-1, 1))
+        means[lam] = eta if link else _moments(model, eta)[0]
     return np.stack([means[lam] for lam in grid], axis=1).reshape(len(new), len(grid), *y.shape[1:])
 
 
@@ -217,6 +242,10 @@ def scores(model, X, y, train, test, grid):
     table = np.full((len(train), len(grid)), np.nan)
     for b, (fit, score) in enumerate(zip(train, test, strict=True)):
         if fit.any() and (rows := score > 0).any():
-            predicted = predictions(model, X, y, fit, grid, X[rows])
-            table[b] = np.average(losses(model, y[rows], predicted), axis=0, weights=score[rows])
+            if isinstance(model, jaxcv.Logistic) and y.ndim == 1:  # 1 − p would round
+                eta = glm_predictions(model, X, y, fit, grid, X[rows], link=True)
+                each = np.logaddexp(0, (1 - 2 * y[rows, None]) * eta).clip(max=-np.log(1e-15))
+            else:
+                each = losses(model, y[rows], predictions(model, X, y, fit, grid, X[rows]))
+            table[b] = np.average(each, axis=0, weights=score[rows])
     return table

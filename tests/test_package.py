@@ -17,7 +17,14 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
-LAYERS = ["checks cores struct", "solvers", "metrics splits", "models", "engine", "workflows"]
+LAYERS = [
+    "checks cores names runtime struct",
+    "solvers",
+    "metrics splits",
+    "models",
+    "engine",
+    "workflows",
+]
 
 
 def test_the_demonstration(capsys):

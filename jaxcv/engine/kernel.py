@@ -124,12 +124,14 @@ def predict(
 
 
 @partial(jax.jit, static_argnums=0)
-def rescore(scorer: Scorer, y: jax.Array, predicted: jax.Array, weights: jax.Array) -> jax.Array:
+def rescore(
+    scorer: Scorer, y: jax.Array, predicted: jax.Array, weights: jax.Array, logs: Any = None
+) -> jax.Array:
     """The R×L×T scores of the same m×L×K predictions under R×m weights."""
     y = y[:, None]
     with full_precision():
         if scorer.loss is None:
             return jax.lax.map(partial(scorer, y, predicted), weights, batch_size=_RESCORED_AT_ONCE)
-        losses = jnp.where(weights.any(axis=0)[:, None, None], scorer.loss(y, predicted), 0)
+        losses = jnp.where(weights.any(axis=0)[:, None, None], scorer.losses(y, predicted, logs), 0)
         means = jnp.tensordot(weights / weights.sum(axis=1, keepdims=True), losses, 1)
         return jax.vmap(scorer.from_loss, (0, None, 0))(means, y, weights)

@@ -34,16 +34,16 @@ class Program:
     def __init__(self, traced: Any, on_cpu: bool, hasty: bool) -> None:
         self.outputs = traced.out_info  # their shapes
         self.solitary = on_cpu and batches_lapack(traced.jaxpr)  # see `threads`
-        options = _CPU_OPTIONS | (_HASTY if hasty else {}) if on_cpu else None
+        options = _CPU_OPTIONS | (_HASTY if hasty else {}) if on_cpu else {}
         pool = ThreadPoolExecutor(1)
         self._executable = pool.submit(_compile, traced.lower(), options, jax.enable_x64.value)
         pool.shutdown(wait=False)
 
     @cached_property
     def size(self) -> int:
-        """The bytes that it allocates on each device."""
+        """The bytes that it allocates on each device, or 0 if JAX cannot say."""
         memory = self._executable.result().memory_analysis()
-        return memory.temp_size_in_bytes + memory.output_size_in_bytes
+        return 0 if memory is None else memory.temp_size_in_bytes + memory.output_size_in_bytes
 
     def __call__(self, *arguments: Any) -> Any:
         executable = self._executable.result()
@@ -77,5 +77,12 @@ def forget() -> None:
 
 
 def _compile(lowered: Any, options: Any, x64: bool) -> Any:
-    with jax.enable_x64(x64):
-        return lowered.compile(options)
+    """The options only save time, so leave out any that this version of XLA refuses."""
+    try:
+        with jax.enable_x64(x64):
+            return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        known = {name: value for name, value in options.items() if name not in str(error)}
+        if known == options:
+            raise
+        return _compile(lowered, known, x64)

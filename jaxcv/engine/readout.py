@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcv.metrics import Scorer, squared, total
+from jaxcv.metrics import Scorer, improbable, squared, total
 from jaxcv.models.protocol import Data, Method
 from jaxcv.splits.resamples import Weights
 
@@ -19,6 +19,8 @@ class Outcome(NamedTuple):
     rows: Any  # (m, L, ·), if the readout asks
     predictor: Any  # likewise
     trained: Any = True  # whether it had any rows to train on
+    logs: Any = None  # of the predictions, beside `rows`, if a metric reads them
+    strayed: Any = False  # whether a metric that needs probabilities met values outside 0 to 1
 
     def judged(self, verified: Any, trained: Any) -> "Outcome":
         """With nothing to train on, a score is undefined, and no other method would do better."""
@@ -42,39 +44,50 @@ class Readout(NamedTuple):
         return self.rows is not None or any(scorer.loss is None for scorer in self.scorers)
 
     def of_block(
-        self, y: jax.Array, predicted: jax.Array, weight: jax.Array, complement: Any = None
+        self, y: jax.Array, predicted: jax.Array, weight: jax.Array, logs: Any = None
     ) -> tuple[Any, Any]:
         """What to add up over blocks of rows, and what to put end to end."""
         y = y[:, None]
-        losses = {s.loss: s.losses(y, predicted, complement) for s in self.scorers if s.loss}
+        losses = {s.loss: s.losses(y, predicted, logs) for s in self.scorers if s.loss}
         sums = [s.loss and total(losses[s.loss], weight) for s in self.scorers]
         rows = self.rows and (losses[self.rows] if self.rows in losses else self.rows(y, predicted))
-        return sums, (rows, None if all(s.loss for s in self.scorers) else predicted)
+        strays = jnp.zeros((), weight.dtype)
+        if any(s.needs_probabilities for s in self.scorers):
+            strays = weight @ improbable(predicted).any(axis=(1, 2)).astype(weight.dtype)
+        logs = None if self.rows is None or self.rows in losses else logs
+        return (sums, strays), (
+            rows,
+            logs,
+            None if all(s.loss for s in self.scorers) else predicted,
+        )
 
     def finish(self, y: jax.Array, weight: jax.Array, sums: Any, kept: Any) -> Outcome:
-        y, (rows, predicted) = y[:, None], kept
+        y, (sums, strays), (rows, logs, predicted) = y[:, None], sums, kept
         scores = [
             s.from_loss(summed / weight.sum(), y, weight) if s.loss else s(y, predicted, weight)
             for s, summed in zip(self.scorers, sums, strict=True)
         ]
-        return Outcome(jnp.stack(scores), True, rows, None)
+        return Outcome(jnp.stack(scores), True, rows, None, logs=logs, strayed=strays > 0)
 
     def read(
         self, method: Method, data: Data, shared: Any, weights: Weights, fit: Any, block: int
     ) -> Outcome:
         y, m = weights.scored(data.y), len(weights.test)
         predictor = method.export(data, shared, fit) if self.predictors else None
-        only_squares = self.rows is None and all(s.loss is squared for s in self.scorers)
+        only_squares = self.rows is None and all(
+            s.loss is squared and not s.needs_probabilities for s in self.scorers
+        )
         if only_squares and (shortcut := method.squared_error(data, shared, weights, fit)):
             error, verified = shortcut
             scores = [s.from_loss(error, y[:, None], weights.test) for s in self.scorers]
             return Outcome(jnp.stack(scores), verified, None, predictor)
 
         def of_block(own: Weights) -> tuple[Any, Any]:
-            predicted, complement = method.held_out(data, shared, own, fit), None
-            if any(s.takes_complement for s in self.scorers):
-                complement = method.export(data, shared, fit).complement(own.scored(data.X), data)
-            return self.of_block(own.scored(data.y), predicted, own.test, complement)
+            predicted, logs = method.held_out(data, shared, own, fit), None
+            if any(s.loss_from_logs for s in self.scorers):
+                X, offset = jax.tree.map(own.scored, (data.X, data.offset))
+                logs = method.export(data, shared, fit).log_predict(X, offset, data)
+            return self.of_block(own.scored(data.y), predicted, own.test, logs)
 
         if (count := -(-m // block)) == 1:
             sums, kept = of_block(weights)

@@ -1,5 +1,6 @@
 """What a job may use: memory, devices and the terminal."""
 
+import itertools
 import numbers
 import re
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import psutil
 from jax.experimental import multihost_utils
 
 from jaxcv import checks
+from jaxcv.runtime import require_unforked
 
 _SAFE_SHARE = 0.5  # of the memory: the rest is for the user's own arrays, and for the runtime
 _PREFIXES = "KMGT"
@@ -40,6 +42,7 @@ class Resources:
 
     @classmethod
     def of(cls, memory: Any = None, devices: Any = None, progress: Any = None) -> "Resources":
+        require_unforked()
         if progress is not None:
             checks.require_flag("progress", progress)
         devices = _read_devices(devices)
@@ -128,8 +131,9 @@ def host_memory(root: Path = Path("/")) -> int:
     limits, listing, top = [psutil.virtual_memory().total], root / "proc/self/cgroup", Path("/")
     for line in listing.read_text().splitlines() if listing.exists() else []:
         _, controller, group = line.split(":", 2)
-        name = "memory.limit_in_bytes" if controller else "memory.max"  # cgroups 1 and 2
-        for folder in (Path(group), *Path(group).parents):
+        # Version 1 of cgroups names a controller. Version 2 throttles a process above memory.high.
+        names = ["memory.limit_in_bytes"] if controller else ["memory.max", "memory.high"]
+        for folder, name in itertools.product((Path(group), *Path(group).parents), names):
             file = root / "sys/fs/cgroup" / controller / folder.relative_to(top) / name
             if file.exists() and (limit := file.read_text().strip()).isdigit():
                 limits.append(int(limit))

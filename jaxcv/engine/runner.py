@@ -20,6 +20,7 @@ from jaxcv.engine.resources import OverBudget, spans_hosts
 from jaxcv.engine.stream import Streamed
 from jaxcv.engine.threads import in_order, lapack
 from jaxcv.engine.tiles import in_tiles
+from jaxcv.runtime import standard_settings
 
 
 def run(job: Job, *collectors: Collector) -> Outcome | None:
@@ -67,10 +68,10 @@ def _by_each_method(job: Job, index: np.ndarray, collect: Collector) -> Outcome 
 
 def call(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
     """Call a JAX function in the given precision, whatever the global setting, to NumPy results."""
-    with lapack:
+    with standard_settings(), lapack:
         return jax.device_get(in_precision(function, dtype, *arguments))
 
 
 def in_precision(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
-    with jax.enable_x64(dtype == np.float64):  # which is local to a thread
+    with standard_settings(), jax.enable_x64(dtype == np.float64):  # which are local to a thread
         return function(*arguments)

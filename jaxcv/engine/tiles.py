@@ -57,11 +57,11 @@ def _tile(job: Job, axis: int, part: slice) -> Job:
 
 
 def _join(axis: int, size: int, first: Any, second: Any) -> Outcome:
-    rows = first.rows
-    if rows is not None:  # padding may differ, and means nothing
-        rows = np.concatenate(
-            [rows, np.resize(second.rows, (len(rows), *second.rows.shape[1:]))], axis
-        )
+    def end_to_end(rows: np.ndarray, more: np.ndarray) -> np.ndarray:
+        """Their padding may differ, and means nothing."""
+        return np.concatenate([rows, np.resize(more, (len(rows), *more.shape[1:]))], axis)
+
+    rows, logs = jax.tree.map(end_to_end, (first.rows, first.logs), (second.rows, second.logs))
     flags = first.verified, second.verified
     return Outcome(
         np.concatenate([first.scores, second.scores], axis),
@@ -69,4 +69,6 @@ def _join(axis: int, size: int, first: Any, second: Any) -> Outcome:
         rows,
         first.predictor and first.predictor.join(second.predictor, axis, size),
         first.trained,
+        logs,
+        first.strayed | second.strayed,
     )

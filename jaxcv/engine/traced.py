@@ -13,6 +13,7 @@ from jaxcv.engine.job import Job
 from jaxcv.engine.plan import Plan, plan
 from jaxcv.engine.readout import Readout
 from jaxcv.models.protocol import Data, Grid, Method, Model
+from jaxcv.runtime import standard_settings
 from jaxcv.splits.resamples import Resamples
 
 
@@ -101,19 +102,24 @@ def _differentiable(
         usable = defined[index].any(axis=(0, 2))  # ... and so does a grid value
         place = jnp.where(usable, jnp.arange(len(usable)), usable.argmax())
         values = {name: own[place] for name, own in _own(grid, index).items()}
-        predicted = model.differentiable(data, weights, values, solution)
-        predicted = jnp.where(defined[index].any(axis=0), predicted, lax.stop_gradient(predicted))
+        predicted, logs = jax.tree.map(
+            lambda v: jnp.where(defined[index].any(axis=0), v, lax.stop_gradient(v)),
+            model.differentiable(data, weights, values, solution),
+        )
         y = weights.scored(data.y)[:, None]
-        return jnp.stack([scorer(y, predicted, weights.test) for scorer in setup.readout.scorers])
+        return jnp.stack([s(y, predicted, weights.test, logs) for s in setup.readout.scorers])
 
     with kernel.full_precision():
         return jnp.where(defined, lax.map(evaluate, source), jnp.nan)
 
 
 _with_implicit_gradients = jax.custom_jvp(_scores, nondiff_argnums=(0,))
-_with_implicit_gradients.defjvp(
-    lambda setup, inputs, tangents: jax.jvp(partial(_differentiable, setup), inputs, tangents)
-)
+
+
+@_with_implicit_gradients.defjvp
+@standard_settings()  # JAX may call this long after `curves` has returned
+def _derivative(setup: _Setup, inputs: Any, tangents: Any) -> Any:
+    return jax.jvp(partial(_differentiable, setup), inputs, tangents)
 
 
 def _own(grid: Grid, index: jax.Array) -> Grid:

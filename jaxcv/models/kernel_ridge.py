@@ -20,6 +20,7 @@ from jaxcv.splits.resamples import Weights
 from jaxcv.struct import static
 
 _TOP, _DEPTH = 1e2, 1e-8  # the automatic grid's ends, times the mean of k(x, x)
+_MOST_CANCELLATION = 100  # in the exponent, over the kernel's own rounding
 _ASYMMETRY = 1e-5  # relative; a kernel matrix computed in float32 has this much
 
 
@@ -43,10 +44,19 @@ class KernelRidge(Model):
         checks.require_flag("intercept", self.intercept)
         if not callable(self.kernel) and self.kernel not in ("rbf", "linear", "precomputed"):
             raise ValueError(
-                f'kernel must be "rbf", "linear", "precomputed" or a function; got {self.kernel!r}.'
+                'kernel must be "rbf", "linear", "precomputed" or a function; '
+                f"got {self.kernel!r}. {self.takes_a_grid()}"
             )
         if self.gamma is not None and not checks.is_traced(self.gamma):
             self._check_gamma(np.ravel(self.gamma))
+
+    def describe(self, grid: Grid) -> str:
+        return f"KernelRidge ({getattr(self.kernel, '__name__', self.kernel)})"
+
+    def ignores_shift(self, of: str) -> bool:
+        if of == "y":
+            return self.intercept
+        return self.kernel == "rbf" or (self.kernel == "linear" and self.intercept)
 
     def methods(self, shape: Shape) -> list[Method]:
         if "gamma" not in shape.grid:
@@ -85,7 +95,7 @@ class KernelRidge(Model):
             self._check_gamma(values)
         return super().check_values(name, values, data)
 
-    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
         """Solve (W·K + lam·I) a + w·level = W·y with Σ a = 0 directly, which JAX differentiates."""
         w, n = weights.train / weights.train.sum(), len(data.y)
         last = jnp.append(jnp.full_like(w, self.intercept), not self.intercept)
@@ -98,7 +108,7 @@ class KernelRidge(Model):
             dual = jnp.linalg.solve(jnp.vstack([system, last]), right)
             return weights.scored(matrix) @ dual[:n] + dual[n]
 
-        return jax.lax.map(jax.checkpoint(one), grid).swapaxes(0, 1)
+        return jax.lax.map(jax.checkpoint(one), grid).swapaxes(0, 1), None
 
     def _kernel(self, gamma: Any) -> "_Function":
         return _Function(self.intercept, self.kernel, gamma)
@@ -138,9 +148,15 @@ class _Function(Kernel):
         a, b = X - centre, training - centre
         if self.kind == "linear":
             return a @ b.T
-        distance = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1) - 2 * a @ b.T
         gamma = 1 / X.shape[1] if self.gamma is None else jnp.asarray(self.gamma, X.dtype)
-        return jnp.exp(-gamma * jnp.maximum(distance, 0))
+        own, others = jnp.sum(a**2, axis=1), jnp.sum(b**2, axis=1)
+        # A product is the quick way to distances, but rounds them as finely as it does the lengths.
+        distance = jax.lax.cond(
+            gamma * (own.max() + others.max()) <= _MOST_CANCELLATION,
+            lambda: jnp.maximum(own[:, None] + others - 2 * a @ b.T, 0),
+            lambda: jax.lax.map(jax.checkpoint(lambda x: jnp.sum((x - training) ** 2, axis=1)), X),
+        )
+        return jnp.exp(-gamma * distance)
 
 
 class _Expansion(Predictor):

@@ -22,6 +22,7 @@ from jaxcv.struct import static
 
 _GRID_SIZE = 50
 _MOST_K = 250  # in the automatic grid, unless the square root of n is larger
+_WIDENING = 3  # times the largest k, where that is still improving
 _TRACED_K = 100  # a guess at the largest k where the grid is traced; only speed depends on it
 _DEPTH_STEP = 32  # depths are multiples of this, so that a new grid seldom compiles again
 _SPARE, _SPREAD = 8, 5  # rows, and standard deviations, by which an ordering goes further
@@ -36,7 +37,10 @@ class _Neighbours(Model):
     standardize: bool = static(default=False)
 
     def __post_init__(self) -> None:
-        checks.require_flag("standardize", self.standardize)
+        checks.require_flag("standardize", self.standardize, self.takes_a_grid())
+
+    def ignores_shift(self, of: str) -> bool:
+        return of == "X" or not self.classifies
 
     def methods(self, shape: Shape) -> list[Method]:
         k = shape.grid["k"].max() if isinstance(shape.grid["k"], np.ndarray) else _TRACED_K
@@ -53,9 +57,11 @@ class _Neighbours(Model):
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         """Odd values from 1, ever further apart, up to half the rows."""
         n = int(np.count_nonzero(data.weight))
-        top = max(1, min(n // 2, max(_MOST_K, math.isqrt(n))))
-        steps = np.maximum(np.arange(_GRID_SIZE), np.geomspace(1, top, _GRID_SIZE) // 2)
-        return np.unique(2 * np.minimum(steps, (top - 1) // 2).astype(int) + 1)
+        return _odd_values(max(1, min(n // 2, max(_MOST_K, math.isqrt(n)))))
+
+    def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
+        wider = _odd_values(max(1, min(n // 2, _WIDENING * values[-1])))
+        return wider if upward and wider[-1] > values[-1] else None
 
     def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
         good = (values % 1 == 0) & (values >= 1) & (values <= len(data.X))
@@ -151,6 +157,11 @@ class _Ordered(Method):
     def held_out(self, data: Data, shared: Any, weights: Weights, fit: _Neighbourhood) -> jax.Array:
         known = jax.tree.map(lambda part: weights.scored(part[: len(data.X)]).T, shared)
         return fit.search(weights.scored(data.X), data, known)
+
+
+def _odd_values(top: int) -> np.ndarray:
+    steps = np.maximum(np.arange(_GRID_SIZE), np.geomspace(1, top, _GRID_SIZE) // 2)
+    return np.unique(2 * np.minimum(steps, (top - 1) // 2).astype(int) + 1)
 
 
 def _by_blocks(function: Callable[[jax.Array], Any], rows: jax.Array, cells: int) -> Any:

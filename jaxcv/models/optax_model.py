@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcv import checks
+from jaxcv.metrics import Scorer
 from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.splits.resamples import Weights
@@ -39,7 +40,7 @@ class OptaxModel(Model):
     parameters: ClassVar[tuple[str, ...]] = ("lam", "learning_rate")
 
     init: Callable[[jax.Array, jax.Array], Any] = static()
-    predict: Callable[[Any, jax.Array], jax.Array] = static()  # type: ignore[assignment]
+    predict: Callable[[Any, jax.Array], jax.Array] = static()
     optimizer: Any = static()
     _: dataclasses.KW_ONLY
     loss: Callable[[jax.Array, jax.Array], jax.Array] = static(default=half_squared_error)
@@ -59,6 +60,11 @@ class OptaxModel(Model):
         if self.batch_size is not None:
             checks.require_integer("batch_size", self.batch_size, 1)
 
+    @property
+    def metric(self) -> Any:
+        """Only its own loss knows what `predict` gives: logits, say."""
+        return "mse" if self.loss is half_squared_error else Scorer("loss", _OwnLoss(self.loss))
+
     def methods(self, shape: Shape) -> list[Method]:
         if callable(self.optimizer) != ("learning_rate" in shape.grid):
             raise ValueError(
@@ -76,6 +82,25 @@ class OptaxModel(Model):
                 values > 0, "grid", values, ("position",), "A learning rate is positive."
             )
         return super().check_values(name, values, data)
+
+
+@dataclasses.dataclass(frozen=True)
+class _OwnLoss:
+    """A training loss as a metric. One that takes a row's targets together scores all alike."""
+
+    loss: Callable[[jax.Array, jax.Array], jax.Array]
+
+    def __call__(self, y: jax.Array, predicted: jax.Array) -> jax.Array:
+        m, _, T = predicted.shape
+        shape, y = (m,) if T == 1 else (m, T), jnp.broadcast_to(y[:, 0], (m, T))
+
+        def one(own: jax.Array) -> jax.Array:
+            losses = jnp.asarray(self.loss(own.reshape(shape), y.reshape(shape))).reshape(m, -1)
+            return (
+                losses if losses.shape[1] == T else losses.sum(axis=1, keepdims=True).repeat(T, 1)
+            )
+
+        return jax.vmap(one, 1, 1)(predicted).astype(predicted.dtype)
 
 
 class _Parameters(Struct):
@@ -124,6 +149,8 @@ class _Training(Method):
     ) -> tuple[Predictor, jax.Array]:
         import optax  # slow to import, so only on use
 
+        from jaxcv.models import optimizers
+
         model, w = self.model, weights.train / weights.train.sum()
         X, y = data.for_training(w)
         init_key, batch_key = jax.random.split(jax.random.key(model.seed))
@@ -160,11 +187,17 @@ class _Training(Method):
             def step(carry: Any, index: jax.Array) -> tuple[Any, None]:
                 (trained, state), rows = carry, batch(index)
                 value, gradient = jax.value_and_grad(objective)(trained, *rows)
+
+                def on_batch(at: Any) -> jax.Array:
+                    return objective(at, *rows)
+
+                # Line searches and estimates of the curvature ask for these.
                 extras = {
                     "value": value,
                     "grad": gradient,
-                    "value_fn": lambda at: objective(at, *rows),
-                }  # for line searches
+                    "value_fn": on_batch,
+                    "obj_fn": on_batch,
+                }
                 updates, state = optimizer.update(gradient, state, trained, **extras)
                 return jax.tree.map(
                     lambda new, old: jnp.asarray(new, jnp.result_type(old)),
@@ -172,9 +205,11 @@ class _Training(Method):
                     carry,
                 ), None
 
-            (trained, _), _ = jax.lax.scan(
-                step, (start.trained, optimizer.init(start.trained)), jnp.arange(model.steps)
+            optimizers.require_supported(state := optimizer.init(start.trained))
+            (trained, state), _ = jax.lax.scan(
+                step, (start.trained, state), jnp.arange(model.steps)
             )
+            trained = optimizers.for_evaluation(state, trained)
             finite = [
                 jnp.isfinite(part).all()
                 for part in (objective(trained, X, y, w), *jax.tree.leaves(trained))

@@ -23,8 +23,8 @@ class Predictor(Struct):
         """The m×L×K predictions for m rows."""
         raise NotImplementedError
 
-    def complement(self, X: jax.Array, training: "Data") -> jax.Array | None:
-        """The probability of the first of two classes, if it can be had without a subtraction."""
+    def log_predict(self, X: jax.Array, offset: jax.Array | None, training: "Data") -> Any:
+        """Their logarithms, if those can be had from a linear predictor, and else None."""
         return None
 
     def at(self, index: np.ndarray) -> "Predictor":

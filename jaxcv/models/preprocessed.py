@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxcv.models.predictors import Predictor
 from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
-from jaxcv.models.steps import Transform
+from jaxcv.models.steps import PCA, TopCorrelated, Transform
+from jaxcv.runtime import standard_settings
 from jaxcv.splits.resamples import Layout, Weights
 from jaxcv.struct import static
 
@@ -38,6 +39,16 @@ class Preprocessed(Model):
     takes_offset = property(lambda self: self.model.takes_offset)
     implicit = property(lambda self: self.model.implicit)
 
+    def describe(self, grid: Grid) -> str:
+        return f"{self.model.describe(grid)} after {getattr(self.step, '__name__', self.step)}"
+
+    def for_columns(self, columns: list[Any] | None) -> Self:
+        """The step's columns have no names."""
+        return self.replace(model=self.model.for_columns(None))
+
+    def ignores_shift(self, of: Literal["X", "y"]) -> bool:
+        return isinstance(self.step, PCA | TopCorrelated) and self.model.ignores_shift(of)
+
     def methods(self, shape: Shape) -> Sequence[Method]:
         # Each resample has columns of its own, so it shares nothing with the others.
         own = shape._replace(
@@ -51,9 +62,13 @@ class Preprocessed(Model):
         ]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
-        with jax.enable_x64(data.dtype == np.float64):
-            X = np.asarray(_columns(self.step, data, data.weight.astype(data.X.dtype)))
-        return self.model.auto_grid(data.replace(X=X), **others)
+        return self.model.auto_grid(self._stepped(data), **others)
+
+    def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
+        return self.model.widened(values, upward, n)
+
+    def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
+        return self.model.why_unconverged(self._stepped(data), None)
 
     def complexity(self, grid: Grid) -> list[np.ndarray]:
         return self.model.complexity(grid)
@@ -71,11 +86,18 @@ class Preprocessed(Model):
     def solution(self, predictor: Any) -> Any:
         return self.model.solution(predictor.inner)
 
-    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
         return self.model.differentiable(
             data.replace(X=_columns(self.step, data, weights.train)), weights, grid, solution
         )
 
+    @standard_settings()
+    def _stepped(self, data: Data) -> Data:
+        with jax.enable_x64(data.dtype == np.float64):
+            X = np.asarray(_columns(self.step, data, data.weight.astype(data.X.dtype)))
+        return data.replace(X=X)
+
+    @standard_settings()
     def _width(self, n: int, p: int, K: int) -> int:
         X, y, w = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in ((n, p), (n, K), (n,)))
         return _columns.eval_shape(self.step, Data(X, y, w), w).shape[1]
@@ -115,8 +137,9 @@ class _Transformed(Predictor):
         X, training = self._transformed(X, training)
         return self.inner.predict(X, offset, training)
 
-    def complement(self, X: jax.Array, training: Data) -> jax.Array | None:
-        return self.inner.complement(*self._transformed(X, training))
+    def log_predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> Any:
+        X, training = self._transformed(X, training)
+        return self.inner.log_predict(X, offset, training)
 
     def _transformed(self, X: jax.Array, training: Data) -> tuple[jax.Array, Data]:
         transform, _ = _learn(self.step, training, training.weight)  # for its form alone

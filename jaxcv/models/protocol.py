@@ -5,8 +5,9 @@ grid under one resample's weights and says which fits it has verified. The engin
 with an unverified fit to the next method, so a shortcut needs to know its limits, not to beat them.
 """
 
+import inspect
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from jaxcv.splits.resamples import Layout, Resamples, Weights
 from jaxcv.struct import Struct, static
 
 Grid = dict[str, Any]  # for each parameter, its L values
+_WIDENING = 1e3  # the most that a grid's end moves at a time
 _SIMPLER = {"l1_ratio": -1}  # of other secondary parameters, the smaller value is the simpler
 
 
@@ -133,20 +135,51 @@ class Model(Struct):
     """
 
     parameters: ClassVar[tuple[str, ...]] = ("lam",)  # what a grid may name; an array is the first
-    metric: ClassVar[str] = "mse"
+    metric: ClassVar[Any] = "mse"
     classifies: ClassVar[bool] = False
     takes_offset: ClassVar[bool] = False
     separable: ClassVar[bool] = False  # whether each target's fit ignores the other targets
     streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
     implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
 
-    def fit(self, X: jax.Array, y: jax.Array, weight: jax.Array, *args: Any, **values: Any) -> Any:
-        """Parameters fitted to rows with these weights. Grid values come as keywords."""
-        raise NotImplementedError(f"{type(self).__name__} must define fit and predict, or methods.")
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        """Other libraries take the tuning value here, so say where it goes."""
+        if args or options:
+            try:
+                inspect.signature(cls.__init__).bind(None, *args, **options)
+            except TypeError as error:
+                raise TypeError(f"{cls.__name__}: {error}. {cls.takes_a_grid()}") from None
+        return super().__new__(cls)
 
-    def predict(self, params: Any, X: jax.Array) -> jax.Array:
-        """One prediction for each row, or for each row and class."""
-        raise NotImplementedError(f"{type(self).__name__} must define fit and predict, or methods.")
+    @classmethod
+    def takes_a_grid(cls) -> str:
+        return f"The values to tune go in grid: jaxcv.resample({cls.__name__}(), X, y, grid=[...])."
+
+    def fit(self, *args: Any, **values: Any) -> Any:
+        """From X, y and their rows' weights to parameters. Grid values come as keywords."""
+        raise self._not_an_estimator()
+
+    def predict(self, *args: Any) -> jax.Array:
+        """From parameters and X to one prediction for each row, or for each row and class."""
+        raise self._not_an_estimator()
+
+    def _not_an_estimator(self) -> NotImplementedError:
+        return NotImplementedError(
+            f"To fit {type(self).__name__}, call result = jaxcv.resample(model, X, y), and then "
+            "result.predict(X). A model of your own must define fit and predict, or methods."
+        )
+
+    def describe(self, grid: Grid) -> str:
+        """Its name in a summary."""
+        return type(self).__name__
+
+    def for_columns(self, columns: list[Any] | None) -> Self:
+        """This model, with the options that name columns put in their order."""
+        return self
+
+    def ignores_shift(self, of: Literal["X", "y"]) -> bool:
+        """Whether a constant added to a column of X changes no prediction, or to y, shifts all."""
+        return False
 
     def methods(self, shape: Shape) -> Sequence[Method]:
         return [_EachValue(self)]
@@ -154,6 +187,19 @@ class Model(Struct):
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         """Values of the first parameter for this weighted NumPy data, given those of the others."""
         raise ValueError(f"{type(self).__name__} has no automatic grid. Pass grid.")
+
+    def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
+        """Automatic `values`, ascending, with one end moved out. None if it is at a limit.
+
+        As many values as before run the same compiled program.
+        """
+        if self.parameters[0] != "lam" or values[0] <= 0:
+            return None
+        factor = min(values[-1] / values[0], _WIDENING)
+        top, bottom = (
+            (values[-1] * factor, values[0]) if upward else (values[-1], values[0] / factor)
+        )
+        return np.geomspace(top, bottom, len(values))
 
     def complexity(self, grid: Grid) -> list[np.ndarray]:
         """Keys that sort the grid from the simplest fit up, the most important first."""
@@ -164,6 +210,10 @@ class Model(Struct):
 
     def check(self, data: Data) -> None:
         """Raise a ValueError if the model cannot take this data, whose values may be traced."""
+
+    def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
+        """A sentence, if it can tell from this weighted NumPy data that no fit has an optimum."""
+        return None
 
     def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
         """One parameter's finite grid values, in their proper type, or a ValueError."""
@@ -182,8 +232,8 @@ class Model(Struct):
         """What `differentiable` needs from a fit: arrays with the same form for every method."""
         return None
 
-    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
-        """The held-out predictions again, as a function that JAX can differentiate.
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
+        """The held-out predictions again, and their logarithms or None, for JAX to differentiate.
 
         A model whose methods cannot be differentiated defines this, and sets `implicit`.
         """

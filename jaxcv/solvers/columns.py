@@ -63,6 +63,9 @@ class Columns(Struct):
         shift, scale = take(self.shift, chosen)[:, None], (take(self.scale, chosen) * real)[:, None]
         return Rows(((take(self.table.exact, chosen) - shift) * scale * self.root).T, self.y)
 
+    def whole(self) -> Rows:
+        return self.part(jnp.arange(len(self.scale)))
+
     def correlation(self) -> jax.Array:
         """x'y, for one target."""
         return self.scale * (self.table.exact @ (self.root * self.y))

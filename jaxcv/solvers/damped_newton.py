@@ -32,6 +32,8 @@ class Damped(Struct):
             own, (before, last) = penalty.at(index), path
             previous = last + onwards[index] * (last - before)
             previous = jnp.where(previous * last > 0, previous, 0)
+            # With no penalty, a start far out would hide a drift to infinity in the rounding.
+            previous = jnp.where(own.lam > 0, previous, start)
 
             def step(state: Any) -> Any:
                 steps, theta, eta, pull, _, passes = state
@@ -71,7 +73,7 @@ class Damped(Struct):
             Gram(hessian, hessian @ origin + pull * unit, none, none),
             penalty.scaled(unit),
             origin,
-            least_steps=1,  # in float32 its own tolerance is the looser one
+            last_steps=1,  # in float32 its own tolerance is the looser one
         )
         goal_eta = problem.eta(goal)
 

@@ -5,18 +5,23 @@ log-likelihood in eta is −residual, and its Hessian in x·theta is `hessian`.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxcv.solvers.products import row_products, take
 
-_IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
+IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
 
 
 @dataclass(frozen=True)
 class Family:
     def mean(self, eta: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def log_mean(self, eta: jax.Array) -> Any:
+        """None if the mean need not be positive."""
         raise NotImplementedError
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
@@ -37,7 +42,7 @@ class Family:
 
     def limit(self, y: jax.Array, w: jax.Array) -> jax.Array:
         """What to add to each eta for an outcome that never occurs, whose optimum is at −∞."""
-        return jnp.where(y @ w > 0, 0, -_IMPOSSIBLE).astype(y.dtype)
+        return jnp.where(y @ w > 0, 0, -IMPOSSIBLE).astype(y.dtype)
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,17 @@ class Gaussian(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
         return eta
 
+    def log_mean(self, eta: jax.Array) -> None:
+        return None
+
 
 @dataclass(frozen=True)
 class Poisson(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
         return jnp.exp(eta)
+
+    def log_mean(self, eta: jax.Array) -> jax.Array:
+        return eta
 
     def variance(self, mean: jax.Array) -> jax.Array:
         return mean
@@ -64,6 +75,9 @@ class Poisson(Family):
 class Binomial(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
         return jax.nn.sigmoid(eta)
+
+    def log_mean(self, eta: jax.Array) -> jax.Array:
+        return jax.nn.log_sigmoid(eta)
 
     def link(self, mean: jax.Array) -> jax.Array:
         return jnp.log(mean / (1 - mean))
@@ -87,11 +101,14 @@ class Multinomial(Family):
     def mean(self, eta: jax.Array) -> jax.Array:
         return jax.nn.softmax(eta, axis=-2)
 
+    def log_mean(self, eta: jax.Array) -> jax.Array:
+        return jax.nn.log_softmax(eta, axis=-2)
+
     def variance(self, mean: jax.Array) -> jax.Array:
         return mean * (1 - mean)
 
     def loss(self, y: jax.Array, eta: jax.Array) -> jax.Array:
-        return -y * jax.nn.log_softmax(eta, axis=-2)
+        return -y * self.log_mean(eta)
 
     def hessian(self, x: jax.Array, output: jax.Array, w: jax.Array, eta: jax.Array) -> jax.Array:
         mean = self.mean(eta)

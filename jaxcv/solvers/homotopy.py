@@ -14,9 +14,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.optimality import optimal
+from jaxcv.solvers.optimality import negligible, optimal
 from jaxcv.solvers.precision import accuracy, epsilon
-from jaxcv.solvers.problem import Gram, Penalty, Solution
+from jaxcv.solvers.problem import Gram, Penalty, Rows, Solution
 from jaxcv.solvers.products import take, transposed
 
 EVENTS_PER_COLUMN = 20  # real paths have one to five; more means cycling on tied events
@@ -46,6 +46,16 @@ class Segments(NamedTuple):
         segment = self.holding(lam)
         return self.u[segment] - lam[:, None] * self.v[segment]
 
+    def trusted(self, noise: jax.Array) -> jax.Array:
+        """The penalty below which the active columns are too nearly dependent for x'x's rounding.
+
+        The size of an event's change is a lower bound on that of their inverse.
+        """
+        if self.ends.dtype != jnp.float64:
+            return jnp.zeros_like(noise)  # see `optimality.resolved`
+        size = jnp.abs(self.scales) * jnp.sum(self.changes**2, axis=1)
+        return jnp.where(negligible(1 / size, noise), self.ends, 0).max()
+
     def change(self, count: Any, columns: Any = slice(None)) -> jax.Array:
         """What the first `count` events take from the swept matrix, among some columns."""
         due = (jnp.arange(len(self.ends)) < count)[:, None]
@@ -54,17 +64,18 @@ class Segments(NamedTuple):
         return transposed(left) @ right
 
 
-def homotopy(gram: Gram, penalty: Penalty) -> Solution:
+def homotopy(gram: Gram, penalty: Penalty, rows: Rows | None = None) -> Solution:
     """The L×p lasso coefficients for one target."""
     p, grid, w = len(gram.xy), penalty.lam, penalty.w1
     size = min(p + 2, 8 * math.ceil(math.sqrt(p) / 3))  # balances the events against the update
 
     def advance(carry: Any) -> Any:
-        events, reached, swept, path, coef = carry
+        events, reached, trusted, swept, path, coef = carry
         path, segments = follow(swept, path, w, size)
         coef = jnp.where((grid < reached)[:, None], segments.at(grid), coef)
         reached = jnp.minimum(reached, segments.ends.min())
-        return events + size, reached, swept - segments.change(size), path, coef
+        trusted = jnp.maximum(trusted, segments.trusted(gram.noise))
+        return events + size, reached, trusted, swept - segments.change(size), path, coef
 
     def unfinished(carry: Any) -> jax.Array:
         events, reached, *_ = carry
@@ -73,9 +84,11 @@ def homotopy(gram: Gram, penalty: Penalty) -> Solution:
     zero = jnp.zeros_like(w)
     path = Path(gram.xy, zero, zero, gram.diagonal())
     top, coef = jnp.asarray(jnp.inf, w.dtype), jnp.zeros((len(grid), p), w.dtype)
-    *_, coef = lax.while_loop(unfinished, advance, (0, top, gram.xx, path, coef))
+    _, _, trusted, *_, coef = lax.while_loop(
+        unfinished, advance, (0, top, zero[0], gram.xx, path, coef)
+    )
     unique = (grid > 0) | ((coef != 0) | (gram.diagonal() == 0)).all(axis=1)
-    return coef, optimal(gram, penalty, coef) & unique
+    return coef, optimal(gram, penalty, coef) & unique & (grid >= trusted)
 
 
 def follow(swept: jax.Array, path: Path, w: jax.Array, size: int) -> tuple[Path, Segments]:

@@ -61,13 +61,15 @@ class Likelihood(Struct):
         """The negative gradient of the loss."""
         return _products(residual * self.w, self.x, 2).reshape(*residual.shape[:-2], -1)
 
+    def gradients(self, theta: jax.Array) -> jax.Array:
+        """The `pull` at each row of theta."""
+        return self._summed(theta, False)[0]
+
     def inspect(
         self, theta: jax.Array, penalty: Penalty, near: Inspection | None = None
     ) -> Inspection:
         """Given an inspection `near` theta, only the gradient is taken afresh."""
-        q = self.x.shape[1]
-        rows = max(_LEAST_BLOCK, _BLOCK_CELLS // (len(self.x) * q + 2 * theta.size // q))
-        pull, sums = self._by_blocks(lambda part: part._sums(theta, near is None), rows)
+        pull, sums = self._summed(theta, near is None)
         if len(self.y) > len(self.x):  # a shift of all classes is flat: rounding must not drive it
             each = pull.reshape(*pull.shape[:-1], len(self.y), -1)
             pull = (each - each.mean(axis=-2, keepdims=True)).reshape(pull.shape)
@@ -82,6 +84,11 @@ class Likelihood(Struct):
         else:
             slack, overall = near.slack, near.overall
         return Inspection(pull, excess(pull, theta, penalty, slack).max(axis=-1), slack, overall)
+
+    def _summed(self, theta: jax.Array, all_of_them: bool) -> Any:
+        q = self.x.shape[1]
+        rows = max(_LEAST_BLOCK, _BLOCK_CELLS // (len(self.x) * q + 2 * theta.size // q))
+        return self._by_blocks(lambda part: part._sums(theta, all_of_them), rows)
 
     def _sums(self, theta: jax.Array, all_of_them: bool) -> Any:
         """The pull, and the weighted sums of squared residuals and of the curvature."""

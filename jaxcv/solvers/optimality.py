@@ -12,6 +12,8 @@ from jaxcv.solvers.products import filled
 
 _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
 _ITERATION_SHARE = 0.03
+_TIED = 0.1  # of `accuracy`: a gradient this close to its penalty does not get there by chance
+_MARGIN = 4  # by which rounding errors have been seen to pass their estimate from the curvature
 _RESOLVED = 1e-2  # of the penalty: in float32, the most that a gradient and its noise may be off
 
 
@@ -83,11 +85,36 @@ def resolved(problem: Problem, penalty: Penalty, coef: jax.Array) -> jax.Array:
         return jnp.asarray(True)
     noise, share = rounding(problem, coef), _RESOLVED * penalty.l1
     strict = ~violated(problem.pull(coef), coef, penalty, share - noise / _ROUNDINGS).any(axis=-1)
-    curvature = penalty.l2.min(axis=-1) + (least_pivot(problem) if isinstance(problem, Gram) else 0)
+    curvature = penalty.l2.min(axis=-1) + (
+        least_pivot(problem.xx) if isinstance(problem, Gram) else 0
+    )
     return strict | (noise[:, 0] <= accuracy(coef) * jnp.sqrt(problem.yy * curvature))
 
 
-def least_pivot(gram: Gram) -> jax.Array:
+def ties(pull: jax.Array, coef: jax.Array, penalty: Penalty) -> jax.Array:
+    """The zeros of a lasso fit whose gradient equals their penalty, as far as rounding shows."""
+    gap, used = jnp.abs(pull) - penalty.l1, coef != 0
+    noise = _MARGIN * jnp.where(used, jnp.abs(gap), 0).max(axis=-1, keepdims=True)
+    close = gap >= -_TIED * accuracy(coef) * penalty.l1 - noise
+    return close & ~used & (pull != 0) & used.any(axis=-1, keepdims=True)
+
+
+def negligible(curvature: jax.Array, noise: jax.Array | None = None) -> jax.Array:
+    """Whether the rounding in x'x could move a fit too far along a direction this flat."""
+    return curvature * accuracy(curvature) < _MARGIN * (
+        epsilon(curvature) if noise is None else noise
+    )
+
+
+def well_conditioned(gram: Gram, penalty: Penalty) -> jax.Array:
+    """Which fits no direction is too flat for. In float32, `resolved` judges that."""
+    held = ~negligible(penalty.l2.min(axis=-1))
+    if gram.xx.dtype != jnp.float64:
+        return jnp.ones_like(held)
+    least = least_pivot(gram.xx + jnp.diag(penalty.l2.min(axis=0) * (gram.diagonal() > 0)))
+    return held | ~negligible(least / len(gram.xx), gram.noise)
+
+
+def least_pivot(xx: jax.Array) -> jax.Array:
     """The least share of a column that the earlier ones leave unexplained."""
-    factor = jnp.linalg.cholesky(filled(gram.xx))
-    return jnp.nan_to_num(jnp.diagonal(factor).min()) ** 2
+    return jnp.nan_to_num(jnp.diagonal(jnp.linalg.cholesky(filled(xx))).min()) ** 2

@@ -81,10 +81,6 @@ class Gram(Struct):
         """With each column of x multiplied by its factor."""
         return self.replace(xx=self.xx * factor * factor[:, None], xy=self.xy * factor[:, None])
 
-    def by_target(self, solve: Callable[["Gram"], "Solution"]) -> "Solution":
-        """Apply a solver for one target, in which xy is (p,) and yy a scalar, to each."""
-        return each_target(lambda xy, yy: solve(self.replace(xy=xy, yy=yy)), self.xy.T, self.yy)
-
     def regressed_on(self, free: jax.Array) -> tuple["Gram", jax.Array, jax.Array]:
         """The residuals of x and y on the `free` columns, and both sets of coefficients."""
         values, vectors = jnp.linalg.eigh(filled(self.xx[free][:, free]))
@@ -157,7 +153,8 @@ class Rows(Struct):
 
 Problem = Gram | Rows
 Solution = tuple[jax.Array, jax.Array]  # coefficients (L, p, T), and which are verified (L,)
-PathSolver = Callable[[Gram, Penalty], Solution]  # for one target, whose coefficients are (L, p)
+# For one target, whose coefficients are (L, p). It may read the rows, if there are any at hand.
+PathSolver = Callable[[Gram, Penalty, Rows | None], Solution]
 
 
 class Solver(Struct):

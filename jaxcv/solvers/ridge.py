@@ -22,7 +22,7 @@ from jaxcv.struct import Struct, static
 _KRYLOV_PAYS = 40  # a smaller system is decomposed faster than Lanczos can iterate on it
 _MANY_ROWS = 200
 _SHARES = 0.68, 0.82, 1  # of the rows: those that a bootstrap and nested folds train on, and all
-_NULL = 16  # roundings of the largest eigenvalue, below which another is indistinguishable from 0
+NULL = 16  # roundings of the largest eigenvalue, below which another is indistinguishable from 0
 
 # (A, b, lam, energy, noise) to the solutions of (A + lam·I) x = b; see `lanczos`.
 ShiftedSolver = Callable[[jax.Array, jax.Array, jax.Array, jax.Array, jax.Array], Solution]
@@ -46,7 +46,7 @@ class Diagonalized(Struct):
 def diagonalize(A: jax.Array, b: jax.Array, lam: jax.Array, noise: jax.Array) -> Diagonalized:
     """Dependent columns give directions in which A and b are both rounding noise: drop those."""
     values, vectors = spectrum(A)
-    target, floor, diagonal = transposed(vectors) @ b, _NULL * noise * values[-1], jnp.diagonal(A)
+    target, floor, diagonal = transposed(vectors) @ b, NULL * noise * values[-1], jnp.diagonal(A)
     null = values <= floor
     size = jnp.linalg.norm(jnp.where(null, 0, 1 / (values + lam.min()))[:, None] * target, axis=0)
     unseen = (~null[:, None] | (jnp.abs(target) <= floor * size)).all()

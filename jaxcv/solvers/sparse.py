@@ -2,15 +2,25 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.optimality import resolved
+from jaxcv.solvers.optimality import resolved, well_conditioned
 from jaxcv.solvers.paths import Fits
-from jaxcv.solvers.problem import Gram, PathSolver, Penalty, Problem, Rows, Solution, Solver
+from jaxcv.solvers.problem import (
+    Gram,
+    PathSolver,
+    Penalty,
+    Problem,
+    Rows,
+    Solution,
+    Solver,
+    each_target,
+)
 from jaxcv.solvers.ridge import Singular
 from jaxcv.solvers.set_path import SetPath
-from jaxcv.struct import static
+from jaxcv.struct import Struct, static
 
 
 class Sparse(Solver):
@@ -21,18 +31,33 @@ class Sparse(Solver):
         return 3 * (self.capacity or p) ** 2 + (4 + T) * p * L
 
     def __call__(self, problem: Problem, penalty: Penalty) -> Solution:
-        if self.capacity is None:
-            return problem.gram().by_target(partial(self._solve, penalty=penalty))
+        if self.capacity is None or isinstance(problem, Gram):
+            gram, rows = problem.gram(), problem if isinstance(problem, Rows) else None
+
+            def of_target(xy: jax.Array, yy: jax.Array, y: jax.Array | None = None) -> Solution:
+                return self._solve(gram.replace(xy=xy, yy=yy), penalty, rows and rows.replace(y=y))
+
+            return each_target(of_target, gram.xy.T, gram.yy, *([rows.y.T] if rows else []))
 
         def on_set(part: Rows, own: Penalty, near: Fits) -> Solution:
-            return self._solve(part.gram(), own)
+            return self._solve(part.gram(), own, part)
 
         path = SetPath(((self.capacity, on_set),), len(penalty.lam), least_blocks=1)
         return problem.by_target(partial(path, penalty=penalty))
 
-    def _solve(self, gram: Gram, penalty: Penalty) -> Solution:
-        coef, verified = self.solve(gram, penalty)
+    def _solve(self, gram: Gram, penalty: Penalty, rows: Rows | None) -> Solution:
+        coef, verified = self.solve(gram, penalty, rows)
         return coef, verified & resolved(gram, penalty, coef)
+
+
+class Iterated(Struct):
+    """A `PathSolver` by proximal steps, whose small gradient says little of a flat direction."""
+
+    path: SetPath = static()
+
+    def __call__(self, gram: Gram, penalty: Penalty, rows: Rows | None = None) -> Solution:
+        coef, verified = self.path(gram, penalty)
+        return coef, verified & well_conditioned(gram, penalty)
 
 
 class Thorough(Solver):

@@ -15,7 +15,7 @@ from jax import lax
 
 from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, Segments, follow
-from jaxcv.solvers.optimality import optimal, resolved
+from jaxcv.solvers.optimality import optimal, resolved, ties
 from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
 from jaxcv.solvers.products import take, transposed
 from jaxcv.solvers.sweeps import sweep, swept_rows
@@ -86,7 +86,7 @@ class _Progress(NamedTuple):
 
 class WideHomotopy(Solver):
     # Whether to sweep each stretch afresh, as nearly dependent columns need, and to check it in
-    # full precision, which settles tied ones.
+    # full precision, which lets tied ones pass, for `LeastNorm` to settle.
     sure: bool = static()
 
     @staticmethod
@@ -120,6 +120,9 @@ class WideHomotopy(Solver):
             pressures = problem.pressure(chosen, fit, points, self.sure) / penalty.w1
             outside = jnp.ones(p, bool).at[chosen].set(False, mode="drop")
             passes = optimal(part, own, fit) & resolved(part, own, fit)
+            passes &= points >= segments.trusted(part.noise)
+            if not self.sure:  # a tied column outside the set fails the rough check below
+                passes &= ~ties(part.pull(fit), fit, own).any(axis=1)
             passes &= ~(outside & ~(pressures <= 1)).any(axis=1)
             passed = jnp.argmin(jnp.append(passes, False))
 

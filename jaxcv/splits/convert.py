@@ -3,6 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,19 @@ def as_scheme(splits: Any, classifies: bool) -> Any:
 def is_splitter(splits: Any) -> bool:
     """Whether it can split any rows, as a scheme or one of scikit-learn's splitters can."""
     return hasattr(splits, "get_n_splits") and not isinstance(splits, Splits | type)
+
+
+def footprint(splits: Any, n: int) -> tuple[int, int]:
+    """The number of resamples and the bytes that they take, as far as is known before dealing."""
+    if isinstance(splits, Scheme):
+        return splits.count() or 0, splits.footprint(n)
+    if isinstance(splits, Splits):
+        return len(splits), 0
+    count = 0
+    if is_splitter(splits):
+        with suppress(ValueError, TypeError):  # if it needs groups, it has no more than they allow
+            count = splits.get_n_splits(np.empty((n, 0)))
+    return count, 4 * count * n
 
 
 def as_splits(splits: Any, n: int, X: Callable[[], Any], y: Any, groups: Any) -> Splits:

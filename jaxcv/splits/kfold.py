@@ -6,15 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv import checks
-from jaxcv.splits.scheme import Scheme, Units, require_random_options, uniforms
+from jaxcv.splits.balancing import balanced, runs
+from jaxcv.splits.scheme import Scheme, Units, bits, require_random_options
 from jaxcv.splits.splits import Splits
 
 
 @dataclass(frozen=True)
 class KFold(Scheme):
-    """k folds of nearly equal size, dealt afresh for each of `repeats`.
+    """k folds with nearly equal numbers of rows, dealt afresh for each of `repeats`.
 
-    Without `shuffle`, folds are runs of consecutive rows (within each stratum).
+    Without `shuffle`, folds are runs of consecutive rows (within each stratum). Groups that are
+    stratified too are balanced instead, with no randomness.
     """
 
     k: int = 10
@@ -34,21 +36,34 @@ class KFold(Scheme):
     def count(self) -> int:
         return self.k * self.repeats
 
+    def footprint(self, n: int) -> int:
+        return 8 * n * self.repeats
+
     def weights(
         self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Splits:
         units = Units.of(n, y, groups, self.stratify)
         units.require(self.k, self)
-        position = np.arange(len(units))
-        if self.shuffle:
-            keys = uniforms(self.seed, np.arange(self.repeats), len(units))
-        else:
-            keys = position[None] / len(units)
-        # Dealing in turn balances folds and strata at once; sorting makes each share a run.
-        dealt = np.sort(np.sort(units.strata) * self.k + position % self.k) % self.k
-        folds = np.empty(keys.shape, int)
-        np.put_along_axis(folds, units.shuffled(keys), dealt, axis=1)
-        return Splits.from_folds(units.spread(folds), self.k)
+        draws = (
+            bits(self.seed, np.arange(self.repeats), len(units))
+            if self.shuffle
+            else np.zeros((1, len(units)), np.int64)
+        )
+        return Splits.from_folds(units.spread(self._folds(units, draws)), self.k)
+
+    def _folds(self, units: Units, draws: np.ndarray) -> np.ndarray:
+        """Each unit's fold, for each row of `draws`."""
+        counts = units.counts
+        if counts is not None and (counts.max(axis=1) < counts.sum(axis=1).max()).any():
+            if self.shuffle or counts.shape[1] > 1:
+                return np.stack([balanced(counts, self.k, row) for row in draws])
+            return runs(counts[:, 0], self.k)[None]
+        # The units are alike, so dealing in turn balances folds and strata at once. Sorting makes
+        # each share a run.
+        dealt = np.sort(np.sort(units.strata) * self.k + np.arange(len(units)) % self.k) % self.k
+        folds = np.empty(draws.shape, int)
+        np.put_along_axis(folds, units.shuffled(draws), dealt, axis=1)
+        return folds
 
 
 @dataclass(frozen=True)

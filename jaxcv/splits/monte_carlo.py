@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv import checks
-from jaxcv.splits.scheme import Scheme, Units, require_random_options, uniforms
+from jaxcv.splits.scheme import Scheme, Units, bits, require_random_options
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.storage import HeldOut
 
@@ -26,6 +26,9 @@ class MonteCarlo(Scheme):
         checks.require_integer("n_resamples", self.n_resamples, 1)
         require_test_size(self.test_size)
         require_random_options(self.seed, self.stratify)
+
+    def footprint(self, n: int) -> int:
+        return 4 * self.n_resamples * math.ceil(self.test_size * (n if self.test_size < 1 else 1))
 
     def weights(
         self, n: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
@@ -70,11 +73,11 @@ def _hold_out(scheme: MonteCarlo | Holdout, B: int, units: Units, n: int) -> Spl
     size, scored = count_of(scheme.test_size, units), []
     units.require(size + 1, scheme)
     for b in range(B):
-        keys = uniforms(scheme.seed, np.array([b]), len(units) + 1)
+        draws = bits(scheme.seed, np.array([b]), len(units) + 1)
         # Evenly spaced picks, from a random start, give each stratum its share.
-        places = (np.arange(size) * len(units) + int(keys[0, -1] * len(units))) // size
+        places = (np.arange(size) * len(units) + (draws[0, -1] * len(units) >> 32)) // size
         chosen = np.zeros((1, len(units)), bool)
-        chosen[0, units.shuffled(keys[:, :-1])[0, places]] = True
+        chosen[0, units.shuffled(draws[:, :-1])[0, places]] = True
         scored.append(np.flatnonzero(units.spread(chosen)))
     resample = np.arange(B).repeat([len(rows) for rows in scored])
     return Splits.from_storage(HeldOut.from_pairs(resample, np.concatenate(scored), B, n))

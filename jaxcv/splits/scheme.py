@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv import checks
+from jaxcv.names import index_of, require_aligned
 from jaxcv.splits.splits import Splits
 
 _QUANTILE_STRATA = 5
@@ -32,6 +33,8 @@ class Scheme(ABC):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Any]:
         """Training and test rows, so that a scheme can be scikit-learn's `cv=`."""
+        require_aligned(X=X, y=y, groups=groups)
+        self.check_index(index_of(X))
         return self.weights(checks.count_rows(X), y, groups).split()
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
@@ -44,6 +47,13 @@ class Scheme(ABC):
     def count(self) -> int | None:
         """The number of resamples, if it does not depend on the data."""
         return getattr(self, "n_resamples", getattr(self, "n_splits", None))
+
+    def footprint(self, n: int) -> int:
+        """About how many bytes its resamples of n rows take. Most are made only when needed."""
+        return 0
+
+    def check_index(self, index: Any) -> None:  # noqa: B027
+        """Raise a ValueError if a frame's index, which may be None, shows the rows to be unfit."""
 
     def stratified(self) -> Self:
         """This scheme, stratified if it can be and the user left that choice open."""
@@ -64,17 +74,23 @@ class Units:
 
     of_row: np.ndarray | None  # (n,) each row's unit; None where units are rows
     strata: np.ndarray  # one for each unit, numbered from 0
+    counts: np.ndarray | None = None  # of each group's rows in each stratum
+    labels: np.ndarray | None = None  # of the groups
 
     @classmethod
     def of(cls, n: int, y: Any = None, groups: Any = None, stratify: bool | None = None) -> "Units":
         checks.require_integer("n", n, 1)
-        of_row = None
-        if groups is not None:
-            _, codes = checks.as_labels("groups", groups, n)
-            _, first = np.unique(codes, return_index=True)
-            of_row = np.argsort(np.argsort(first))[codes]
-        unit = np.arange(n) if of_row is None else of_row
-        return cls(of_row, _strata(y, unit) if stratify else np.zeros(unit.max() + 1, int))
+        if groups is None:
+            return cls(None, _strata(y, np.arange(n)) if stratify else np.zeros(n, int))
+        labels, codes = checks.as_labels("groups", groups, n)
+        order = np.argsort(np.unique(codes, return_index=True)[1])
+        of_row = np.argsort(order)[codes]
+        by_row = _strata(y, of_row) if stratify else np.zeros(n, int)
+        size = by_row.max() + 1
+        counts = np.bincount(of_row * size + by_row, minlength=len(labels) * size).reshape(-1, size)
+        # A group goes with the stratum of which it holds the largest share, so a rare class counts.
+        strata = np.unique((counts / counts.sum(axis=0)).argmax(axis=1), return_inverse=True)[1]
+        return cls(of_row, strata, counts, labels[order])
 
     def __len__(self) -> int:
         return len(self.strata)
@@ -96,9 +112,17 @@ class Units:
                 "or use KFold to hold out groups."
             )
 
-    def shuffled(self, keys: np.ndarray) -> np.ndarray:
-        """For each row of `keys` in [0, 1), the units sorted by stratum and then by key."""
-        return np.argsort(self.strata + keys, axis=1)
+    def shuffled(self, draws: np.ndarray) -> np.ndarray:
+        """For each row of 32-bit `draws`, the units sorted by stratum, draw and position.
+
+        The position is part of the key, because processors differ in how they sort ties.
+        """
+        keys = draws.view(np.uint64) << 32 | np.arange(len(self), dtype=np.uint64)
+        order = (np.sort(keys, axis=1) & 2**32 - 1).view(np.int64)
+        if not self.strata.any():
+            return order
+        strata = self.strata.astype(np.min_scalar_type(self.strata.max()))[order]
+        return np.take_along_axis(order, np.argsort(strata, axis=1, kind="stable"), axis=1)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """From one column for each unit to one for each row."""
@@ -119,11 +143,6 @@ def bits(seed: int, index: np.ndarray, size: int) -> np.ndarray:
     return draws.view(np.int64)
 
 
-def uniforms(seed: int, index: np.ndarray, size: int) -> np.ndarray:
-    """Likewise, in [0, 1)."""
-    return bits(seed, index, size) * 2.0**-32
-
-
 def require_random_options(seed: int, stratify: bool | None = None) -> None:
     checks.require_integer("seed", seed, 0)
     if stratify is not None:
@@ -131,22 +150,19 @@ def require_random_options(seed: int, stratify: bool | None = None) -> None:
 
 
 def _strata(y: Any, unit: np.ndarray) -> np.ndarray:
-    """Each unit's most frequent class, or the quantile of its mean outcome."""
+    """Each row's class, or the quantile of its unit's mean outcome."""
     if y is None:
         raise ValueError("Stratifying needs y, which must not be traced. Or set stratify=False.")
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:
         raise ValueError("stratify=True needs a y with one column. Set stratify=False.")
     values, codes = checks.as_labels("y", y, len(unit))
-    count = unit.max() + 1
     if (
         values.dtype.kind not in "iuf"
         or len(values) <= _FEW_VALUES
         or (len(values) <= len(unit) / _LEAST_STRATUM and (values % 1 == 0).all())
     ):
-        tally = np.bincount(unit * len(values) + codes, minlength=count * len(values))
-        strata = tally.reshape(count, -1).argmax(axis=1)
-    else:
-        means = np.bincount(unit, values[codes]) / np.bincount(unit)
-        bins = np.clip(count // _LEAST_STRATUM, 2, _QUANTILE_STRATA)
-        strata = np.searchsorted(np.quantile(means, np.arange(1, bins) / bins), means)
-    return np.unique(strata, return_inverse=True)[1]
+        return codes
+    means = np.bincount(unit, values[codes]) / np.bincount(unit)
+    bins = np.clip(len(means) // _LEAST_STRATUM, 2, _QUANTILE_STRATA)
+    strata = np.searchsorted(np.quantile(means, np.arange(1, bins) / bins), means)
+    return np.unique(strata, return_inverse=True)[1][unit]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv import checks
+from jaxcv.names import index_of, require_aligned
 from jaxcv.splits.resamples import Layout, Resamples
 from jaxcv.splits.storage import Dense, Generated, HeldOut, Storage, store
 
@@ -24,6 +25,8 @@ class Splits:
 
     `train` and `test` are any two non-negative B×n matrices.
     """
+
+    row_index: Any = None  # that of the pandas labels from which these were made
 
     def __init__(self, train: ArrayLike, test: ArrayLike) -> None:
         traced = checks.is_traced((train, test))
@@ -46,7 +49,9 @@ class Splits:
         labels, folds = checks.as_labels("fold_ids", fold_ids)
         if len(labels) < 2:
             raise ValueError("fold_ids has one label, which leaves nothing to train on. Use two.")
-        return cls.from_folds(folds[None], len(labels))
+        splits = cls.from_folds(folds[None], len(labels))
+        splits.row_index = index_of(fold_ids)
+        return splits
 
     @classmethod
     def from_folds(cls, folds: np.ndarray, k: int) -> "Splits":
@@ -97,6 +102,7 @@ class Splits:
         rows = np.arange(self.shape[1])
         if X is not None and checks.count_rows(X) != len(rows):
             raise ValueError(f"{self} cannot split the {checks.count_rows(X)} rows of X.")
+        require_aligned(X=X, splits=self.row_index)
         for block in self.blocks():
             if any((side % 1).any() for side in block if side.dtype.kind == "f"):
                 raise ValueError("Weights that are not whole numbers cannot be listed as rows.")
@@ -153,6 +159,13 @@ class Splits:
                 return False
             once, repeated = once or bool((train == 1).any()), repeated or bool((train > 1).any())
         return once and repeated
+
+    def forecasts(self) -> bool:
+        """Whether every resample trains only on rows before those that it scores."""
+        return not any(
+            (np.maximum.accumulate(test > 0, axis=1) & (train > 0)).any()
+            for train, test in self.blocks(peek=True)
+        )
 
     def scores_single_rows(self, weight: np.ndarray) -> bool:
         """Whether no test set has more than one row of positive weight."""

@@ -1,7 +1,9 @@
 """Train on the past, and score what follows."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,6 +41,8 @@ class TimeSeries(Scheme):
     ) -> Splits:
         units = Units.of(n, groups=groups)
         units.require_consecutive(self)
+        if units.labels is not None:
+            self._require_ascending("groups", _as_times(units.labels))
         size = count_of(self.test_size or len(units) // (self.n_splits + 1), units)
         units.require(self.n_splits * size + self.gap + 1, self)
         width = size if groups is None else None
@@ -46,8 +50,30 @@ class TimeSeries(Scheme):
             Generated((self.n_splits, n), partial(self._cut, units, size), width)
         )
 
+    def check_index(self, index: Any) -> None:
+        if hasattr(index, "dayofyear"):  # pandas' dates and periods
+            self._require_ascending("the index of X", index)
+
+    def _require_ascending(self, name: str, times: Any) -> None:
+        if (back := np.flatnonzero(times[1:] < times[:-1])).size:
+            raise ValueError(
+                f"{self} trains on earlier rows, but in {name}, {times[back[0] + 1]} comes after "
+                f"{times[back[0]]}. Sort the rows by time, oldest first, with periods that ascend."
+            )
+
     def _cut(self, units: Units, size: int, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         start = len(units) - (self.n_splits - index[:, None]) * size
         ahead = np.arange(len(units)) - start
         train = (ahead < -self.gap) & (ahead >= -self.gap - (self.window or len(units)))
         return units.spread(train), units.spread((ahead >= 0) & (ahead < size))
+
+
+def _as_times(periods: np.ndarray) -> np.ndarray:
+    """Numbers and dates have an order, and so has text in ISO form. Other names have none."""
+    if not isinstance(periods[0], str):
+        return periods
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about time zones
+            return periods.astype("datetime64[us]")
+    except ValueError:
+        return periods[:0]

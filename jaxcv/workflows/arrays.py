@@ -56,8 +56,10 @@ def read_table(name: str, values: Any, vector: bool = False) -> tuple[Any, list[
     return array.reshape(-1, 1) if vector else array, names
 
 
-def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: bool = True) -> Any:
-    """A dense copy of `read_table`'s result, or that result itself, if every value is finite.
+def finite(
+    name: str, table: Any, names: list[Any] | None, dtype: Any, copy: bool = True, shift: Any = None
+) -> Any:
+    """A dense copy of `read_table`'s result less any `shift`, or that result, if all is finite.
 
     Their sums of squares must be too, or a held-out row could turn a column's variance into NaN.
     """
@@ -76,7 +78,7 @@ def finite(name: str, table: Any, names: list[Any] | None, dtype: Any, copy: boo
             given = checks.as_numbers(name, table[rows], _AXES)
             block = own[rows] if copy else np.empty(given.shape, dtype)
             with np.errstate(over="ignore"):
-                block[...] = given
+                block[...] = given if shift is None else given - shift
             if not -most <= block.min() <= block.max() <= most:
                 checks.require_all(
                     abs(block) <= most, name, given, _AXES, remedy, names, rows.start
@@ -122,7 +124,9 @@ def _numbers(name: str, frame: Any) -> np.ndarray:
     if not all(frame.shape):
         return np.empty(frame.shape)
     native = frame.to_native()
-    if len(set(getattr(native, "dtypes", range(2)))) == 1 and frame[:, 0].dtype.is_numeric():
+    kind = frame[:, 0].dtype
+    plain = kind.is_numeric() and kind not in (nw.Int128, nw.UInt128)  # which NumPy lacks
+    if len(set(getattr(native, "dtypes", range(2)))) == 1 and plain:
         array = np.asarray(native.to_numpy())  # one block, which is read in place
         if array.dtype.kind in "iuf":
             return array

@@ -17,8 +17,8 @@ from jaxcv.splits.bootstrap import Bootstrap
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows import concerns, fitted, frames, summary
-from jaxcv.workflows.collectors import AbsentClasses, Fits, RowMeans, picking, predicted
-from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.collectors import AbsentClasses, Fits, LogMeans, RowMeans, picking, predicted
+from jaxcv.workflows.grid import for_targets, public, read_grid
 from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import tune
 from jaxcv.workflows.scoring import kernel_scorers
@@ -50,6 +50,7 @@ class Bag(Reported):
         tuned: bool,
         members: list[Predictor],
         held_out: RowMeans,
+        logs: LogMeans,
     ) -> None:
         self._study, self._scheme, self._tuned, self._members = study, scheme, tuned, members
         self._average = type(members[0]).average(members) or _Average(
@@ -59,7 +60,15 @@ class Bag(Reported):
         outputs = held_out.mean().astype(data.y.dtype)
         weights = (data.weight * held_out.seen())[None]
         scores = [
-            call(kernel.rescore, data.y.dtype, scorer, data.y, outputs, weights)[0, 0]
+            call(
+                kernel.rescore,
+                data.y.dtype,
+                scorer,
+                data.y,
+                outputs,
+                weights,
+                logs.mean(data.dtype),
+            )[0, 0]
             for scorer in study.scorers
         ]
 
@@ -67,7 +76,9 @@ class Bag(Reported):
         self.classes = study.dataset.classes
         self.at = at
         """The grid value of every member."""
-        self.oob_predictions: np.ndarray = study.dataset.per_output(outputs[:, 0])
+        self.oob_predictions: np.ndarray = study.dataset.per_output(
+            study.dataset.unshifted(outputs[:, 0])
+        )
         """Each row's mean prediction by the members that did not train on it, or NaN if all did."""
         self.oob_scores = {
             s.name: per_target(v) for s, v in zip(study.scorers, scores, strict=True)
@@ -163,13 +174,13 @@ def bag(
             concerns.of_result(result),
         )
     else:
-        values, pick = _given(study, at)
+        values, pick = _given(study, for_targets(at, study.dataset.targets))
         if grid is not None:
             raise ValueError("Pass either at, or a grid to tune over, but not both.")
-    members, held_out, warnings = _fit(study, dealt, values, pick)
+    members, held_out, logs, warnings = _fit(study, dealt, values, pick)
     concerns.warn([*notes, *warnings])
     at = public(values, pick if len(pick) > 1 else pick[0])
-    return Bag(study, dealt, name_of(splits), at, tuned, members, held_out)
+    return Bag(study, dealt, name_of(splits), at, tuned, members, held_out, logs)
 
 
 def _given(study: Study, at: Any) -> tuple[Grid, np.ndarray]:
@@ -182,7 +193,7 @@ def _given(study: Study, at: Any) -> tuple[Grid, np.ndarray]:
     each = [
         dict(zip(given, row, strict=True)) for row in np.broadcast(*map(np.ravel, given.values()))
     ]
-    grids = [read_grid(model, one, data) for one in each]
+    grids = [read_grid(model, one, data, study.resources) for one in each]
     whole = {name: np.concatenate([one[name] for one in grids]) for name in grids[0]}
     _, first, pick = np.unique(np.stack([*whole.values()]), True, True, axis=1)
     return {name: values[first] for name, values in whole.items()}, pick.ravel()
@@ -190,15 +201,22 @@ def _given(study: Study, at: Any) -> tuple[Grid, np.ndarray]:
 
 def _fit(
     study: Study, splits: Splits, grid: Grid, pick: np.ndarray
-) -> tuple[list[Predictor], RowMeans, list[str]]:
+) -> tuple[list[Predictor], RowMeans, LogMeans, list[str]]:
     """The members at grid position `pick[t]` for target t, and their held-out predictions."""
     (B, n), fits = splits.shape, Fits(np.broadcast_to(pick, study.dataset.data.y.shape[1]))
-    held_out, absent = RowMeans(n), AbsentClasses(study.dataset)
-    job, table = study.job(splits, grid, Readout(study.scorers[:1], predicted, predictors=True))
-    run(job, table, absent, fits, picking(np.broadcast_to(pick, (B, len(pick))), held_out))
+    held_out, logs, absent = RowMeans(n), LogMeans(n), AbsentClasses(study.dataset)
+    job, table = study.job(
+        splits,
+        grid,
+        Readout(
+            tuple(s for s in study.scorers if s.loss) or study.scorers[:1],
+            predicted,
+            predictors=True,
+        ),
+    )
+    run(job, table, absent, fits, picking(np.broadcast_to(pick, (B, len(pick))), held_out, logs))
     members = fits.in_order()
     if not (members and table.converged.all()) or np.isnan(held_out.mean()[held_out.seen()]).any():
-        raise ValueError(
-            "Some resamples could not be fitted at this value. Try a larger lam or a smaller k."
-        )
-    return members, held_out, absent.warnings()
+        cause = study.why_unconverged(splits, table.converged) or "Try a larger lam or a smaller k."
+        raise ValueError(f"Some resamples could not be fitted at this value. {cause}")
+    return members, held_out, logs, absent.warnings()

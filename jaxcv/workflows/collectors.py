@@ -29,14 +29,15 @@ def picking(pick: np.ndarray, *collectors: Collector) -> Collector:
 
     def collect(batch: Batch) -> None:
         outcome, own = batch.outcome, pick[batch.resamples.index]
-        scores, rows = jax.tree.map(
-            lambda v: np.take_along_axis(v, own[:, None, None], 2), (outcome.scores, outcome.rows)
+        scores, rows, logs = jax.tree.map(
+            lambda v: np.take_along_axis(v, own[:, None, None], 2),
+            (outcome.scores, outcome.rows, outcome.logs),
         )
         verified = np.take_along_axis(outcome.verified, own, 1).all(axis=1, keepdims=True)
         for collector in collectors:
             collector(
                 batch._replace(
-                    outcome=outcome._replace(scores=scores, rows=rows, verified=verified)
+                    outcome=outcome._replace(scores=scores, rows=rows, logs=logs, verified=verified)
                 )
             )
 
@@ -63,6 +64,30 @@ class RowMeans:
     def mean(self) -> np.ndarray:
         """n×L×K, and NaN for a row that is never scored."""
         return self._total / np.where(self.seen(), self._weight, np.nan)[:, None, None]
+
+
+class LogMeans:
+    """The logarithms of `RowMeans` of predictions, from their own, if the kernel keeps those."""
+
+    def __init__(self, n: int) -> None:
+        self._total: Any = None
+        self._weight = np.zeros(n)
+
+    def __call__(self, batch: Batch) -> None:
+        if (logs := batch.outcome.logs) is None:
+            return
+        if self._total is None:
+            self._total = np.full((len(self._weight), *logs.shape[2:]), -np.inf)
+        for rows, test, own in kept_rows(batch._replace(outcome=batch.outcome._replace(rows=logs))):
+            terms = np.log(test, dtype=float)[:, None, None] + own
+            self._total[rows] = np.logaddexp(self._total[rows], terms)
+            self._weight[rows] += test
+
+    def mean(self, dtype: Any) -> np.ndarray | None:
+        if self._total is None:
+            return None
+        weight = np.where(self._weight > 0, self._weight, np.nan)[:, None, None]
+        return (self._total - np.log(weight)).astype(dtype)
 
 
 class Fits:

@@ -54,8 +54,9 @@ def compare(results: Mapping[Any, Result | NestedResult], *, level: float = 0.95
     first = next(iter(results.values()))
     curves = {name: _comparable(name, result, first) for name, result in results.items()}
     pairs = list(itertools.combinations(results, 2))
+    tally, passes = first._scored.tally, first.splits.passes
     paired = [
-        summarize(curves[a].scores - curves[b].scores, first._scored.tally, None) for a, b in pairs
+        summarize(curves[a].scores - curves[b].scores, tally, passes, paired=True) for a, b in pairs
     ]
     difference, se = (
         np.concatenate(parts) for parts in ([c.mean for c in paired], [c.se for c in paired])
@@ -100,7 +101,9 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
         != first.metric,
         "has another y or sample_weight than the first result": not (
             mine.y.shape == theirs.y.shape
-            and np.allclose(mine.y, theirs.y, 1e-6, 0)
+            and np.allclose(
+                study.dataset.unshifted(mine.y), first._study.dataset.unshifted(theirs.y), 1e-6, 0
+            )
             and np.allclose(mine.weight, theirs.weight)
         ),
         "has a single resample, which gives no spread. Use KFold or MonteCarlo": len(result.splits)
@@ -117,6 +120,6 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
 
 
 def _holm(p: np.ndarray) -> np.ndarray:
-    order = np.argsort(p, axis=None)
-    adjusted = np.maximum.accumulate(p.ravel()[order] * np.arange(p.size, 0, -1))
+    order, tests = np.argsort(p, axis=None), np.count_nonzero(~np.isnan(p))  # NaN sorts last
+    adjusted = np.maximum.accumulate(p.ravel()[order] * (tests - np.arange(p.size)))
     return np.minimum(adjusted, 1)[np.argsort(order)].reshape(p.shape)

@@ -18,8 +18,25 @@ _LIMITS = {"lam": (0,), "k": (1,), "l1_ratio": (0, 1)}  # a grid cannot be widen
 def of_result(result: "Result") -> list[str]:
     coef = getattr(result._at("best"), "coef", None)
     empty = coef is not None and not coef.any()  # no wider grid has a simpler fit than that
-    edge = [] if empty else at_edge(result._grid, result._choices["best"])
-    return [*result._scored.warnings, *unconverged(result._usable, result._study), *edge]
+    edge = [] if empty else at_edge(result._grid, result._choices["best"][result._defined])
+    study = result._study
+    return [
+        *result._scored.warnings,
+        *unconverged(result._usable, study),
+        *undefined(result._defined, study),
+        *edge,
+    ]
+
+
+def undefined(defined: np.ndarray, study: Study) -> list[str]:
+    if defined.all():
+        return []
+    first, names = int(defined.argmin()), study.dataset.targets
+    return [
+        f"{study.scorers[0].name} is undefined at every grid value for {np.sum(~defined)} of "
+        f"{len(defined)} targets, such as {names[first] if names else first!r}. Their choices are "
+        "NaN, and they predict by the simplest fit."
+    ]
 
 
 def unconverged(usable: np.ndarray, study: Study) -> list[str]:

@@ -12,14 +12,20 @@ from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
 from jaxcv.models.protocol import Model
-from jaxcv.splits.convert import as_scheme, as_splits
-from jaxcv.workflows.dataset import read_dataset
+from jaxcv.names import require_aligned
+from jaxcv.runtime import standard_settings
+from jaxcv.solvers.moments import pivot
+from jaxcv.splits.convert import as_scheme, as_splits, footprint
+from jaxcv.splits.scheme import Scheme
+from jaxcv.workflows.dataset import read_dataset, require_model
 from jaxcv.workflows.grid import read_grid
-from jaxcv.workflows.study import read_scorers
+from jaxcv.workflows.shifts import is_resolved
+from jaxcv.workflows.study import ignores_shift_of_y, read_scorers
 
 _NO_BUDGET = 2**60  # a traced program is placed by its caller; chunks still have their usual size
 
 
+@standard_settings()
 def curves(
     model: Model, X: Any, y: Any, splits: Any, grid: Any, *, metric: Any = None, offset: Any = None
 ) -> jax.Array:
@@ -29,7 +35,11 @@ def curves(
     precision, so enable `jax_enable_x64` for float64. `grid` has L values, or is B×L. With y of
     shape n×T the result is B×L×T. A classifier's y, if traced, must be 0 and 1, or one-hot.
     """
-    arrays = [np.asarray(v) if not checks.is_traced(v) else jnp.asarray(v) for v in (X, y)]
+    require_model(model)
+    require_aligned(X=X, y=y, offset=offset, splits=getattr(splits, "row_index", None))
+    arrays = [
+        checks.as_array("X or y", v) if not checks.is_traced(v) else jnp.asarray(v) for v in (X, y)
+    ]
     floats = [
         jax.dtypes.canonicalize_dtype(v.dtype)
         for v in arrays
@@ -38,32 +48,48 @@ def curves(
     dtype = jnp.result_type(jnp.float32, *floats) if floats else jnp.result_type(float)
 
     valid: Any = True  # what cannot be refused, because it is traced, gives NaN
-    if isinstance(model, Model) and model.classifies:
+    if model.classifies:
         y, valid = _class_outcomes(arrays[1])
 
     # Whatever is traced has its shape checked, through a stand-in.
     known = [_stand_in(v, model, v is y) if checks.is_traced(v) else v for v in (X, y, offset)]
     resources = Resources.of(_NO_BUDGET, devices=1)
-    dataset = read_dataset(model, known[0], known[1], resources, offset=known[2], dtype=dtype)
-    data = dataset.data
+    shifts_y = ignores_shift_of_y(model, metric)
+    dataset = read_dataset(model, known[0], known[1], resources, None, known[2], dtype, shifts_y)
+    model, data = model.for_columns(dataset.columns), dataset.data
+    model.check(data)
     for name, values in (("X", X), ("y", y), ("offset", offset)):
         if checks.is_traced(values):
             data = data.replace(
                 **{name: jnp.asarray(values, dtype).reshape(getattr(data, name).shape)}
             )
 
+    resolved: Any = is_resolved(data.X).all() if checks.is_traced(X) else True
+    if checks.is_traced(y) and not model.classifies:
+        resolved &= is_resolved(data.y)
+        if shifts_y:
+            data = data.replace(y=data.y - jax.lax.stop_gradient(pivot(data.y)))
+
     labels = None if checks.is_traced(y) else dataset.labels
-    splits = as_splits(
-        as_scheme(splits, model.classifies), len(data.X), lambda: dataset.data.X, labels, None
-    )
+    scheme, machine = as_scheme(splits, model.classifies), Resources.of(devices=1)
+    count, held = footprint(scheme, len(data.X))
+    machine.require(f"Holding {count:,} resamples", held + count * len(data.X), "the resamples")
+    if isinstance(scheme, Scheme):
+        scheme.check_index(dataset.index)
+    splits = as_splits(scheme, len(data.X), lambda: dataset.data.X, labels, None)
     scorers = read_scorers(model, metric, dataset.multiclass)
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")
     job = Job(
-        model, data, splits, read_grid(model, grid, data, len(splits)), Readout(scorers), resources
+        model,
+        data,
+        splits,
+        read_grid(model, grid, data, machine, len(splits)),
+        Readout(scorers),
+        resources,
     )
     valid &= model.admissible({name: jnp.asarray(v, dtype) for name, v in job.grid.items()})
-    table = jnp.where(valid[..., None], traced.scores(job)[:, 0], jnp.nan)
+    table = jnp.where(valid[..., None] & resolved, traced.scores(job)[:, 0], jnp.nan)
     return table if dataset.several_targets else table[..., 0]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxcv import checks
 from jaxcv.engine.resources import Resources
 from jaxcv.models.protocol import Data, Model
+from jaxcv.names import index_of
 from jaxcv.workflows.arrays import (
     as_frame,
     fingerprint,
@@ -16,8 +17,11 @@ from jaxcv.workflows.arrays import (
     read_table,
     require_squares,
 )
+from jaxcv.workflows.shifts import require_resolved, shift_of
 
 _RESIDENT_SHARE = 0.5  # of the budget: a larger X is left where it is, if the model can stream it
+_FEW_CLASSES = 20  # so many may be meant even in a tiny table
+_CLASS_BYTES = 32  # for each row and class: the outcome, and the copies that a grid is made from
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Dataset:
     targets: list[Any] | None = None  # y's column names
     backend: str | None = None  # the library of X, if it was a data frame
     checksum: int | None = None  # of an X that is still the user's to change
+    index: Any = None  # of the first input that has a pandas index
+    x_shift: np.ndarray | None = None  # what was taken from each column; see `shifts`
+    y_shift: np.ndarray | None = None
 
     @property
     def multiclass(self) -> bool:
@@ -43,6 +50,15 @@ class Dataset:
         """Likewise, but keep an axis of more than two classes."""
         return values if self.multiclass else self.per_target(values)
 
+    def unshifted(self, predictions: np.ndarray) -> np.ndarray:
+        """On the scale of the user's y."""
+        return predictions if self.y_shift is None else predictions + self.y_shift
+
+    def intercepts(self, linear: Any) -> np.ndarray:
+        """A linear predictor's, for the user's X and y."""
+        level = self.unshifted(linear.intercept)
+        return level if self.x_shift is None else level - self.x_shift @ linear.coef
+
     def require_unchanged(self) -> None:
         if self.checksum is not None and self.checksum != fingerprint(self.data.X):
             raise ValueError("X was too large to copy, and has changed since. Run resample again.")
@@ -55,12 +71,12 @@ class Dataset:
             if missing := [name for name in self.columns if name not in place]:
                 raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
             frame = frame[:, [place[name] for name in self.columns]]
-        X = read_matrix("X", X if frame is None else frame, self.data.dtype)
-        if X.shape[1] != self.data.X.shape[1]:
+        table, names = read_table("X", X if frame is None else frame)
+        if (p := table.shape[1]) != self.data.X.shape[1]:
             raise ValueError(
-                f"X has {X.shape[1]} columns, but the model was fitted on {self.data.X.shape[1]}."
+                f"X has {p} columns, but the model was fitted on {self.data.X.shape[1]}."
             )
-        return X
+        return finite("X", table, names, self.data.dtype, shift=self.x_shift)
 
 
 def read_dataset(
@@ -71,8 +87,10 @@ def read_dataset(
     sample_weight: Any = None,
     offset: Any = None,
     dtype: Any = None,
+    shifts_y: bool = False,
 ) -> Dataset:
-    require_model(model)
+    """`shifts_y` says whether the metrics, as well as the model, ignore a shift of y."""
+    index = next((at for v in (X, y) if (at := index_of(v)) is not None), None)
     dtype, frame = _precision(dtype, resources.platform), as_frame(X)
     table, columns = read_table("X", X if frame is None else frame)
     (n, p), classes, targets = table.shape, None, None
@@ -87,10 +105,13 @@ def read_dataset(
         f"X, as a dense {dtype} matrix,", size * (not streamed), "its rows or columns"
     )
     backend = None if frame is None else frame.implementation.value
-    X = finite("X", table, columns, dtype, copy=not streamed)
+    x_shift = y_shift = None
+    if dtype == np.float32 and table.dtype != dtype:  # otherwise the kernel's own centring is exact
+        x_shift = _shift("X", table, columns, dtype, model.ignores_shift("X") and not streamed)
+    X = finite("X", table, columns, dtype, copy=not streamed, shift=x_shift)
     if model.classifies:
         classes, labels = checks.as_labels("y", y, n)
-        outcomes, several_targets = _encode(classes, labels).astype(dtype), False
+        outcomes, several_targets = _encode(classes, labels, resources).astype(dtype), False
     else:
         several_targets = (given := checks.as_array("y", y)).ndim == 2
         if given.ndim == 1 and given.size and isinstance(given[0], str):
@@ -99,8 +120,10 @@ def read_dataset(
                 "For class labels, use Logistic or KNNClassifier."
             )
         table, targets = read_table("y", y, vector=not several_targets)
-        outcomes = finite("y", table, targets, dtype)
-        labels = outcomes if several_targets else outcomes[:, 0]
+        y_shift = _shift("y", table, targets, dtype, shifts_y)
+        labels = outcomes = finite("y", table, targets, dtype, shift=y_shift)
+        labels = labels if y_shift is None else labels + y_shift
+        labels = labels if several_targets else labels[:, 0]
         _require_rows("y", outcomes, n)
     require_squares("X", X, columns, dtype)
     require_squares("y", outcomes, targets, dtype)
@@ -108,9 +131,28 @@ def read_dataset(
     weight /= weight.max()
     weight = (weight / weight[weight > 0].mean()).astype(dtype, copy=False)
     data = Data(X, outcomes, weight, read_offset(model, offset, n, dtype), streamed)
-    model.check(data)
     checksum = fingerprint(X) if streamed and X.flags.writeable else None
-    return Dataset(data, columns, classes, several_targets, labels, targets, backend, checksum)
+    return Dataset(
+        data,
+        columns,
+        classes,
+        several_targets,
+        labels,
+        targets,
+        backend,
+        checksum,
+        index,
+        x_shift,
+        y_shift,
+    )
+
+
+def _shift(name: str, table: Any, names: Any, dtype: np.dtype, allowed: bool) -> np.ndarray | None:
+    if allowed:
+        return shift_of(table, dtype)
+    if dtype == np.float32:
+        require_resolved(name, table, names, dtype)
+    return None
 
 
 def require_model(model: Any) -> None:
@@ -143,13 +185,20 @@ def read_weights(sample_weight: Any, n: int) -> np.ndarray:
     return weight
 
 
-def _encode(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _encode(classes: np.ndarray, codes: np.ndarray, resources: Resources) -> np.ndarray:
     if len(classes) < 2:
         raise ValueError(f"y has only the class {classes[0]}. A classifier needs at least two.")
     if classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1 != 0).any():
         raise ValueError(
             "y is continuous, but the model needs class labels. Use a regression model."
         )
+    if len(classes) > max(_FEW_CLASSES, len(codes) / 2):
+        raise ValueError(
+            f"y has {len(classes):,} classes in {len(codes):,} rows, so most occur only once and "
+            "cannot be predicted. Check that y is not an identifier, or merge the rare classes."
+        )
+    size = _CLASS_BYTES * len(codes) * len(classes) * (len(classes) > 2)
+    resources.require(f"y, with its {len(classes):,} classes,", size, "the number of classes")
     return codes[:, None] == (np.arange(len(classes)) if len(classes) > 2 else 1)
 
 

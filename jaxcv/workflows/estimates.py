@@ -5,6 +5,7 @@ Each takes a list of cases, so that a simulation's data sets go through the kern
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -66,7 +67,7 @@ def plus_632(apparent: Any, held_out: Any, no_information: Any) -> Any:
 
 
 def no_information(
-    scorer: Scorer, y: np.ndarray, fitted: np.ndarray, weight: np.ndarray
+    scorer: Scorer, y: np.ndarray, fitted: np.ndarray, weight: np.ndarray, logs: Any = None
 ) -> np.ndarray:
     """The mean loss over all pairs of an outcome and a prediction, with no n×n array."""
     w = weight / weight.sum()
@@ -78,7 +79,7 @@ def no_information(
             [w @ _mean_distance(fitted[..., t], y[:, t], w) for t in range(y.shape[1])], axis=-1
         )
     values, which = np.unique(y, axis=0, return_inverse=True)
-    losses = call(_against_each, y.dtype, scorer.unfinished(), values, fitted, weight)
+    losses = call(_against_each, y.dtype, scorer.unfinished(), values, fitted, weight, logs)
     return np.tensordot(np.bincount(which.ravel(), w), losses, 1)
 
 
@@ -86,7 +87,7 @@ def _mean(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
     pooled = cases[0].splits.scores_single_rows(cases[0].data.weight)
     tables = _run(cases, grid, Readout(kernel_scorers((scorer,), pooled)))
     return [
-        reduce(scorer, t.scores[0], t.tally, None, c.data.y, pooled).mean
+        reduce(scorer, t.scores[0], t.tally, c.splits.passes, c.data.y, pooled).mean
         for c, t in zip(cases, tables, strict=True)
     ]
 
@@ -141,20 +142,22 @@ def _loo_bootstrap(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.nda
 
 
 def _632(plus: bool, cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
-    fits, curves = [RowMeans(len(case.data.y)) for case in cases], []
+    fits: list[list[Batch]] = [[] for _ in cases]
+    curves = []
     tables = _run(
         in_sample([case.study for case in cases]),
         grid,
         Readout((scorer.unfinished(),), predicted),
-        fits,
+        [batches.append for batches in fits],
     )
     sign = -1 if scorer.greater_is_better and scorer.finish is None else 1  # of the mean loss
-    for case, table, fit, (held_out, _) in zip(
+    for case, table, [fit], (held_out, _) in zip(
         cases, tables, fits, _held_out_losses(cases, grid, scorer), strict=True
     ):
         y, weight, apparent = case.data.y, case.data.weight, table.scores[0, 0]
         # With no information at the apparent error, .632+ has no correction, and is .632.
-        chance = no_information(scorer, y, fit.mean().astype(y.dtype), weight) if plus else apparent
+        fitted, logs = jax.tree.map(itemgetter(0), (fit.outcome.rows, fit.outcome.logs))
+        chance = no_information(scorer, y, fitted, weight, logs) if plus else apparent
         curves.append(
             _finish(
                 scorer, sign * plus_632(sign * apparent, sign * held_out, sign * chance), y, weight
@@ -226,9 +229,9 @@ def _mean_distance(points: np.ndarray, y: np.ndarray, w: np.ndarray) -> np.ndarr
 
 @partial(jax.jit, static_argnums=0)
 def _against_each(
-    scorer: Scorer, outcomes: jax.Array, fitted: jax.Array, weight: jax.Array
+    scorer: Scorer, outcomes: jax.Array, fitted: jax.Array, weight: jax.Array, logs: Any
 ) -> jax.Array:
-    return jax.lax.map(lambda outcome: scorer(outcome[None, None], fitted, weight), outcomes)
+    return jax.lax.map(lambda outcome: scorer(outcome[None, None], fitted, weight, logs), outcomes)
 
 
 _ESTIMATES: dict[str, Callable[[list[Case], Grid, Scorer], list[np.ndarray]]] = {

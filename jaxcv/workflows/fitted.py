@@ -8,6 +8,7 @@ from jaxcv.engine import kernel
 from jaxcv.engine.runner import call
 from jaxcv.metrics import likeliest
 from jaxcv.models.predictors import Predictor
+from jaxcv.names import require_aligned
 from jaxcv.workflows.dataset import Dataset, read_offset
 from jaxcv.workflows.study import Study
 
@@ -16,6 +17,7 @@ _BLOCK = 1024  # rows in one call, which bounds memory; fewer are padded to a po
 
 def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarray:
     """The m×K outputs of a predictor with one grid value."""
+    require_aligned(X=X, offset=offset)
     training, X = study.dataset.data, study.dataset.new_rows(X)
     offset = read_offset(study.model, offset, len(X), X.dtype)
     if (offset is None) != (training.offset is None):
@@ -41,7 +43,7 @@ def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarr
 def as_predictions(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
     """Values for a regression, and the likeliest labels for a classifier."""
     if dataset.classes is None:
-        return dataset.per_target(outputs)
+        return dataset.per_target(dataset.unshifted(outputs))
     if np.isnan(outputs).any():
         raise ValueError("The fit is undefined at this grid value, so it has no likeliest class.")
     return dataset.classes[likeliest(outputs)]

@@ -40,7 +40,7 @@ def of_result(result: "Result") -> Columns:
         "se": curve.se,
         "apparent": result.apparent.reshape(curve.mean.shape),
         "converged": result._usable[:, None],
-        **{rule: position == at for rule, at in result._choices.items()},
+        **{rule: (position == at) & result._defined for rule, at in result._choices.items()},
     }
 
 

@@ -1,5 +1,6 @@
 """From the user's `grid` to one array of L values for each parameter."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +9,19 @@ import numpy as np
 
 from jaxcv import checks
 from jaxcv.cores import one_blas_thread
+from jaxcv.engine.resources import Resources
 from jaxcv.models.protocol import Data, Grid, Model
+from jaxcv.names import by_name, is_labelled
+from jaxcv.runtime import standard_settings
+
+_AUTOMATIC = 100  # values, at most
+_BYTES = 24  # for each value of a parameter, with the copies that are made of it
 
 
-def read_grid(model: Model, grid: Any, data: Data, B: int | None = None) -> Grid:
+@standard_settings()
+def read_grid(
+    model: Model, grid: Any, data: Data, resources: Resources, B: int | None = None
+) -> Grid:
     """Every combination of the values given. The model picks the first parameter's if left out.
 
     Given `B`, as in `curves`, it does not, and a lone parameter may have a row for each resample.
@@ -28,6 +38,8 @@ def read_grid(model: Model, grid: Any, data: Data, B: int | None = None) -> Grid
         for name, v in given.items()
         if v is not None
     }
+    count = math.prod(v.shape[-1] for v in axes.values()) * (1 if first in axes else _AUTOMATIC)
+    resources.require(f"A grid of {count:,} values", count * len(given) * _BYTES, "the grid values")
     if first in axes:
         combined = _combinations(axes)
         return {first: combined[first]} | combined
@@ -45,9 +57,26 @@ def read_grid(model: Model, grid: Any, data: Data, B: int | None = None) -> Grid
     }
 
 
-def public(grid: Grid, index: Any = slice(None)) -> Any:
+def is_automatic(model: Model, grid: Any) -> bool:
+    return (grid.get(model.parameters[0]) if isinstance(grid, Mapping) else grid) is None
+
+
+def size(grid: Grid) -> int:
+    return next(iter(grid.values())).shape[-1]
+
+
+def for_targets(at: Any, targets: list[Any] | None) -> Any:
+    """`at`, with any series of values put in the order of y's columns."""
+    if isinstance(at, Mapping):
+        return {name: for_targets(values, targets) for name, values in at.items()}
+    return by_name("at", at, "y", targets) if is_labelled(at) else at
+
+
+def public(grid: Grid, index: Any = slice(None), defined: Any = True) -> Any:
     """Entries of the grid as users see them: bare for one parameter, and a dict for several."""
     values = {name: v[index] if v[index].ndim else v[index].item() for name, v in grid.items()}
+    if not np.all(defined):
+        values = {name: np.where(defined, v, np.nan) for name, v in values.items()}
     return values if len(values) > 1 else next(iter(values.values()))
 
 
@@ -58,7 +87,10 @@ def position(grid: Grid, at: Any, T: int) -> np.ndarray:
     if arrays.keys() == grid.keys() and all(
         v.dtype.kind in "iuf" and len(v) in (1, T) for v in arrays.values()
     ):
-        matches = [np.isclose(grid[name], v, rtol=1e-9, atol=0) for name, v in arrays.items()]
+        matches = [
+            np.isclose(grid[name], v, rtol=1e-9, atol=0) | (np.isnan(v) & ~np.isnan(v).all())
+            for name, v in arrays.items()
+        ]  # a target that has no best takes any value
         found = np.all(np.broadcast_arrays(*matches), axis=0)
         if found.any(axis=1).all():
             return found.argmax(axis=1)

@@ -3,6 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Iterator
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -13,20 +14,25 @@ from jaxcv.engine.job import Batch
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
 from jaxcv.models.protocol import Grid, Model
-from jaxcv.splits.convert import as_scheme, is_splitter, name_of
+from jaxcv.splits.bootstrap import BlockBootstrap
+from jaxcv.splits.convert import as_scheme, footprint, is_splitter, name_of
 from jaxcv.splits.nesting import nest
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
+from jaxcv.splits.time_series import TimeSeries
 from jaxcv.workflows import concerns, frames, summary
 from jaxcv.workflows.collectors import AbsentClasses, predicted
-from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.grid import is_automatic, public, read_grid, size
 from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import TEN_FOLDS, tune
 from jaxcv.workflows.result import Result
 from jaxcv.workflows.scoring import Scored, bootstrap_se, kernel_scorers, reduce, score
-from jaxcv.workflows.selection import choose
+from jaxcv.workflows.selection import choose, errors, require_converged
 from jaxcv.workflows.study import Study
 from jaxcv.workflows.table import Tally
+from jaxcv.workflows.widening import until_wide_enough
+
+_FORECASTS = 5  # inner splits in time order; with more, the first would train on very little
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +100,7 @@ def nested(
     X: Any,
     y: Any,
     outer: Any = TEN_FOLDS,
-    inner: Any = TEN_FOLDS,
+    inner: Any = None,
     grid: Any = None,
     *,
     rule: str = "best",
@@ -112,14 +118,15 @@ def nested(
 
     Args:
         outer: The resamples that score, in any form that `resample` takes.
-        inner: The scheme that tunes. It is dealt afresh over each outer training set.
+        inner: The scheme that tunes. It is dealt afresh over each outer training set. By default
+            it is `KFold(10)`, or keeps the time order if `outer` does, as a number of folds will.
         rule: "best" or "one_se".
 
     The other arguments are `resample`'s.
     """
     if rule not in ("best", "one_se"):
         raise ValueError(f'rule must be "best" or "one_se"; got {rule!r}.')
-    if not (isinstance(inner, numbers.Integral) or is_splitter(inner)):
+    if not (inner is None or isinstance(inner, numbers.Integral) or is_splitter(inner)):
         raise ValueError("inner is dealt afresh in each outer resample, so it must be a scheme.")
     study = Study.of(
         model,
@@ -134,11 +141,20 @@ def nested(
         devices=devices,
         progress=progress,
     )
-    splits = study.deal(outer)
+    data = study.dataset.data
+    L = size(read_grid(study.model, grid, data, study.resources))
+    folds, _ = footprint(as_scheme(inner or TEN_FOLDS, classifies=False), len(data.X))
+    splits = study.deal(outer, cells=L * max(folds, 1))
+    inner = _inner_scheme(study, inner, outer, splits)
     for scheme in (splits, study.deal(inner)):  # refuse a metric now, before the work
-        kernel_scorers(study.scorers, scheme.scores_single_rows(study.dataset.data.weight))
-    dealt, grids = _inner_problems(study, splits, as_scheme(inner, classifies=False), grid)
-    pick, curves, notes = _tune_inside(study, splits, dealt, grids, rule)
+        kernel_scorers(study.scorers, scheme.scores_single_rows(data.weight))
+    dealt, own, counts = _inner_problems(study, splits, inner, grid)
+    evaluate, automatic = (
+        partial(_tune_inside, study, splits, dealt, rule),
+        is_automatic(model, grid),
+    )
+    own, (pick, curves, notes) = until_wide_enough(study.model, own, counts, evaluate, automatic)
+    grids = _stacked(own)
     # For the price of an unused refit, the outer job has the form of `tune`'s, which compiles once.
     padded = {name: np.vstack([values, values[-1]]) for name, values in grids.items()}
     scored = score(study, splits, padded, refit=True, keep_predictions=keep_predictions, pick=pick)
@@ -148,8 +164,27 @@ def nested(
         notes.append("Some outer fits did not converge. `converged` marks them.")
     concerns.warn([*notes, *scored.warnings, *concerns.of_result(final)])
     per_target = study.dataset.per_target
-    chosen = public({name: per_target(np.take_along_axis(v, pick, 1)) for name, v in grids.items()})
+    values = {name: per_target(np.take_along_axis(v, pick, 1)) for name, v in grids.items()}
+    chosen = public(values, defined=~np.isnan(curves).all(axis=1))
     return NestedResult(splits, chosen, per_target(curves), final, name_of(outer), scored)
+
+
+def _inner_scheme(study: Study, inner: Any, outer: Any, splits: Splits) -> Any:
+    """Shuffled folds would tune a forecast on its own future, or a block on its neighbours."""
+    if is_splitter(inner):
+        return inner
+    if isinstance(outer, BlockBootstrap):
+        return dataclasses.replace(outer, n_resamples=inner or TEN_FOLDS.k)
+    if not (isinstance(outer, TimeSeries) or (len(splits) > 1 and splits.forecasts())):
+        return TEN_FOLDS if inner is None else as_scheme(inner, classifies=False)
+    gap, groups = getattr(outer, "gap", 0), study.groups
+    least = min(
+        len(w[w > 0]) if groups is None else len(np.unique(groups[w > 0]))
+        for w in _training_weights(splits)
+    )
+    # Each split needs a period to score, and the gap must leave the first some to train on.
+    most = min(least // (gap + 1), least - gap) - 1
+    return TimeSeries(max(1, min(_FORECASTS, most)) if inner is None else inner, gap=gap)
 
 
 def _training_weights(outer: Splits) -> Iterator[np.ndarray]:
@@ -158,13 +193,14 @@ def _training_weights(outer: Splits) -> Iterator[np.ndarray]:
 
 def _inner_problems(
     study: Study, outer: Splits, inner: Any, grid: Any
-) -> tuple[list[Splits], Grid]:
-    """Each outer resample's inner splits and grid, from its training rows alone."""
-    data, dealt, grids = study.dataset.data, [], []
+) -> tuple[list[Splits], list[Grid], list[int]]:
+    """Each outer resample's inner splits, grid and number of rows, from its training set alone."""
+    data, dealt, grids, sizes = study.dataset.data, [], [], []
     for o, counts in enumerate(_training_weights(outer)):
         if not (weight := counts * data.weight).any():
             raise ValueError(f"Outer resample {o} has no rows to train on, so it cannot be tuned.")
-        grids.append(read_grid(study.model, grid, data.replace(weight=weight)))
+        grids.append(read_grid(study.model, grid, data.replace(weight=weight), study.resources))
+        sizes.append(int(np.count_nonzero(weight)))
         try:
             dealt.append(
                 study.deal(
@@ -174,17 +210,23 @@ def _inner_problems(
             )
         except ValueError as error:
             raise ValueError(f"In the training set of outer resample {o}: {error}") from None
-    L = max(len(values) for one in grids for values in one.values())
-    return dealt, {
+    return dealt, grids, sizes
+
+
+def _stacked(grids: list[Grid]) -> Grid:
+    """A row for each. Short ones repeat their last value."""
+    L = max(map(size, grids))
+    return {
         name: np.stack([np.pad(one[name], (0, L - len(one[name])), "edge") for one in grids])
         for name in grids[0]
     }
 
 
 def _tune_inside(
-    study: Study, outer: Splits, dealt: list[Splits], grids: Grid, rule: str
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The O×T chosen grid positions, the O×L×T inner curves, and any warnings."""
+    study: Study, outer: Splits, dealt: list[Splits], rule: str, own: list[Grid]
+) -> tuple[tuple[np.ndarray, np.ndarray, list[str]], list[np.ndarray]]:
+    """The O×T chosen grid positions, the O×L×T inner curves and any warnings; and the errors."""
+    grids = _stacked(own)
     data, scorer, sizes = study.dataset.data, study.scorers[0], [len(one) for one in dealt]
     everything, absent = nest(outer, dealt), AbsentClasses(study.dataset)
     pooled, lone = everything.scores_single_rows(data.weight), dict[int, np.ndarray]()
@@ -200,7 +242,7 @@ def _tune_inside(
     )
     run(job, table, absent, *[standard_errors] * needs_rows)
 
-    picks, curves, starts = [], [], np.cumsum([0, *sizes])
+    picks, curves, each, starts = [], [], [], np.cumsum([0, *sizes])
     for o, counts in enumerate(_training_weights(outer)):
         rows, inner, part = np.flatnonzero(counts), dealt[o], slice(starts[o], starts[o + 1])
         tally = Tally.of(inner.resamples(np.arange(len(inner))), (counts * data.weight)[rows])
@@ -208,10 +250,14 @@ def _tune_inside(
         if needs_rows and len(inner) == 1:
             curve = dataclasses.replace(curve, se=lone[part.start])
         complexity = study.model.complexity({name: values[o] for name, values in grids.items()})
-        picks.append(choose(curve, table.converged[part].all(axis=0), complexity, scorer)[rule])
+        usable = table.converged[part].all(axis=0)
+        if not usable.any():
+            require_converged(usable, study.why_unconverged(everything, table.converged))
+        picks.append(choose(curve, usable, complexity, scorer)[rule])
+        each.append(errors(curve, usable, scorer)[: size(own[o])])
         curves.append(curve.mean)
     return (
         np.array(picks),
         np.array(curves),
         [*absent.warnings(), *concerns.unconverged(table.converged.all(axis=0), study)],
-    )
+    ), each

@@ -1,7 +1,9 @@
 """A summary of a result, as plain text or for a notebook."""
 
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 
 class Report(NamedTuple):
@@ -30,7 +32,16 @@ class Report(NamedTuple):
 
 
 class Reported:
-    """A result that prints, and shows in a notebook, as its report."""
+    """A result that prints, and shows in a notebook, as its report. Its fields are read-only."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        return value if name.startswith("_") else _protected(value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"{name} is read-only.")
+        super().__setattr__(name, value)
 
     def _report(self) -> Report:
         raise NotImplementedError
@@ -40,6 +51,16 @@ class Reported:
 
     def _repr_html_(self) -> str:
         return self._report().html()
+
+
+def _protected(value: Any) -> Any:
+    """A view or a copy, through which the result cannot be changed."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    if isinstance(value, dict):
+        return {key: _protected(entry) for key, entry in value.items()}
+    return list(value) if isinstance(value, list) else value
 
 
 def _tag(name: str, text: str) -> str:

@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from jaxcv.models.protocol import Model
+import numpy as np
+
+from jaxcv.models.protocol import Grid, Model
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.kfold import KFold
 from jaxcv.workflows import concerns
-from jaxcv.workflows.grid import read_grid
+from jaxcv.workflows.grid import is_automatic, read_grid, size
 from jaxcv.workflows.result import Result
-from jaxcv.workflows.scoring import score
+from jaxcv.workflows.scoring import Scored, score
+from jaxcv.workflows.selection import errors, require_converged
 from jaxcv.workflows.study import Study
+from jaxcv.workflows.widening import until_wide_enough
 
 TEN_FOLDS = KFold(10)
 
@@ -70,6 +74,15 @@ def resample(
 def tune(
     study: Study, splits: Any, grid: Any, keep_predictions: bool = False, rule: str = "best"
 ) -> Result:
-    dealt, values = study.deal(splits), read_grid(study.model, grid, study.dataset.data)
-    scored = score(study, dealt, values, refit=True, keep_predictions=keep_predictions)
+    data = study.dataset.data
+    first = read_grid(study.model, grid, data, study.resources)
+    dealt = study.deal(splits, cells=size(first))
+
+    def evaluate(grids: list[Grid]) -> tuple[Scored, list[np.ndarray]]:
+        scored = score(study, dealt, grids[0], refit=True, keep_predictions=keep_predictions)
+        return scored, [errors(scored.curves[0], scored.usable, study.scorers[0])]
+
+    counts, automatic = [int(np.count_nonzero(data.weight))], is_automatic(study.model, grid)
+    [values], scored = until_wide_enough(study.model, [first], counts, evaluate, automatic)
+    require_converged(scored.usable, study.why_unconverged(dealt, scored.converged))
     return Result(study, dealt, name_of(splits), values, scored, rule=rule)

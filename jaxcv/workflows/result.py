@@ -11,7 +11,7 @@ from jaxcv.workflows import fitted, frames, grid, summary
 from jaxcv.workflows.estimates import Case, estimate
 from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.scoring import Scored
-from jaxcv.workflows.selection import choose
+from jaxcv.workflows.selection import choose, defined, errors
 from jaxcv.workflows.study import Study
 
 
@@ -35,10 +35,11 @@ class Result(Reported):
             study.scorers[metric],
             scored.curves[metric],
         )
-        self._usable = scored.converged.all(axis=0) & scored.refit.verified
+        self._usable, first = scored.usable, study.scorers[0]  # which alone selects
         self._choices = choose(
-            self._curve, self._usable, study.model.complexity(values), self._scorer
+            scored.curves[0], self._usable, study.model.complexity(values), first
         )
+        self._defined = defined(errors(scored.curves[0], self._usable, first))
         self._rule, per_target = rule, study.dataset.per_target
 
         self.model = study.model
@@ -51,16 +52,16 @@ class Result(Reported):
         self.scores: np.ndarray = per_target(self._curve.scores)
         """B×L: each resample's score at each grid value."""
         self.mean: np.ndarray = per_target(self._curve.mean)
-        """The mean over resamples, each weighted by the average sample weight of its test rows."""
+        """The mean over resamples. Folds count by the total weight of their test rows."""
         self.se: np.ndarray = per_target(self._curve.se)
         """The standard error of `mean`."""
         self.apparent: np.ndarray = per_target(scored.refit.scores[metric])
         """The score when fitted and scored on all rows."""
         self.converged: np.ndarray = scored.converged
         """B×L: whether each fit was verified."""
-        self.best = grid.public(values, per_target(self._choices["best"]))
-        """The grid value with the best mean. A tie goes to the simpler."""
-        self.one_se = grid.public(values, per_target(self._choices["one_se"]))
+        self.best = grid.public(values, per_target(self._choices["best"]), self._defined)
+        """The grid value with the best mean of the first metric. A tie goes to the simpler."""
+        self.one_se = grid.public(values, per_target(self._choices["one_se"]), self._defined)
         """The simplest grid value whose mean is within one standard error of the best."""
 
     @property
@@ -71,7 +72,8 @@ class Result(Reported):
     @property
     def intercept(self) -> Any:
         """A linear model's intercept at `best`."""
-        return self._study.dataset.per_output(self._linear(self._at(None)).intercept[0])
+        dataset = self._study.dataset
+        return dataset.per_output(dataset.intercepts(self._linear(self._at(None)))[0])
 
     @property
     def coef_path(self) -> np.ndarray:
@@ -117,14 +119,17 @@ class Result(Reported):
 
         return plot.curve(self, ax, target)
 
-    def plot_path(self, ax: Any = None, *, target: int = 0) -> Any:
-        """Draw a linear model's coefficients along the grid. Returns the axes."""
+    def plot_path(self, ax: Any = None, *, target: int | None = None) -> Any:
+        """Draw each column's effect, for one standard deviation, along the grid. Returns the axes.
+
+        `target` picks one target or class. By default it is the first target, or every class.
+        """
         from jaxcv import plot
 
         return plot.path(self, ax, target)
 
     def __getitem__(self, metric: str) -> "Result":
-        """The result for another of the metrics, from the same fits."""
+        """Another metric's curve from the same fits, with the first metric's choices."""
         index = self._study.position(metric)
         return Result(
             self._study, self.splits, self._scheme, self._grid, self._scored, index, self._rule
@@ -143,7 +148,7 @@ class Result(Reported):
         return summary.of_result(self)
 
     def _at(self, at: Any) -> Predictor:
-        at = self._rule if at is None else at
+        at = self._rule if at is None else grid.for_targets(at, self._study.dataset.targets)
         index = (
             self._choices[at]
             if isinstance(at, str) and at in self._choices

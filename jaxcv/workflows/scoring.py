@@ -2,8 +2,10 @@
 
 import dataclasses
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxcv.engine import kernel
@@ -30,6 +32,14 @@ class Scored:
     refit: Outcome | None
     predictions: np.ndarray | None  # (n, L, K)
     warnings: list[str]
+
+    @property
+    def usable(self) -> np.ndarray:
+        """The grid values at which every fit converged, with any refit."""
+        usable: Any = np.all(self.converged, axis=0) & (
+            True if self.refit is None else self.refit.verified
+        )
+        return usable
 
 
 def score(
@@ -61,7 +71,7 @@ def score(
             dataclasses.replace(curve, se=bootstrap_se(study, scorer, *batches))
             for scorer, curve in zip(study.scorers, curves, strict=True)
         ]
-    predictions = means.mean() if keep_predictions else None
+    predictions = study.dataset.unshifted(means.mean()) if keep_predictions else None
     return Scored(curves, table.converged, table.tally, final, predictions, absent.warnings())
 
 
@@ -114,8 +124,9 @@ def bootstrap_se(study: Study, scorer: Scorer, batch: Batch) -> np.ndarray:
     if len(np.unique(groups)) < 2 or not batch.outcome.trained[0]:
         return np.full(batch.outcome.scores.shape[2:], np.nan)
     y, draws = data.y.take(rows, axis=0, mode="clip"), []
+    predictions, logs = jax.tree.map(itemgetter(0), (batch.outcome.rows, batch.outcome.logs))
     for counts, _ in Bootstrap(_ROW_BOOTSTRAPS).weights(len(scored), groups=groups).blocks():
         weights = np.zeros((len(counts), len(rows)), weight.dtype)
         weights[:, scored] = counts * weight[scored]
-        draws.append(call(kernel.rescore, y.dtype, scorer, y, batch.outcome.rows[0], weights))
+        draws.append(call(kernel.rescore, y.dtype, scorer, y, predictions, weights, logs))
     return np.ma.masked_invalid(np.concatenate(draws)).std(axis=0, ddof=1).filled(np.nan)

@@ -15,7 +15,7 @@ from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows import frames, summary
 from jaxcv.workflows.estimates import Case, estimate, in_sample, require_estimate
-from jaxcv.workflows.grid import public, read_grid
+from jaxcv.workflows.grid import public, read_grid, size
 from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import TEN_FOLDS
 from jaxcv.workflows.study import Study
@@ -35,6 +35,7 @@ class Simulation(Reported):
     metric: str
     greater_is_better: bool
     _grid: Grid
+    _model: str
 
     @property
     def truth(self) -> np.ndarray:
@@ -95,7 +96,7 @@ def simulate(
     if len(first.scorers) > 1:
         raise ValueError("simulate takes one metric.")
     values, (n, p), [scorer] = (
-        read_grid(model, grid, first.dataset.data),
+        read_grid(first.model, grid, first.dataset.data, first.resources),
         first.dataset.data.X.shape,
         first.scorers,
     )
@@ -106,13 +107,15 @@ def simulate(
         require_estimate(name, _cases([first], scheme, 0)[0].splits, scorer)
 
     draws = 1 + -(-n_fresh // n)  # for each data set: its own rows, and then the fresh ones
+    held = 8 * n_datasets * (draws + size(values) * (1 + len(estimators)))
+    first.resources.require(f"Simulating {n_datasets:,} data sets", held, "n_datasets or n_fresh")
     keys = jax.random.split(jax.random.key(seed), (n_datasets, draws))
     fresh = Splits.from_indices([(np.arange(n), np.arange(n, draws * n))], draws * n)
     step = -(-n_datasets // -(-n_datasets * draws * n * p // _BATCH_CELLS))
     errors, estimates = [], {name: list[np.ndarray]() for name in estimators}
     for start in range(0, n_datasets, step):
         pool = Study.of(
-            model,
+            first.model,
             *_draw_all(draw, keys[start : start + step].ravel(), n),
             metric=metric,
             dtype=dtype,
@@ -133,7 +136,13 @@ def simulate(
 
     estimated = {name: stacked(curves) for name, curves in estimates.items()}
     return Simulation(
-        public(values), stacked(errors), estimated, scorer.name, scorer.greater_is_better, values
+        public(values),
+        stacked(errors),
+        estimated,
+        scorer.name,
+        scorer.greater_is_better,
+        values,
+        first.model.describe(values),
     )
 
 

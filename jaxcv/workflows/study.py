@@ -11,12 +11,16 @@ from jaxcv import checks, metrics
 from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
-from jaxcv.metrics import Scorer
+from jaxcv.metrics import IGNORE_SHIFTS, Scorer
 from jaxcv.models.protocol import Grid, Model
-from jaxcv.splits.convert import as_scheme, as_splits
+from jaxcv.names import require_aligned
+from jaxcv.splits.convert import as_scheme, as_splits, footprint
+from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows.dataset import Dataset, read_dataset
+from jaxcv.workflows.dataset import Dataset, read_dataset, require_model
 from jaxcv.workflows.table import Table
+
+_TALLY_BYTES = 32  # for each resample
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,13 @@ class Study:
         progress: bool | None = None,
     ) -> "Study":
         """Check the arguments that every workflow takes."""
+        require_model(model)
+        require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
         resources = Resources.of(memory, devices, progress)
-        dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype)
+        shifts_y = ignores_shift_of_y(model, metric)
+        dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype, shifts_y)
+        model = model.for_columns(dataset.columns)
+        model.check(dataset.data)
         scorers = read_scorers(model, metric, dataset.multiclass)
         for scorer in scorers:
             _require_outcomes(scorer, dataset.data.y)
@@ -54,12 +63,31 @@ class Study:
             groups = labels[codes]
         return cls(model, dataset, scorers, groups, resources)
 
-    def deal(self, splits: Any, rows: Any = slice(None)) -> Splits:
-        """The resamples that the user's `splits` makes of the data, or of some rows of it."""
+    def deal(self, splits: Any, rows: Any = slice(None), cells: int = 1) -> Splits:
+        """The resamples that the user's `splits` makes of the data, or of some rows of it.
+
+        They are refused, before they are made, if there is no room for `cells` scores of each.
+        """
         groups = None if self.groups is None else self.groups[rows]
         scheme = as_scheme(splits, self.model.classifies)
-        labels = self.dataset.labels[rows]
+        labels, index = self.dataset.labels[rows], self.dataset.index
+        count, size = footprint(scheme, len(labels))
+        size += count * (8 * cells * len(self.scorers) + _TALLY_BYTES)
+        what = f"Holding {count:,} resamples and their scores"
+        self.resources.require(what, size, "the resamples or grid values")
+        if isinstance(scheme, Scheme):
+            scheme.check_index(index)
+        require_aligned(X=index, splits=getattr(scheme, "row_index", None))
         return as_splits(scheme, len(labels), lambda: self.dataset.data.X[rows], labels, groups)
+
+    def why_unconverged(self, splits: Splits, converged: np.ndarray) -> str:
+        """What the model can say about the first resample that converged nowhere, if any."""
+        if not len(failed := np.flatnonzero(~converged.any(axis=1))):
+            return ""
+        data = self.dataset.data
+        weight = splits.matrices(failed[:1])[0][0] * data.weight
+        cause = self.model.why_unconverged(data.replace(weight=weight), self.dataset.columns)
+        return f"In the training set of resample {failed[0]}, {cause}" if cause else ""
 
     def position(self, metric: str) -> int:
         names = [scorer.name for scorer in self.scorers]
@@ -98,11 +126,31 @@ class Study:
         )
 
 
-def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, ...]:
-    listed = (
-        metric if isinstance(metric, list | tuple) else [model.metric if metric is None else metric]
+def ignores_shift_of_y(model: Model, metric: Any) -> bool:
+    listed = _listed(model, metric)
+    return model.ignores_shift("y") and all(
+        isinstance(m, str) and m in IGNORE_SHIFTS for m in listed
     )
-    scorers = tuple(metrics.scorer(one, multiclass) for one in listed)
+
+
+def _listed(model: Model, metric: Any) -> list[Any]:
+    """A model's own loss may be listed by its name."""
+    listed = metric if isinstance(metric, list | tuple) else [metric]
+    own = getattr(model.metric, "name", None)
+    return [model.metric if m is None or (isinstance(m, str) and m == own) else m for m in listed]
+
+
+def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, ...]:
+    scorers = tuple(metrics.scorer(one, multiclass) for one in _listed(model, metric))
+    if model.metric == "mse" and not model.classifies:
+        # Least squares on 0 and 1 estimates a probability, even where it strays outside them. Only
+        # a logarithm cannot take that.
+        scorers = tuple(
+            dataclasses.replace(
+                s, needs_probabilities=s.needs_probabilities and s.name == "log_loss"
+            )
+            for s in scorers
+        )
     names = [scorer.name for scorer in scorers]
     if not names or len(set(names)) < len(names):
         raise ValueError(

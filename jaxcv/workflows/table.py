@@ -34,11 +34,18 @@ class Table:
     def __init__(self, job: Job, L: int, T: int) -> None:
         B = len(job.splits)
         self._weight = job.data.weight
+        self._probable = next((s.name for s in job.readout.scorers if s.needs_probabilities), None)
         self.scores = np.empty((len(job.readout.scorers), B, L, T))
         self.converged: Any = np.empty((B, L), bool)
         self.tally = Tally(np.empty(B), np.empty(B), np.empty(B), np.empty(B, int))
 
     def __call__(self, batch: Batch) -> None:
+        if batch.outcome.strayed.any():
+            raise ValueError(
+                f"The metric {self._probable!r} needs probabilities, but the model predicted "
+                "values outside 0 to 1. If those are logits, score them by the model's own loss "
+                'or by "auc". For a linear model of classes, use Logistic.'
+            )
         index = batch.resamples.index
         self.scores[:, index] = batch.outcome.scores.swapaxes(0, 1)
         self.converged[index] = batch.outcome.verified
@@ -54,16 +61,20 @@ class Curve:
     counted: np.ndarray  # (B, T): whether the resample is defined anywhere on the grid
 
 
-def summarize(scores: np.ndarray, tally: Tally, passes: int | None) -> Curve:
-    """Reduce over resamples. `passes` is as in `Splits.passes`."""
+def summarize(scores: np.ndarray, tally: Tally, passes: int | None, paired: bool = False) -> Curve:
+    """Reduce over resamples. `passes` is as in `Splits.passes`.
+
+    A fold counts by the weight of its rows. A random resample's size is chance, and does not count.
+    Differences that are `paired` get Nadeau and Bengio's correction on folds too.
+    """
     counted = ~np.isnan(scores).all(axis=1)
-    w = tally.weight[:, None] * counted
+    w = (tally.weight if passes is None else tally.total)[:, None] * counted
     values = scores if counted.all() else np.where(counted[:, None], scores, 0)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         w = w / w.sum(axis=0)
         mean = np.einsum("blt,bt->lt", values, w)
         variance = np.einsum("blt,bt->lt", (values - mean) ** 2, w)
-        se = np.sqrt(variance * se_factor(counted, tally.share, passes))
+        se = np.sqrt(variance * se_factor(counted, tally.share, None if paired else passes))
     return Curve(scores, mean, se, counted)
 
 

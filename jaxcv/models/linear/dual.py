@@ -54,19 +54,22 @@ class LinearKernel(Kernel):
             x, scale, _ = self._columns(cut(data.X, 1))
             return Triangle.of(in_panels(x * (scale * jnp.sqrt(inverse_factor))))
 
-        return sum_in_cache(of_block, 1 / self.model.factors(data.X[0]), _COLUMNS).whole()
+        return sum_in_cache(of_block, self._inverse_factors(data), _COLUMNS).whole()
 
     def predictor(self, data: Data, fit: DualFit) -> Predictor:
         x, scale, centre = self._columns(data.X)
-        coef = combine_rows(fit.dual, x) * (scale**2 / self.model.factors(centre))[:, None]
+        coef = combine_rows(fit.dual, x) * (scale**2 * self._inverse_factors(data))[:, None]
         return Linear(coef, fit.level, centre)
+
+    def _inverse_factors(self, data: Data) -> jax.Array:
+        return self.model.included() / self.model.factors(data.X[0])
 
     def _columns(self, X: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """X about a centre, what to scale it by, and that centre."""
         centre, scale = pivot(X), jnp.ones_like(X[0])
         if self.weight is not None:
             _, centre, variance = standardizing(X, self.weight)
-            scale = divide(1, self.model.spread(centre, variance))
+            scale = divide(1, self.model.unit(centre, variance))
         return X - centre * self.intercept, scale, centre * self.intercept
 
 

@@ -21,6 +21,7 @@ from jaxcv.models.linear.spectral import Spectral
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers.active_set import Polished, active_set
 from jaxcv.solvers.homotopy import homotopy
+from jaxcv.solvers.least_norm import LeastNorm, SharedCopies
 from jaxcv.solvers.moments import packing
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.ridge import Dual, Primal, Singular, dual_solvers, eigen, shifted_solvers
@@ -88,8 +89,12 @@ class _Gaussian(Penalized):
         wide: list[Solver]
         if lasso:
             pays = p > _WIDE * WideHomotopy.capacity(n)
-            wide = [WideHomotopy(False), WideHomotopy(True)] if pays else []
-            first, last = Sparse(homotopy), [Thorough(Sparse(Polished(homotopy), q)) for q in sizes]
+            sure = LeastNorm(WideHomotopy(True), WideHomotopy.capacity(n))
+            wide, first = (
+                [WideHomotopy(False), sure] if pays else [],
+                SharedCopies(Sparse(homotopy)),
+            )
+            last = [LeastNorm(Thorough(Sparse(Polished(homotopy), q)), q) for q in sizes]
         else:
             wide, first = nets.on_columns(self, shape), nets.on_gram(self, shape)
             last = [nets.on_gram(self, shape, size, sure=True) for size in sizes]
@@ -123,7 +128,7 @@ class _Gaussian(Penalized):
         if ratio == 0:
             return [*map(Primal, shifted_solvers(shape.p, shape.K)), Sparse(active_set)]
         if ratio == 1:
-            return [Sparse(homotopy), Sparse(Polished(homotopy))]
+            return [SharedCopies(Sparse(homotopy)), LeastNorm(Sparse(Polished(homotopy)))]
         return [nets.on_gram(self, shape)]
 
 

@@ -9,6 +9,7 @@ from jaxcv import checks
 from jaxcv.models.linear.grids import Depths, penalty_grid
 from jaxcv.models.linear.maximum_likelihood import MaximumLikelihood
 from jaxcv.models.linear.penalized import Mixed
+from jaxcv.models.linear.separation import separating
 from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
@@ -45,7 +46,8 @@ class _Generalized(Mixed):
             for size in sizes
         ]
         rotate = ratio == 0 and p > n  # which leaves at most n columns
-        return [MaximumLikelihood(self, one, shape.paths("l1_ratio"), rotate) for one in solvers]
+        paths = shape.paths("l1_ratio")
+        return [MaximumLikelihood(self, one, paths, ratio != 0, rotate) for one in solvers]
 
     def _working_sets(self, shape: Shape) -> list[int | None]:
         """A lasso rarely uses as many columns as there are rows. An L2 term brings in more."""
@@ -81,11 +83,26 @@ class _Generalized(Mixed):
             float(w @ variance.mean(axis=1)),
         )
 
+    def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
+        if not self.free:
+            return None
+        rows, free = data.weight > 0, np.array(self.free)
+        x, y = data.X[np.ix_(rows, free)].astype(float), data.y[rows].astype(float)
+        found = free[separating(x, y, not self.classifies, self.intercept)].tolist()
+        names = " and ".join(f"column {columns[j] if columns else j!r}" for j in found)
+        return names and (
+            f"there is separation by the unpenalized {names}: it predicts some outcomes perfectly, "
+            "so its coefficient has no finite optimum. Give it a positive penalty_factor."
+        )
+
     def _mean_and_variance(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise NotImplementedError
 
     def _null_fit(self, data: Data, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The fit with no penalized column, by Newton steps for each output, in NumPy."""
+        if self.classifies and self.intercept and not self.free:
+            mean = np.broadcast_to(w @ data.y, data.y.shape)
+            return mean, mean * (1 - mean)
         free = data.X[:, list(self.free)] - self.intercept * (w @ data.X[:, list(self.free)])
         x = np.column_stack([np.full(len(w), float(self.intercept)), free]) * (w > 0)[:, None]
         eta = np.zeros(data.y.shape) + (

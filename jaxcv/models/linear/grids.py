@@ -36,25 +36,28 @@ def penalty_grid(
     `depths` has an entry for tall data, under True, and one for wide.
     """
     X, w = data.X, data.weight / data.weight.sum(dtype=float)
-    mean, variance, correlation = _column_sums(X, w, w[:, None] * residual)
+    mean, variance, correlation = column_sums(X, w, w[:, None] * residual)
     if not model.intercept:
         correlation += np.outer(mean, w @ residual)
     factor = np.ones(len(mean)) if model.penalty_factor is None else model.penalty_factor
     size = model.squares(mean, variance)
     spread = variance if model.standardize else np.ones_like(variance)
-    used = (factor > 0) & (size > 0) & (spread > 0)
-    depth = depths[_is_tall(X, w)]
+    used = (factor > 0) & model.included() & (size > 0) & (spread > 0)
+    depth = depths[_is_tall(X, w, int(np.sum(factor < np.inf)))]
     if not used.any():
         return np.geomspace(1, depth.l1, SIZE)
+    sizes = (curvature or 1) * size[used] / (spread * factor)[used]
     if model.l1_ratio < _LEAST_RATIO:
-        sizes = (curvature or 1) * size[used] / (spread * factor)[used]
         return np.geomspace(_RIDGE_TOP * sizes.sum(), depth.ridge * sizes.min() * len(sizes), SIZE)
     correlation[correlation**2 <= _NOISE**2 * np.outer(size, w @ residual**2)] = 0
     pull = np.abs(correlation[used]).max(axis=1) / (np.sqrt(spread) * factor)[used]
     top = pull.max() * _ROUND_UP / model.l1_ratio or 1.0
     # The grid goes on until the column that is hardest to bring in has had its chance.
     reach = np.sqrt(size[used] / spread[used]) / factor[used]
-    return np.geomspace(top, top * depth.l1 * min(1, _uneven(reach)), SIZE)
+    bottom = top * depth.l1 * min(1, _uneven(reach))
+    if model.l1_ratio < 1:  # the L2 term ignores y's units, and alone could keep every fit near 0
+        bottom = min(bottom, sizes.sum() / (1 - model.l1_ratio))
+    return np.geomspace(top, bottom, SIZE)
 
 
 def _uneven(reach: np.ndarray) -> float:
@@ -75,7 +78,7 @@ def null_residual(model: Penalized, data: Data) -> np.ndarray:
     return y
 
 
-def _column_sums(X: np.ndarray, w: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, ...]:
+def column_sums(X: np.ndarray, w: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each column's weighted mean and variance, and its centred product with `pull`."""
     pivot = X[w.argmax()].astype(float)
     left = np.vstack([w, pull.T])
@@ -94,11 +97,11 @@ def _column_sums(X: np.ndarray, w: np.ndarray, pull: np.ndarray) -> tuple[np.nda
     return pivot + first[0], variance, first[1:].T - np.outer(first[0], pull.sum(axis=0))
 
 
-def _is_tall(X: np.ndarray, w: np.ndarray) -> bool:
+def _is_tall(X: np.ndarray, w: np.ndarray, p: int) -> bool:
     """Whether distinct rows outnumber columns, so that copies and weights count alike."""
     seen = set()
     for row in np.flatnonzero(w):
         seen.add(hash(X[row].tobytes()))
-        if len(seen) > X.shape[1]:
+        if len(seen) > p:
             return True
     return False

@@ -5,17 +5,19 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcv.models.linear.penalized import Linear, Penalized
 from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.blocks import side_by_side
 from jaxcv.solvers.damped_newton import Damped
-from jaxcv.solvers.families import Binomial, Family, Multinomial
+from jaxcv.solvers.families import IMPOSSIBLE, Family, Multinomial
+from jaxcv.solvers.least_norm import least_norm
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import standardizing
 from jaxcv.solvers.paths import along_paths
 from jaxcv.solvers.precision import accuracy, divide, epsilon
-from jaxcv.solvers.problem import Penalty, Solution, rank_tolerance
+from jaxcv.solvers.problem import Penalty, Rows, Solution, rank_tolerance
 from jaxcv.solvers.products import combine_rows, take
 from jaxcv.solvers.screening import Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
@@ -34,15 +36,15 @@ class Linked(Linear):
     family: Family = static()
 
     def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
-        eta = super().predict(X, offset, training)
-        return self.family.mean(
-            (eta if offset is None else eta + offset[:, None, None])[..., None]
-        )[..., 0]
+        return self.family.mean(self._eta(X, offset, training))[..., 0]
 
-    def complement(self, X: jax.Array, training: Data) -> jax.Array | None:
-        if not isinstance(self.family, Binomial):
-            return None
-        return self.family.mean(-super().predict(X, None, training))
+    def log_predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        logs = self.family.log_mean(self._eta(X, offset, training))[..., 0]
+        return jnp.where(self.level < -IMPOSSIBLE / 2, -jnp.inf, logs)
+
+    def _eta(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        eta = super().predict(X, offset, training)
+        return (eta if offset is None else eta + offset[:, None, None])[..., None]
 
     @classmethod
     def average(cls, members: list[Any]) -> None:
@@ -53,6 +55,7 @@ class MaximumLikelihood(Method):
     model: Penalized
     solver: SharedHessian | Damped | Screened
     paths: Any  # see `along_paths`
+    sparse: bool = static()  # whether any fit has an L1 term
     rotate: bool = static(default=False)  # wide data to n columns, which a ridge penalty allows
 
     def footprint(self, shape: Shape) -> int:
@@ -102,16 +105,22 @@ class MaximumLikelihood(Method):
         start = jnp.pad(level[:, None] * model.intercept, ((0, 0), (0, len(factor))))
         lam, each = grid["lam"], jnp.tile(jnp.append(0, factor), K)
         penalty = Penalty(lam, model.ratios(grid), each, each)
-        theta, verified = self._along_paths(
-            problem, penalty.scaled(jnp.tile(jnp.where(unit > 0, unit, 1), K)), start.ravel()
+        penalty = penalty.scaled(jnp.tile(jnp.where(unit > 0, unit, 1), K))
+        theta, verified = self._along_paths(problem, penalty, start.ravel())
+        # Rotating puts the free columns last.
+        free = np.arange(-len(model.free), 0) % len(factor) if self.rotate else np.array(model.free)
+        if model.free:
+            verified &= _has_optimum(problem, start, free)
+        theta, verified = self._of_least_norm(
+            problem, penalty, theta.reshape(len(lam), K, -1), verified, free, limit == 0
         )
 
-        theta = (theta.reshape(len(lam), K, -1) * unit).swapaxes(1, 2)
+        theta = (theta * unit).swapaxes(1, 2)
         level, coef = theta[:, 0], theta[:, 1:]
         if isinstance(self.solver, Damped):
             x = design[0, 1:].T * jnp.sqrt(squares)
-            least_norm = partial(_least_norm, unpenalized=lam == 0, x=x, factor=factor)
-            coef = jax.lax.cond((lam == 0).any(), least_norm, lambda coef: coef, coef)
+            projected = partial(_in_row_space, unpenalized=lam == 0, x=x, factor=factor)
+            coef = jax.lax.cond((lam == 0).any(), projected, lambda coef: coef, coef)
         if self.rotate:
             coef = combine_rows(coef, basis.T)
         if isinstance(family, Multinomial):  # a shift of all classes changes nothing: make it 0
@@ -121,6 +130,46 @@ class MaximumLikelihood(Method):
     @jax.jit  # so that other resamples and metrics do not trace it again
     def _along_paths(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
         return along_paths(lambda own: self.solver(problem, own, start), penalty, self.paths)
+
+    def _of_least_norm(
+        self,
+        problem: Likelihood,
+        penalty: Penalty,
+        theta: jax.Array,
+        verified: jax.Array,
+        free: np.ndarray,
+        present: jax.Array,
+    ) -> Solution:
+        """The penalized coefficients of least norm among the optima, and then the free ones."""
+        (L, K, q), coef = theta.shape, theta[..., 1:]
+        columns = Rows((problem.x[0, 1:] * jnp.sqrt(problem.w)).T, problem.y.T)
+        w1, w2 = penalty.w1[1:q], penalty.w2[1:q]
+        if len(free):
+            columns, on_free, _ = columns.regressed_on(jnp.asarray(free))
+            columns = columns.scaled(columns.distinct_from_zero(w1 > 0)[0])
+        rest = coef * (w1 > 0)
+
+        def pull(_: jax.Array) -> jax.Array:
+            return problem.gradients(theta.reshape(L, -1)).reshape(theta.shape)[..., 1:] * (w1 > 0)
+
+        if self.sparse:
+            own = penalty.replace(w1=jnp.where(w1 > 0, w1, 1), w2=jnp.where(w1 > 0, w2, 1))
+            capacity = K * getattr(self.solver, "capacity", q)
+            rest, verified = least_norm(columns, own, rest, pull, verified, capacity, present)
+        if len(free):
+            fitted = (coef - rest) @ on_free.T
+            if K > 1:
+                fitted -= (present / present.sum() @ fitted)[:, None] * present[:, None]
+            rest = rest.at[..., free].set(fitted)
+        return theta.at[..., 1:].set(rest), verified
+
+
+def _has_optimum(problem: Likelihood, start: jax.Array, free: np.ndarray) -> jax.Array:
+    """It has one at every positive penalty or at none, as the fit to the free columns alone has."""
+    own = np.append(0, 1 + free)
+    none = jnp.zeros_like(start[:, own]).ravel()
+    unpenalized = Penalty(none[:1], none[:1], none, none)
+    return Damped()(problem.replace(x=problem.x[:, own]), unpenalized, start[:, own].ravel())[1][0]
 
 
 def _training_first(w: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -147,7 +196,7 @@ def _rotated(
     return x @ basis, factor, basis
 
 
-def _least_norm(
+def _in_row_space(
     coef: jax.Array, unpenalized: jax.Array, x: jax.Array, factor: jax.Array
 ) -> jax.Array:
     """Where there is no penalty, drop any part of the coefficients that the rows cannot see."""

@@ -4,12 +4,13 @@ from jaxcv.models.linear.penalized import Penalized
 from jaxcv.models.protocol import Shape
 from jaxcv.solvers.active_set import Polished, active_set
 from jaxcv.solvers.conjugate import QUICK, SURE
+from jaxcv.solvers.least_norm import LeastNorm
 from jaxcv.solvers.paths import AlongPaths
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.proximal import Accelerated, Momentum
 from jaxcv.solvers.refinement import Refinement
 from jaxcv.solvers.set_path import SetPath, Sets, WideNet
-from jaxcv.solvers.sparse import Sparse, Thorough
+from jaxcv.solvers.sparse import Iterated, Sparse, Thorough
 from jaxcv.solvers.wide_homotopy import WideHomotopy
 from jaxcv.solvers.working_set import SAVING, capacities, ladder
 
@@ -21,15 +22,16 @@ _BLOCK = 20  # penalties, at most
 def on_gram(model: Penalized, shape: Shape, size: int | None = None, sure: bool = False) -> Solver:
     """For all columns, or a working set of a `size`. One that is `sure` needs the rows."""
     cpu, exact = shape.platform == "cpu", model.solver == "exact" or shape.p <= _FEW_COLUMNS
-    steps = Polished(SetPath(_refined(size or shape.p, cpu and not sure), _BLOCK))
+    steps = Polished(Iterated(SetPath(_refined(size or shape.p, cpu and not sure), _BLOCK)))
     sparse = Sparse(active_set if exact else steps, size)
-    solver = Thorough(sparse) if sure else sparse
-    return solver if exact else AlongPaths(solver, shape.paths("l1_ratio"))
+    solver: Solver = Thorough(sparse) if sure else sparse
+    solver = solver if exact else AlongPaths(solver, shape.paths("l1_ratio"))
+    return LeastNorm(solver, size) if sure else solver
 
 
 def by_momentum(shape: Shape) -> Solver:
     path = SetPath(((shape.p, Refinement(Momentum)),), _BLOCK)
-    return AlongPaths(Sparse(path), shape.paths("l1_ratio"))
+    return AlongPaths(Sparse(Iterated(path)), shape.paths("l1_ratio"))
 
 
 def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
@@ -43,7 +45,7 @@ def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
     def solver(sets: Sets, sure: bool = False) -> Solver:
         net = WideNet(SetPath(sets, 1 if sure else _BLOCK))
         lasso = WideHomotopy(sure) if has_lasso else None
-        return AlongPaths(net, shape.paths("l1_ratio"), lasso)
+        return LeastNorm(AlongPaths(net, shape.paths("l1_ratio"), lasso), top)
 
     if shape.platform != "cpu":  # under vmap, every fit would pay for every size
         return [solver(_refined(top, False)), solver(((p, QUICK),)), solver(((p, SURE),), True)]

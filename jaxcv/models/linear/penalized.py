@@ -2,7 +2,8 @@
 
 import dataclasses
 import numbers
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ import numpy as np
 from jaxcv import checks
 from jaxcv.models.predictors import GRID, Predictor
 from jaxcv.models.protocol import Data, Grid, Model, Shape
+from jaxcv.names import by_name, is_labelled
 from jaxcv.solvers.families import Family, Gaussian
 from jaxcv.solvers.implicit import at_root
 from jaxcv.solvers.moments import standardizing, varies
@@ -86,10 +88,25 @@ class Penalized(Model):
         if self.solver not in ("auto", "exact", "optax"):
             raise ValueError(f'solver must be "auto", "exact" or "optax"; got {self.solver!r}.')
         factor, free = self.penalty_factor, tuple[int, ...]()
-        if factor is not None and not checks.is_traced(factor):
-            factor = checks.as_non_negative("penalty_factor", factor, ("column",)).astype(float)
+        if is_labelled(factor):  # `for_columns` puts these in order
+            factor = dict(factor) if isinstance(factor, Mapping) else factor.copy()
+        elif factor is not None and not checks.is_traced(factor):
+            factor = _read_factors(factor)
             free = tuple(np.flatnonzero(factor == 0).tolist())
         vars(self).update(penalty_factor=factor, free=free)
+
+    def for_columns(self, columns: list[Any] | None) -> Self:
+        if not is_labelled(self.penalty_factor):
+            return self
+        ordered = by_name("penalty_factor", self.penalty_factor, "X", columns, default=1)
+        return self.replace(penalty_factor=ordered)
+
+    def ignores_shift(self, of: str) -> bool:
+        return self.intercept and (of == "X" or isinstance(self.family(1), Gaussian))
+
+    def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
+        """At the top, the fit already has no coefficient to speak of."""
+        return None if upward else super().widened(values, upward, n)
 
     def fixed_ratio(self, shape: Shape) -> float | None:
         """The l1_ratio of every fit, or None if the grid varies it."""
@@ -123,13 +140,21 @@ class Penalized(Model):
         )
 
     def factors(self, like: jax.Array) -> jax.Array:
-        """Each column's penalty factor."""
+        """Each column's penalty factor, and 1 for a column that is left out."""
         if self.penalty_factor is None:
             return jnp.ones_like(like)
-        return jnp.asarray(self.penalty_factor, like.dtype)
+        return jnp.where(self.included(), jnp.asarray(self.penalty_factor, like.dtype), 1)
+
+    def included(self) -> Any:
+        """An infinite penalty factor leaves its column out."""
+        return True if self.penalty_factor is None else self.penalty_factor < np.inf
 
     def spread(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
         """The unit in which each column is penalized, and 0 for one that gets no coefficient."""
+        return self.unit(mean, variance) * self.included()
+
+    def unit(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
+        """Likewise for any columns, whatever their penalty factors."""
         live = varies(mean, variance)
         if self.standardize:
             return jnp.sqrt(jnp.where(live, variance, 1)) * live
@@ -172,7 +197,7 @@ class Penalized(Model):
         coef = predictor.coef
         return coef, jnp.broadcast_to(predictor.level, coef.shape[::2]), predictor.centre
 
-    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> jax.Array:
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
         coefs, levels, centre = solution
         family, w = self.family(data.y.shape[1]), weights.train / weights.train.sum()
         _, mean, variance = standardizing(data.X, w)
@@ -181,7 +206,7 @@ class Penalized(Model):
         x = jnp.column_stack([jnp.ones_like(w), data.X - centre])
         offset = jnp.zeros_like(w) if data.offset is None else data.offset
 
-        def one(fit: Any) -> jax.Array:
+        def one(fit: Any) -> Any:
             lam, ratio, coef, level = fit
             theta = jnp.column_stack([level, coef.T])
             l1, l2, sign = (
@@ -200,9 +225,11 @@ class Penalized(Model):
 
             moves = (spread > 0) & ((theta != 0) | (l1 == 0))
             theta = at_root(gradient, theta.ravel(), moves.ravel()).reshape(theta.shape)
-            return family.mean(theta @ weights.scored(x).T + weights.scored(offset)).T
+            eta = theta @ weights.scored(x).T + weights.scored(offset)
+            return family.mean(eta), family.log_mean(eta)
 
-        return jax.lax.map(one, (grid["lam"], self.ratios(grid), coefs, levels)).swapaxes(0, 1)
+        each = jax.lax.map(one, (grid["lam"], self.ratios(grid), coefs, levels))
+        return jax.tree.map(lambda part: part.transpose(2, 0, 1), each)
 
 
 class Mixed(Penalized):
@@ -215,10 +242,27 @@ class Mixed(Penalized):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (isinstance(self.l1_ratio, numbers.Real) and 0 <= float(self.l1_ratio) <= 1):
-            raise ValueError(f"l1_ratio must be a number from 0 to 1; got {self.l1_ratio!r}.")
+            raise ValueError(
+                f"l1_ratio must be a number from 0 to 1; got {self.l1_ratio!r}. "
+                + self.takes_a_grid()
+            )
+
+    def describe(self, grid: Grid) -> str:
+        ratios = np.unique(grid.get("l1_ratio", self.l1_ratio)).tolist()
+        penalty = {0: "ridge", 1: "lasso"}.get(ratios[0], f"l1_ratio {ratios[0]:g}")
+        if len(ratios) > 1:
+            penalty = f"l1_ratio {ratios[0]:g} to {ratios[-1]:g}"
+        return f"{type(self).__name__} ({penalty})"
 
     def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
         if name == "l1_ratio":
             good = (values >= 0) & (values <= 1)
             checks.require_all(good, "grid", values, ("position",), "l1_ratio is from 0 to 1.")
         return super().check_values(name, values, data)
+
+
+def _read_factors(values: Any) -> np.ndarray:
+    factor = checks.as_numbers("penalty_factor", values, ("column",)).astype(float)
+    checks.as_non_negative("penalty_factor", np.where(factor == np.inf, 1, factor), ("column",))
+    factor.flags.writeable = False
+    return factor

@@ -1,0 +1,63 @@
+"""Inputs that carry the names of their rows or columns are matched by them, or refused."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+
+def index_of(values: Any) -> Any:
+    """The row labels of a pandas frame or series, or such labels themselves, or else None."""
+    index = getattr(values, "index", values)
+    return index if hasattr(index, "get_indexer") else None
+
+
+def require_aligned(**named: Any) -> None:
+    """Rows are matched by position, so refuse indexes that would match them in another way."""
+    indexes = [(name, at) for name, v in named.items() if (at := index_of(v)) is not None]
+    for (name, index), (other, theirs) in itertools.combinations(indexes, 2):
+        if (
+            len(index) == len(theirs)
+            and index.nlevels == theirs.nlevels
+            and not index.equals(theirs)
+            and index.isin(theirs).all()
+            and theirs.isin(index).all()
+        ):
+            raise ValueError(
+                f"The index of {other} has the labels of {name}'s in another order, so it is not "
+                f"clear which rows belong together. To match them by label, reindex one by the "
+                "other's index. To match them by position, pass NumPy arrays."
+            )
+
+
+def is_labelled(values: Any) -> bool:
+    """Whether it is a dict or a pandas series."""
+    return isinstance(values, Mapping) or (
+        index_of(values) is not None and hasattr(values, "items")
+    )
+
+
+def by_name(
+    name: str, values: Any, owner: str, columns: list[Any] | None, default: Any = None
+) -> list[Any]:
+    """Labelled values in the order of the `owner`'s columns. Only a dict may leave some out.
+
+    A series with the default index has no names, unless the columns are those same numbers.
+    """
+    if not isinstance(values, Mapping):
+        numbers = [*range(len(values))]
+        if list(values.index) == numbers and set(columns or ()) != set(numbers):
+            return list(values)
+    given = dict(values.items())
+    if columns is None:
+        raise ValueError(
+            f"{name} has names, but the columns of {owner} have none here. Pass a list in the "
+            "order of the columns."
+        )
+    known = set(columns)
+    if unknown := [key for key in given if key not in known]:
+        raise ValueError(f"{name} names {unknown[0]!r}, which is not a column of {owner}.")
+    if len(given) < len(values):
+        raise ValueError(f"{name} names a column twice. Give each one value.")
+    if not isinstance(values, Mapping) and (missing := [c for c in columns if c not in given]):
+        raise ValueError(f"{name} lacks the column {missing[0]!r} of {owner}. Give each one value.")
+    return [given.get(column, default) for column in columns]
