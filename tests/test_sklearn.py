@@ -119,16 +119,21 @@ def test_multinomial_with_several_ratios():
     ("estimator", "message"),
     [
         (ours.LassoCV(positive=True), "cannot honour positive"),
-        (ours.LogisticRegressionCV(solver="liblinear"), "cannot honour solver"),
         (ours.ElasticNetCV(l1_ratio=0), "no automatic grid"),
         (ours.ElasticNetCV(l1_ratio=[0.5, 2]), "l1_ratio must be"),
         (ours.RidgeCV(alphas=[1, -1]), "alphas has -1"),
+        (ours.RidgeCV(alphas=[1, 0]), r"alphas\[1\] == 0.0, must be > 0"),
         (ours.ResampledCV(linear_model.Ridge()), "must be a jaxcv model"),
     ],
 )
 def test_what_cannot_be_honoured_raises(estimator, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(X, Y > 30)
+
+
+def test_penalties_as_text_are_a_type_error():
+    with pytest.raises(TypeError, match="alphas must hold numbers"):
+        ours.LassoCV(alphas=[1, "2"]).fit(X, Y)
 
 
 def test_pipelines_and_routed_groups():

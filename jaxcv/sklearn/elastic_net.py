@@ -8,7 +8,8 @@ from sklearn import linear_model
 
 from jaxcv.cores import one_blas_thread
 from jaxcv.models.linear.gaussian import ElasticNet
-from jaxcv.sklearn.search import Inputs, penalties, search
+from jaxcv.sklearn.inputs import Inputs, penalties
+from jaxcv.sklearn.search import search
 
 _LEAST_ALPHA = np.finfo(float).resolution
 
@@ -56,7 +57,7 @@ def _fit(estimator: Any, inputs: Inputs, l1_ratio: Any) -> float:
     grid = {"lam": alphas.ravel()} | ({"l1_ratio": each_ratio} if len(ratios) > 1 else {})
 
     found = search(model, inputs, inputs.splits(estimator), grid, "neg_mean_squared_error")
-    best = found.best(found.scores.mean(axis=(0, 2)))
+    best = found.best(found.mean(found.scores[..., 0]))
     alpha, ratio, coef = alphas.ravel()[best], each_ratio[best], found.refit.coef[best, :, 0]
     estimator.alpha_, estimator.coef_ = alpha, inputs.in_own_precision(coef.copy())
     estimator.intercept_ = inputs.in_own_precision(found.refit.intercept[best, 0])

@@ -2,34 +2,27 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterator
+import warnings
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import linear_model
-from sklearn.metrics import get_scorer
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from jaxcv.models.linear.glm import Logistic
-from jaxcv.sklearn.search import (
-    CLASSIFICATION,
-    Inputs,
-    NumpyOnly,
-    Search,
-    by_scorer,
-    penalties,
-    per_weight,
-    search,
-)
+from jaxcv.sklearn.inputs import Inputs, NumpyOnly, penalties
+from jaxcv.sklearn.scorers import CLASSIFICATION, by_scorer, in_kernel, told_classes
+from jaxcv.sklearn.search import Search, per_weight, search
 from jaxcv.splits.splits import Splits
 
 
 class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
     """scikit-learn's `LogisticRegressionCV`. Fits are exact, so any solver gives the same one.
 
-    liblinear is the exception, and is refused, because it penalizes the intercept.
+    liblinear is the exception: it penalizes the intercept, here as in scikit-learn.
     """
 
     # These are dicts or arrays by class where scikit-learn uses its legacy attributes.
@@ -51,23 +44,35 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         inputs = Inputs.of(self, X, y, sample_weight, params)
+        if self.scoring == "warn":
+            # It opens as scikit-learn's does, so that the filters which users have still match.
+            warnings.warn(
+                "The default value of the parameter 'scoring' will change to 'neg_log_loss' with "
+                "scikit-learn 1.11. Until then it is 'accuracy'. Pass either one as scoring.",
+                FutureWarning,
+                stacklevel=2,
+            )
         check_classification_targets(inputs.y)
         self.classes_, codes = np.unique(inputs.y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]}, and needs at least two.")
-        if self.solver == "liblinear" and (self.fit_intercept or len(self.classes_) > 2):
+        if self.solver == "liblinear" and len(self.classes_) > 2:
             raise ValueError(
-                'jaxcv cannot honour solver="liblinear", which penalizes the intercept and has no '
-                'multinomial. Use solver="saga".'
+                f'solver="liblinear" is for two classes, and y has {len(self.classes_)}. Use any '
+                "other solver."
             )
         self._Cs, self.alphas_ = self._strengths()
         ratios, named = self._ratios()
         splits = inputs.splits(self)
         found, paths, scores = self._search(inputs, codes, splits, ratios)
 
-        best = found.best(scores.sum(axis=0, keepdims=True) if self.refit else scores)
-        fits = _with_intercept(found.refit)[None] if self.refit else paths
-        theta = fits[np.arange(len(best)), best].mean(axis=0)
+        counted = found.counted(scores)
+        if self.refit:
+            best = found.best(scores[counted].sum(axis=0, keepdims=True))
+            theta = self._theta(found.refit)[best[0]]
+        else:
+            best = found.best(scores[counted])
+            theta = paths[counted, best].mean(axis=0)
         self.coef_, self.intercept_ = theta[:, :-1], theta[:, -1]
         which_C, which_ratio = np.divmod(best, len(ratios))
         self._C, self.alpha_ = (float(v[which_C].mean()) for v in (self._Cs, self.alphas_))
@@ -91,29 +96,49 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         by_class = compute_class_weight(
             self.class_weight, classes=self.classes_, y=inputs.y, sample_weight=inputs.weight
         )[codes]
-        fitting, scored = dataclasses.replace(inputs, weight=inputs.weight * by_class), splits
-        if hasattr(self, "alphas"):  # from scikit-learn 1.10, they weight the score as well
-            inputs = dataclasses.replace(
-                fitting, weighted=inputs.weighted or self.class_weight is not None
-            )
-        elif np.ptp(by_class):
-            scored = Splits(splits.train, splits.test / np.where(by_class > 0, by_class, np.inf))
-        grid = {"lam": per_weight(self.alphas_.repeat(len(ratios)), splits, fitting.weight)}
+        inputs = dataclasses.replace(inputs, weight=inputs.weight * by_class)
+        # From scikit-learn 1.10, class weights count in the scores as well.
+        if hasattr(self, "alphas") and self.class_weight is not None:
+            options = inputs.score_options | {"sample_weight": inputs.score_weight * by_class}
+            inputs = dataclasses.replace(inputs, score_options=options)
+        grid = {"lam": per_weight(self.alphas_.repeat(len(ratios)), splits, inputs.weight)}
         if len(ratios) > 1:
             grid["l1_ratio"] = np.tile(ratios, len(self._Cs))
 
-        scoring = "accuracy" if self.scoring in (None, "warn") else self.scoring
-        known = scoring in CLASSIFICATION and (len(self.classes_) == 2 or scoring != "roc_auc")
-        native = known and by_class.all() and not inputs.score_options
-        model = Logistic(ratios.max(), standardize=False, intercept=bool(self.fit_intercept))
-        found = search(
-            model, fitting, scored, grid, scoring if native else "accuracy", keep_fits=True
-        )
-        paths = np.stack([_with_intercept(fit) for fit in found.fits])
+        scorer = self._get_scorer()  # the installed version says what the default is
+        names = [name for name in CLASSIFICATION if name != "roc_auc" or len(self.classes_) == 2]
+        native = in_kernel(scorer, names, inputs, splits)
+        scoring, scored = native or ("accuracy", splits)
+        intercept, fitting = bool(self.fit_intercept), inputs
+        if self._penalizes_intercept:
+            X = _with_constant(inputs.X, self.intercept_scaling)
+            intercept, fitting = False, dataclasses.replace(inputs, X=X)
+        model = Logistic(ratios.max(), standardize=False, intercept=intercept)
+        found = search(model, fitting, scored, grid, scoring, keep_fits=True)
+        paths = np.stack([self._theta(fit) for fit in found.fits])
         if native:
             return found, paths, found.scores[..., 0]
-        scorer = get_scorer(scoring)
-        return found, paths, by_scorer(scorer, inputs, splits, lambda b: self._estimators(paths[b]))
+
+        def fitted(b: int, position: int) -> linear_model.LogisticRegression:
+            one, theta = linear_model.LogisticRegression(solver=self.solver), paths[b, position]
+            one.C, one.classes_ = self._Cs[position // len(ratios)], self.classes_
+            one.coef_, one.intercept_ = theta[:, :-1], theta[:, -1]
+            return one
+
+        scorer = told_classes(scorer, self.classes_)
+        return found, paths, by_scorer(scorer, inputs, splits, paths.shape[1], fitted)
+
+    @property
+    def _penalizes_intercept(self) -> bool:
+        """For liblinear, the intercept comes from one more column, of `intercept_scaling`."""
+        return self.solver == "liblinear" and self.fit_intercept
+
+    def _theta(self, fit: Any) -> np.ndarray:
+        """The L×K×(p + 1) coefficients, with the intercept last."""
+        coef, intercept = fit.coef, fit.intercept
+        if self._penalizes_intercept:
+            coef, intercept = coef[:, :-1], coef[:, -1] * self.intercept_scaling
+        return np.concatenate([coef, intercept[:, None]], axis=1).swapaxes(1, 2)
 
     def _strengths(self) -> tuple[np.ndarray, np.ndarray]:
         """Cs and alphas, of which the user may give either from scikit-learn 1.10."""
@@ -139,12 +164,6 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
             raise ValueError('penalty="elasticnet" needs l1_ratios.')
         return penalties("l1_ratios", self.l1_ratios if named else 0), named
 
-    def _estimators(self, path: np.ndarray) -> Iterator[Any]:
-        for theta in path:
-            one = linear_model.LogisticRegression()
-            one.classes_, one.coef_, one.intercept_ = self.classes_, theta[:, :-1], theta[:, -1]
-            yield one
-
     def _set_paths(self, scores: np.ndarray, paths: np.ndarray, named: bool) -> None:
         """From arrays whose first axes are resamples, Cs and ratios."""
         steps = np.ones(scores.shape, int)
@@ -162,5 +181,6 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         self._C, self.alpha_, self.l1_ratio_ = (np.full(len(labels), v) for v in chosen)
 
 
-def _with_intercept(fit: Any) -> np.ndarray:
-    return np.concatenate([fit.coef, fit.intercept[:, None]], axis=1).swapaxes(1, 2)
+def _with_constant(X: Any, value: float) -> Any:
+    columns = [X, np.full((X.shape[0], 1), value)]
+    return sparse.hstack(columns, "csr") if sparse.issparse(X) else np.hstack(columns)

@@ -1,6 +1,6 @@
 """`ResampledCV`."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -21,7 +21,10 @@ class ResampledCV(BaseEstimator):
     `rule` is "best" or "one_se". After `fit`, `result_` is the `Result`, and `best_` the value.
     """
 
-    __metadata_request__fit = dict.fromkeys(("sample_weight", "groups", "offset"))
+    # An offset is part of the model, so routing passes it on without being asked.
+    __metadata_request__fit: ClassVar = {"sample_weight": None, "groups": None, "offset": True}
+    __metadata_request__predict: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class ResampledCV(BaseEstimator):
         self.result_ = resample(
             self.model, rows, y, self.splits, self.grid, metric=self.metric, **options
         )
+        self._needs_offset = options.get("offset") is not None
         self.best_ = getattr(self.result_, self.rule)
         if self.model.classifies:
             self.classes_ = self.result_.classes
@@ -80,6 +84,13 @@ class ResampledCV(BaseEstimator):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         rows = self._rows(X)
+        if self._needs_offset and offset is None:
+            raise ValueError(
+                "The model was fitted with an offset, so predict and score need offset= too. "
+                "cross_val_score and GridSearchCV pass it on only after sklearn.set_config("
+                "enable_metadata_routing=True), and only with scoring=None. For another metric, "
+                "use jaxcv.nested."
+            )
         return self.result_.predict(rows, self.rule, offset=offset)
 
     @available_if(lambda self: self.model.classifies)
@@ -87,10 +98,10 @@ class ResampledCV(BaseEstimator):
         rows = self._rows(X)
         return self.result_.predict_proba(rows, self.rule)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Accuracy or R², as for any scikit-learn estimator."""
         metric = accuracy_score if self.model.classifies else r2_score
-        return metric(y, self.predict(X), sample_weight=sample_weight)
+        return metric(y, self.predict(X, offset), sample_weight=sample_weight)
 
     def set_params(self, **params: Any) -> Self:
         """A name such as `model__l1_ratio` sets one of the model's options."""

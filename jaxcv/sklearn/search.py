@@ -1,106 +1,21 @@
-"""What the drop-ins share: scikit-learn's inputs, splitters and scorers, over one engine run."""
+"""One engine run over a drop-in's resamples and penalties, and the choice among them."""
 
-import numbers
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import process_routing
-from sklearn.utils.validation import validate_data
 
-from jaxcv import checks
 from jaxcv.cores import one_blas_thread
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
 from jaxcv.models.protocol import Grid, Model
-from jaxcv.splits.convert import as_splits
-from jaxcv.splits.scheme import Scheme
+from jaxcv.sklearn.inputs import Inputs
+from jaxcv.sklearn.scorers import CLASSIFICATION, REGRESSION
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows.collectors import Fits, RowMeans, predicted
-from jaxcv.workflows.dataset import read_weights
 from jaxcv.workflows.study import Study
-
-# The scorers that the kernel computes itself. A name that starts with "neg_" is a loss.
-REGRESSION = {
-    "r2": "r2",
-    "neg_mean_squared_error": "mse",
-    "neg_root_mean_squared_error": "rmse",
-    "neg_mean_absolute_error": "mae",
-}
-CLASSIFICATION = {
-    "accuracy": "accuracy",
-    "neg_log_loss": "log_loss",
-    "neg_brier_score": "brier",
-    "roc_auc": "auc",
-}
-
-
-class NumpyOnly:
-    """Takes back scikit-learn's claim that results stay in the input's array library."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.array_api_support = False
-        return tags
-
-
-@dataclass(frozen=True)
-class Inputs:
-    X: Any
-    y: np.ndarray
-    weight: np.ndarray
-    weighted: bool
-    split_options: dict[str, Any]
-    score_options: dict[str, Any]  # other than the weights
-
-    @classmethod
-    def of(
-        cls, estimator: Any, X: Any, y: Any, weight: Any, params: Any, **options: Any
-    ) -> "Inputs":
-        """Check the estimator's parameters and its data, and note the columns on it."""
-        estimator._validate_params()
-        split: dict[str, Any] = {}
-        score: dict[str, Any] = {}
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(estimator, "fit", sample_weight=weight, **params)
-            split = routed.get("splitter", {}).get("split", {})
-            score = dict(routed.get("scorer", {}).get("score", {}))
-            score.pop("sample_weight", None)
-        elif params:
-            raise ValueError(
-                f"Passing {sorted(params)} to fit needs enable_metadata_routing=True; see "
-                "sklearn.set_config."
-            )
-        X, y = validate_data(
-            estimator,
-            X,
-            y,
-            accept_sparse="csr",
-            ensure_all_finite=False,  # jaxcv checks that as it copies
-            ensure_min_samples=2,
-            y_numeric=not is_classifier(estimator),
-            **options,
-        )
-        if isinstance(weight, numbers.Number):
-            weight = np.full(len(y), weight)
-        return cls(X, y, read_weights(weight, len(y)), weight is not None, split, score)
-
-    def splits(self, estimator: Any) -> Splits:
-        cv = check_cv(estimator.cv, self.y, classifier=is_classifier(estimator))
-        if isinstance(cv, Scheme | Splits):
-            return as_splits(
-                cv, len(self.y), lambda: self.X, self.y, self.split_options.get("groups")
-            )
-        return Splits.from_indices(cv.split(self.X, self.y, **self.split_options), len(self.y))
-
-    def in_own_precision(self, values: Any) -> Any:
-        return values.astype(np.float32) if self.X.dtype == np.float32 else values
 
 
 @dataclass(frozen=True)
@@ -111,8 +26,23 @@ class Search:
     fits: list[Any]  # one for each resample, if asked for
     predictions: np.ndarray | None  # (n, L, T), likewise
 
+    def counted(self, scores: np.ndarray) -> np.ndarray:
+        """The resamples that have a say: those whose B×L scores are defined at some penalty."""
+        defined = np.isfinite(scores[:, self.usable]).any(axis=1)
+        return np.flatnonzero(defined) if defined.any() else np.arange(len(scores))
+
+    def mean(self, scores: np.ndarray) -> np.ndarray:
+        """The unweighted mean of B×L scores over the resamples that count."""
+        return scores[self.counted(scores)].mean(axis=0)
+
     def best(self, scores: np.ndarray) -> Any:
         """The first of the usable grid positions, along the last axis, with the highest score."""
+        if not np.isfinite(scores[..., self.usable]).any():
+            warnings.warn(
+                "No penalty has a defined score, so the first is chosen. Use larger test sets, or "
+                "another scoring.",
+                stacklevel=3,
+            )
         ranked = np.where(self.usable, np.nan_to_num(scores, nan=-np.finfo(float).max), -np.inf)
         return ranked.argmax(axis=-1)
 
@@ -160,23 +90,3 @@ def per_weight(alphas: np.ndarray, splits: Splits, weight: np.ndarray) -> np.nda
     """Penalties on a sum of losses, as those on each resample's mean, and then on the refit's."""
     totals = np.concatenate([*(train @ weight for train, _ in splits.blocks()), [weight.sum()]])
     return alphas / np.where(totals > 0, totals, 1)[:, None]
-
-
-def by_scorer(
-    scorer: Callable[..., float], inputs: Inputs, splits: Splits, fitted: Callable[[int], Any]
-) -> np.ndarray:
-    """The B×L scores, by any scorer, of the L estimators that `fitted` gives for each resample."""
-    table = []
-    for b, (_, test) in enumerate(splits.split()):
-        options = {"sample_weight": inputs.weight} if inputs.weighted else {}
-        options = {
-            name: np.asarray(v)[test] if np.shape(v)[:1] == inputs.y.shape[:1] else v
-            for name, v in (options | inputs.score_options).items()
-        }
-        X, y = inputs.X[test], inputs.y[test]
-        table.append([scorer(estimator, X, y, **options) for estimator in fitted(b)])
-    return np.array(table)
-
-
-def penalties(name: str, values: Any) -> np.ndarray:
-    return checks.as_non_negative(name, np.atleast_1d(values), ("position",)).astype(float)
