@@ -84,7 +84,7 @@ def test_a_fold_of_one_class_has_no_say_in_the_auc():
 
 
 def test_rounding_in_a_constant_fold_does_not_decide_r2():
-    y = np.where(FOLD > 0, Y, 0.7)
+    y = np.where(FOLD > 0, Y, 0.9)  # whose weighted mean rounds, so scikit-learn gets -1e32
     mine = ours.RidgeCV(cv=F4, **RIDGE).fit(X, y, W)
     theirs = linear_model.RidgeCV(cv=PAIRS[1:], **RIDGE).fit(X, y, W)
     assert mine.alpha_ == theirs.alpha_
@@ -126,6 +126,16 @@ THREE = np.array(["low", "mid", "top"])[(Y > 0) * (1 + (FOLD > 0) * (X[:, 2] > 0
 def test_scorers_get_the_classes(y, scoring):
     mine, theirs = both("LogisticRegressionCV", X, y, W, cv=F4, scoring=scoring, **LOGISTIC)
     close(mine.scores_, theirs.scores_, 1e-5)
+
+
+def test_balancing_passes_over_a_class_of_zero_weights():
+    weight, options = W * (THREE != "mid"), LOGISTIC | {"cv": F4, "scoring": "neg_brier_score"}
+    by_hand = {label: weight.sum() / (3 * W[label == THREE].sum()) for label in ("low", "top")}
+    balanced, plain = (
+        ours.LogisticRegressionCV(class_weight=given, **options).fit(X, THREE, weight)
+        for given in ("balanced", by_hand)
+    )
+    close(balanced.scores_, plain.scores_)
 
 
 def test_a_scorers_own_positive_class_prevails():

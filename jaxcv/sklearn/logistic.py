@@ -93,9 +93,11 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         self, inputs: Inputs, codes: np.ndarray, splits: Splits, ratios: np.ndarray
     ) -> tuple[Search, np.ndarray, np.ndarray]:
         """The search, its B×L×K×(p + 1) coefficients, and its B×L scores."""
-        by_class = compute_class_weight(
-            self.class_weight, classes=self.classes_, y=inputs.y, sample_weight=inputs.weight
-        )[codes]
+        with np.errstate(divide="ignore"):  # "balanced" is infinite for a class with no weight
+            by_class = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=inputs.y, sample_weight=inputs.weight
+            )
+        by_class = np.where(np.bincount(codes, inputs.weight) > 0, by_class, 0)[codes]
         inputs = dataclasses.replace(inputs, weight=inputs.weight * by_class)
         # From scikit-learn 1.10, class weights count in the scores as well.
         if hasattr(self, "alphas") and self.class_weight is not None:
