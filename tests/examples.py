@@ -14,6 +14,19 @@ X8 = np.array([[1, 2], [2, 1], [3, 5], [4, 3], [5, 8], [6, 4], [7, 9], [8, 6]], 
 Y8 = np.array([3, 2, 7, 5, 12, 7, 13, 11], float)
 W8 = np.array([3, 1, 0, 2, 1, 4, 1, 2], float)
 FOUR_FOLDS = jaxcv.Splits.from_labels([0, 1, 2, 3, 0, 1, 2, 3])
+FOLDS_OF_FORTY = jaxcv.Splits.from_labels(np.arange(40) % 4)
+
+
+def forty_rows():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(40, 4)).round(2)
+    return X, (X @ [1, -0.5, 0, 0.2] + rng.normal(size=40) * 0.5).round(2)
+
+
+def sixty_rows():
+    """X, and its generator for drawing y."""
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(60, 8)), rng
 
 
 def real(name):

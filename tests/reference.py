@@ -78,6 +78,19 @@ def linear_path(X, y, w, grid, l1_ratio, standardize=True, intercept=True, penal
     return coef, intercept * (mean_y - coef @ mean_x)
 
 
+def lasso_by_rows(X, y, rows, lam):
+    """Predictions for all of X, by a QR decomposition that keeps the digits that x'x would lose."""
+    Z = (X - X[rows].mean(axis=0)) / X[rows].std(axis=0)
+    sign = np.sign(linear_path(X, y, 1.0 * rows, [lam], 1)[0][0])
+    q, r = np.linalg.qr(Z[rows][:, sign != 0])
+    shrinkage = np.linalg.solve(r.T, rows.sum() * lam * sign[sign != 0])
+    coef = np.linalg.solve(r, q.T @ (y[rows] - y[rows].mean()) - shrinkage)
+    fitted = Z[:, sign != 0] @ coef + y[rows].mean()
+    assert (np.sign(coef) == sign[sign != 0]).all()
+    assert np.abs((y - fitted)[rows] @ Z[rows]).max() <= rows.sum() * lam * (1 + 1e-4)
+    return fitted
+
+
 def _starts(Z, r, grid, l1_ratio):
     order, root = np.argsort(grid)[::-1], np.sqrt(len(r))
     with warnings.catch_warnings(action="ignore"):

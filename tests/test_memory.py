@@ -157,7 +157,11 @@ def test_bad_sizes(memory):
 
 @pytest.mark.parametrize(
     ("line", "file"),
-    [("0::/job/step", "job/memory.max"), ("4:memory:/job", "memory/memory.limit_in_bytes")],
+    [
+        ("0::/job/step", "job/memory.max"),
+        ("0::/job", "job/memory.high"),
+        ("4:memory:/job", "memory/memory.limit_in_bytes"),
+    ],
 )
 def test_a_containers_limit_is_the_default(line, file, tmp_path):
     for name, text in (("proc/self/cgroup", line), (f"sys/fs/cgroup/{file}", "123456\n")):

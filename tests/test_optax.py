@@ -141,3 +141,37 @@ def test_the_optax_solver_reaches_the_optimum_by_itself(kind, compilations):
         result.scores, reference.scores(kind(), X, Y, result.splits.train, result.splits.test, GRID)
     )
     assert (result.coef_path == 0).any() == (kind is jaxcv.Lasso)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [optax.contrib.schedule_free_sgd(0.1), optax.contrib.schedule_free_adamw(0.1)],
+    ids=["sgd", "adamw"],
+)
+@pytest.mark.usefixtures("x64")
+def test_schedule_free_optimizers_are_scored_at_their_average(optimizer):
+    def objective(params):
+        return jnp.mean((predict(params, X)[:, 0] - Y) ** 2) / 2 + 0.3 * slopes(params)
+
+    params = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), init(None, X))
+    state = optimizer.init(params)
+    for _ in range(30):
+        updates, state = optimizer.update(jax.grad(objective)(params), state, params)
+        params = optax.apply_updates(params, updates)
+    model = OptaxModel(init, predict, optimizer, penalty=slopes, steps=30)
+    average = optax.contrib.schedule_free_eval_params(state, params)
+    close(jaxcv.resample(model, X, Y, 4, [0.3]).predict(X), predict(average, X)[:, 0], 1e-5)
+    assert not np.allclose(average["w"], params["w"], 1e-3)
+
+
+def test_sophia_gets_the_objective_that_it_needs():
+    optimizer = optax.contrib.sophia(optax.cosine_decay_schedule(0.1, 1500), weight_decay=0)
+    model = OptaxModel(init, predict, optimizer, penalty=slopes, steps=1500)
+    exact = jaxcv.resample(jaxcv.Ridge(standardize=False), X, Y, 4, GRID)
+    close(jaxcv.resample(model, X, Y, 4, GRID).scores, exact.scores, 1e-3)
+
+
+def test_lookahead_is_refused_by_name():
+    model = OptaxModel(init, predict, optax.lookahead(optax.sgd(0.1), 5, 0.5))
+    with pytest.raises(ValueError, match=r"optax\.lookahead"):
+        jaxcv.resample(model, X, Y, 4, GRID)

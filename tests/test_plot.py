@@ -32,4 +32,23 @@ def test_column_names_stay_text(result):
     ax = result.plot_path(Figure().subplots())
     ax.figure.savefig(io.BytesIO())  # typesetting these names would raise
     assert set(NAMES) < {text.get_text() for text in ax.get_legend().get_texts()}
-    close(ax.lines[0].get_ydata(), result.coef_path[np.argsort(GRID), np.abs(result.coef).argmax()])
+    effects = result.coef_path[np.argsort(GRID)] * X.std(axis=0)
+    close(ax.lines[0].get_ydata(), effects[:, np.abs(result.coef * X.std(axis=0)).argmax()])
+
+
+def test_the_path_shows_effects_and_not_the_rarest_dummy():
+    rare = np.arange(60) == Y.argmax()
+    frame = pd.DataFrame({"rare": rare, "strong": 1000 * Y + 500 * X[:, 5]})
+    result = jaxcv.resample(jaxcv.Lasso(), frame, Y, 4, GRID)
+    assert abs(result.coef_path[2, 0]) > abs(result.coef_path[2, 1])
+    legend = result.plot_path(Figure().subplots()).get_legend()
+    assert legend.get_texts()[0].get_text() == "strong"
+
+
+def test_the_path_shows_every_class():
+    labels = np.array(list("abcdefg"))[Y.argsort().argsort() * 7 // 60]
+    result = jaxcv.resample(jaxcv.Logistic(), X, labels, 4, GRID)
+    legend = result.plot_path(Figure().subplots()).get_legend()
+    assert [text.get_text()[-7:] for text in legend.get_texts()[:7]] == [
+        f"class {label}" for label in "abcdefg"
+    ]

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxcv
@@ -10,7 +11,7 @@ from jaxcv import Bootstrap, KFold, Lasso, Ridge, Splits
 from jaxcv.metrics import scorer
 from jaxcv.workflows.selection import choose
 from jaxcv.workflows.table import Tally, summarize
-from tests.examples import close, regression
+from tests.examples import close, forty_rows, regression
 
 X, Y = regression(60, 6)
 GRID = [0.3, 2, 0.001, 0.03]
@@ -121,3 +122,34 @@ def test_a_result_survives_pickling():
     copy = pickle.loads(pickle.dumps(result))
     assert (str(copy), copy.splits) == (str(result), result.splits)
     assert np.array_equal(copy.predict(X), result.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (jaxcv.Logistic(), "Logistic (ridge)"),
+        (jaxcv.Logistic(1), "Logistic (lasso)"),
+        (jaxcv.Logistic(0.25), "Logistic (l1_ratio 0.25)"),
+        (jaxcv.Preprocessed(jaxcv.PCA(1), jaxcv.Logistic()), "Logistic (ridge) after PCA"),
+    ],
+    ids=["ridge", "lasso", "net", "preprocessed"],
+)
+def test_a_summary_says_what_ran(model, name):
+    X, y = forty_rows()
+    text = str(jaxcv.resample(model, X, np.where(y > 0, "sick", "well"), 4, [0.1]))
+    assert text.startswith(name)
+    assert "probability of 'well', against 'sick'" in text
+
+
+def test_changing_a_field_cannot_corrupt_a_result():
+    X, y = forty_rows()
+    frame = pd.DataFrame(X, columns=list("dcba"))
+    result = jaxcv.resample(jaxcv.Logistic(), frame, y > 0, 4, [0.1])
+    before = str(result), result.predict_proba(frame).tolist()
+    for name in ("grid", "scores", "mean", "se", "apparent", "converged", "classes", "coef_path"):
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(result, name)[...] = 0
+    result.columns.sort()
+    with pytest.raises(AttributeError, match="read-only"):
+        result.best = 1
+    assert (str(result), result.predict_proba(frame).tolist()) == before

@@ -12,7 +12,8 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
 from jaxcv import checks
-from jaxcv.splits.convert import as_splits
+from jaxcv.names import index_of, require_aligned
+from jaxcv.splits.convert import as_splits, check_index
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows.dataset import read_weights
@@ -46,6 +47,8 @@ class Inputs:
                 f"Passing {sorted(params)} to fit needs enable_metadata_routing=True; see "
                 "sklearn.set_config."
             )
+        require_aligned(X=X, y=y, sample_weight=weight, **params)
+        check_index(estimator.cv, index_of(X))
         X, y = validate_data(
             estimator,
             X,

@@ -11,6 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxcv.models.protocol import Model
+from jaxcv.names import index_of, require_aligned
+from jaxcv.splits.convert import check_index
 from jaxcv.workflows.dataset import require_model
 from jaxcv.workflows.resample import resample
 
@@ -48,6 +50,8 @@ class ResampledCV(BaseEstimator):
         if self.rule not in ("best", "one_se"):
             raise ValueError(f'rule must be "best" or "one_se"; got {self.rule!r}.')
         require_model(self.model)
+        require_aligned(X=X, y=y, **options)
+        check_index(self.splits, index_of(X))
         tags = self.__sklearn_tags__()
         rows, y = validate_data(
             self,
@@ -79,10 +83,12 @@ class ResampledCV(BaseEstimator):
 
     @property
     def intercept_(self) -> Any:
-        intercept = self._linear().intercept[0]
+        linear = self._linear()
+        intercept = self.result_._study.dataset.intercepts(linear)[0]
         return intercept if self.model.classifies or len(intercept) > 1 else intercept[0]
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        require_aligned(X=X, offset=offset)
         rows = self._rows(X)
         if self._needs_offset and offset is None:
             raise ValueError(
@@ -100,6 +106,7 @@ class ResampledCV(BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Accuracy or R², as for any scikit-learn estimator."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
         metric = accuracy_score if self.model.classifies else r2_score
         return metric(y, self.predict(X, offset), sample_weight=sample_weight)
 

@@ -76,12 +76,16 @@ def search(
     if not usable.all():
         message = f"The fits at {np.sum(~usable)} penalties did not converge, and are never chosen."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def unshifted(fit: Any) -> Any:
+        return fit.replace(level=study.dataset.intercepts(fit), centre=0 * fit.centre)
+
     return Search(
         table.scores[0] * (-1 if scoring.startswith("neg_") else 1),
         usable,
-        refit.predictor,
-        fits.in_order(),
-        means.mean() if keep_predictions else None,
+        unshifted(refit.predictor),
+        [*map(unshifted, fits.in_order())],
+        study.dataset.unshifted(means.mean()) if keep_predictions else None,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxcv import checks
+from jaxcv.names import require_aligned
 from jaxcv.splits.kfold import KFold
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
@@ -43,6 +44,13 @@ def footprint(splits: Any, n: int) -> tuple[int, int]:
         with suppress(ValueError, TypeError):  # if it needs groups, it has no more than they allow
             count = splits.get_n_splits(np.empty((n, 0)))
     return count, 4 * count * n
+
+
+def check_index(splits: Any, index: Any) -> None:
+    """Refuse rows whose pandas index, which may be None, shows that `splits` does not suit them."""
+    if isinstance(splits, Scheme):
+        splits.check_index(index)
+    require_aligned(X=index, splits=getattr(splits, "row_index", None))
 
 
 def as_splits(splits: Any, n: int, X: Callable[[], Any], y: Any, groups: Any) -> Splits:

@@ -15,8 +15,7 @@ from jaxcv.models.protocol import Model
 from jaxcv.names import require_aligned
 from jaxcv.runtime import standard_settings
 from jaxcv.solvers.moments import pivot
-from jaxcv.splits.convert import as_scheme, as_splits, footprint
-from jaxcv.splits.scheme import Scheme
+from jaxcv.splits.convert import as_scheme, as_splits, check_index, footprint
 from jaxcv.workflows.dataset import read_dataset, require_model
 from jaxcv.workflows.grid import read_grid
 from jaxcv.workflows.shifts import is_resolved
@@ -36,7 +35,7 @@ def curves(
     shape n×T the result is B×L×T. A classifier's y, if traced, must be 0 and 1, or one-hot.
     """
     require_model(model)
-    require_aligned(X=X, y=y, offset=offset, splits=getattr(splits, "row_index", None))
+    require_aligned(X=X, y=y, offset=offset)
     arrays = [
         checks.as_array("X or y", v) if not checks.is_traced(v) else jnp.asarray(v) for v in (X, y)
     ]
@@ -74,8 +73,7 @@ def curves(
     scheme, machine = as_scheme(splits, model.classifies), Resources.of(devices=1)
     count, held = footprint(scheme, len(data.X))
     machine.require(f"Holding {count:,} resamples", held + count * len(data.X), "the resamples")
-    if isinstance(scheme, Scheme):
-        scheme.check_index(dataset.index)
+    check_index(scheme, dataset.index)
     splits = as_splits(scheme, len(data.X), lambda: dataset.data.X, labels, None)
     scorers = read_scorers(model, metric, dataset.multiclass)
     if len(scorers) > 1:

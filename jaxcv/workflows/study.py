@@ -14,8 +14,7 @@ from jaxcv.engine.resources import Resources
 from jaxcv.metrics import IGNORE_SHIFTS, Scorer
 from jaxcv.models.protocol import Grid, Model
 from jaxcv.names import require_aligned
-from jaxcv.splits.convert import as_scheme, as_splits, footprint
-from jaxcv.splits.scheme import Scheme
+from jaxcv.splits.convert import as_scheme, as_splits, check_index, footprint
 from jaxcv.splits.splits import Splits
 from jaxcv.workflows.dataset import Dataset, read_dataset, require_model
 from jaxcv.workflows.table import Table
@@ -70,14 +69,12 @@ class Study:
         """
         groups = None if self.groups is None else self.groups[rows]
         scheme = as_scheme(splits, self.model.classifies)
-        labels, index = self.dataset.labels[rows], self.dataset.index
+        labels = self.dataset.labels[rows]
         count, size = footprint(scheme, len(labels))
         size += count * (8 * cells * len(self.scorers) + _TALLY_BYTES)
         what = f"Holding {count:,} resamples and their scores"
         self.resources.require(what, size, "the resamples or grid values")
-        if isinstance(scheme, Scheme):
-            scheme.check_index(index)
-        require_aligned(X=index, splits=getattr(scheme, "row_index", None))
+        check_index(scheme, self.dataset.index)
         return as_splits(scheme, len(labels), lambda: self.dataset.data.X[rows], labels, groups)
 
     def why_unconverged(self, splits: Splits, converged: np.ndarray) -> str:
