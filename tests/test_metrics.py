@@ -67,7 +67,8 @@ def test_every_metric_from_one_set_of_fits(task):
         ]
         close(result[name].scores, expected, 1e-9)
         better = np.argmax if name in ("r2", "correlation", "accuracy", "auc") else np.argmin
-        assert result[name].best == grid[better(result[name].mean)]
+        first = jaxcv.resample(model, X, y, result.splits, grid, metric=name, sample_weight=W)
+        assert first.best == grid[better(result[name].mean)]
 
 
 def test_one_row_test_sets_pool_their_losses():

@@ -32,7 +32,7 @@ def test_equals_a_plain_double_loop(model, grid, outer, inner, rule):
         rows = train > 0
         splits, w = inner.reseeded(o).weights(int(rows.sum())), (train * W)[rows]
         table = reference.scores(model, X[rows], Y[rows], splits.train * w, splits.test * w, grid)
-        share = splits.test @ w / splits.test.sum(axis=1)
+        share = splits.test @ w
         mean = np.average(table, 0, share)
         se = np.sqrt(np.average((table - mean) ** 2, 0, share) / (len(table) - 1)) * (
             rule == "one_se"
@@ -42,9 +42,8 @@ def test_equals_a_plain_double_loop(model, grid, outer, inner, rule):
         scores.append(reference.scores(model, X, Y, [train * W], [test * W], chosen[-1:])[0, 0])
     close(result.chosen, chosen)
     close(result.scores, scores)
-    close(
-        result.mean, np.average(scores, 0, result.splits.test @ W / result.splits.test.sum(axis=1))
-    )
+    sizes = result.splits.test.sum(axis=1) if isinstance(outer, jaxcv.Bootstrap) else 1
+    close(result.mean, np.average(scores, 0, result.splits.test @ W / sizes))
     assert result.se > 0
     if result.splits.passes == 1:
         close(np.average((result.predictions - Y)[test > 0] ** 2, 0, W[test > 0]), scores[-1])

@@ -62,8 +62,8 @@ def test_an_equinox_network_equals_a_plain_training_loop():
     for _ in range(30):
         updates, state = jax.jit(optimizer.update)(gradient(module, X[train], Y[train]), state)
         module = eqx.apply_updates(module, updates)
-    close(result.scores[2, 1], np.mean((apply(module, X[~train]) - Y[~train]) ** 2))
-    close(np.mean((result.predict(X, at=0.3) - Y) ** 2), result.apparent[0])
+    close(result.scores[2, 1], optax.huber_loss(apply(module, X[~train]), Y[~train]).mean())
+    close(optax.huber_loss(result.predict(X, at=0.3), Y).mean(), result.apparent[0])
 
 
 @pytest.mark.parametrize("batch_size", [None, 8])

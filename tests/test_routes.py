@@ -59,7 +59,7 @@ CASES = [
     Case(Lasso(), 20, 300),
     Case(ElasticNet(), 60, 6),
     Case(ElasticNet(), 120, 60),
-    Case(ElasticNet(), 20, 300),
+    Case(ElasticNet(0.95), 20, 300),
     Case(ElasticNet(solver="exact"), 20, 300),
     Case(ElasticNet(solver="optax"), 60, 6),
     *(Case(kind(), 40_000, 20, streamed=True) for kind in (Ridge, Lasso, ElasticNet)),
@@ -122,7 +122,9 @@ def alone(monkeypatch):
         result = jaxcv.resample(model, X, targets, case.scheme, case.grid, memory=memory)
         assert set(map(form, ran)) == {wanted}
         assert result.converged.all()
-        train, test = (np.vstack([v, np.ones(case.n)]) for v in result.splits.matrices([0, 2]))
+        train, test = (
+            np.vstack([v, np.ones(case.n)]) for v in result.splits.matrices(np.array([0, 2]))
+        )
         scores = np.concatenate([result.scores[[0, 2]], result.apparent[None]])
         expected = reference.scores(model, X, y, train, test, case.grid)
         close(scores.reshape(3, case.L, -1)[..., -1], expected)

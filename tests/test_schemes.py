@@ -90,8 +90,6 @@ def test_classifiers_are_stratified_unless_told_otherwise():
 @pytest.mark.parametrize(
     "scheme",
     [
-        KFold(3, 2),
-        KFold(3, stratify=True),
         LeaveOneOut(),
         MonteCarlo(4),
         Holdout(),

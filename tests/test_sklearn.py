@@ -175,5 +175,5 @@ def test_schemes_serve_as_cv(cv):
         linear_model.Ridge(), {"alpha": [0]}, cv=cv, scoring="neg_mean_squared_error"
     )
     expected = jaxcv.resample(jaxcv.Ridge(), X, Y, cv, [0])
-    close(-search.fit(X, Y).best_score_, expected.mean[0])
+    close(-search.fit(X, Y).best_score_, expected.scores.mean())
     assert cv.get_n_splits() == len(expected.splits)

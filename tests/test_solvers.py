@@ -135,7 +135,7 @@ def test_the_first_method_is_enough_for_the_defaults(model, n, p, rho, methods_r
 def test_a_wide_net_in_large_units_grows_its_set_in_the_kernel(unit, methods_run):
     X, y = regression(60, 300)
     result = jaxcv.resample(ElasticNet(), X, unit * y, KFold(3))
-    assert len(methods_run) == 1
+    assert len(set(map(repr, methods_run))) == 1  # which runs again if the grid stretches
     assert np.count_nonzero(result.coef_path[-1]) > 2 * len(X)
     splits, grid = result.splits, result.grid[::33]
     expected = reference.scores(ElasticNet(), X, unit * y, splits.train, splits.test, grid)

@@ -191,13 +191,7 @@ class _Training(Method):
                 def on_batch(at: Any) -> jax.Array:
                     return objective(at, *rows)
 
-                # Line searches and estimates of the curvature ask for these.
-                extras = {
-                    "value": value,
-                    "grad": gradient,
-                    "value_fn": on_batch,
-                    "obj_fn": on_batch,
-                }
+                extras = optimizers.extra_arguments(state, value, gradient, on_batch)
                 updates, state = optimizer.update(gradient, state, trained, **extras)
                 return jax.tree.map(
                     lambda new, old: jnp.asarray(new, jnp.result_type(old)),

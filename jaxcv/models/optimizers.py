@@ -1,5 +1,6 @@
-"""The optax optimizers whose iterates are not the parameters to score."""
+"""The optax optimizers that need more than a gradient, or whose iterates are not to be scored."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,14 @@ def require_supported(state: Any) -> None:
             "optax.lookahead keeps two sets of parameters, which OptaxModel cannot train. "
             "Pass its fast optimizer alone."
         )
+
+
+def extra_arguments(
+    state: Any, value: jax.Array, gradient: Any, objective: Callable[[Any], jax.Array]
+) -> dict[str, Any]:
+    """What line searches ask for. They refuse the name by which Sophia takes the objective."""
+    extras = {"value": value, "grad": gradient, "value_fn": objective}
+    return extras | ({"obj_fn": objective} if _parts(state, optax.contrib.SophiaState) else {})
 
 
 def for_evaluation(state: Any, params: Any) -> Any:

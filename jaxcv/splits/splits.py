@@ -132,7 +132,18 @@ class Splits:
 
     @cached_property
     def passes(self) -> int | None:
-        """1 if no row is scored twice, R if the test sets deal out all rows R times, else None."""
+        """1 if no row is scored twice, R if the test sets deal out all rows R times, else None.
+
+        Bootstrap samples are no folds, even where their test sets happen not to overlap.
+        """
+        passes = self._passes()
+        return (
+            None
+            if passes and not isinstance(self._storage, HeldOut) and self.is_bootstrap
+            else passes
+        )
+
+    def _passes(self) -> int | None:
         n = self.shape[1]
         if isinstance(self._storage, HeldOut):
             rows = np.asarray(self._storage.rows)

@@ -51,7 +51,7 @@ class TimeSeries(Scheme):
         )
 
     def check_index(self, index: Any) -> None:
-        if hasattr(index, "dayofyear"):  # pandas' dates and periods
+        if hasattr(index, "day_of_year"):  # pandas' dates and periods
             self._require_ascending("the index of X", index)
 
     def _require_ascending(self, name: str, times: Any) -> None:

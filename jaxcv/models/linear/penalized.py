@@ -224,7 +224,9 @@ class Penalized(Model):
                 ).ravel()
 
             moves = (spread > 0) & ((theta != 0) | (l1 == 0))
-            theta = at_root(gradient, theta.ravel(), moves.ravel()).reshape(theta.shape)
+            norm = jnp.broadcast_to(jnp.where(factor > 0, factor, 1) * spread**2, theta.shape)
+            theta = at_root(gradient, theta.ravel(), moves.ravel(), norm.ravel())
+            theta = theta.reshape(sign.shape)
             eta = theta @ weights.scored(x).T + weights.scored(offset)
             return family.mean(eta), family.log_mean(eta)
 
