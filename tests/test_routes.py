@@ -25,15 +25,22 @@ class Case(NamedTuple):
     T: int = 1
     L: int = 6
     streamed: bool = False
+    copies: bool = False
 
     @property
     def grid(self):
         return np.geomspace(0.5, 0.05, self.L)
 
+    def data(self):
+        X, y = regression(self.n, self.p)
+        if self.copies:
+            X[:, -2:] = X[:, :2]
+        return X, y
+
     def methods(self, platform):
         layout, grid = self.scheme.weights(self.n).layout, {"lam": self.grid}
-        sizes = self.n, self.p, self.T, self.L
-        return self.model.methods(Shape(*sizes, layout, True, grid, platform, self.streamed))
+        sizes, X = (self.n, self.p, self.T, self.L), self.data()[0]
+        return self.model.methods(Shape(*sizes, layout, True, grid, platform, self.streamed, X))
 
 
 def with_a_free_column(kind, p, **options):
@@ -55,7 +62,7 @@ CASES = [
     Case(Ridge(standardize=False), 100, 150),
     Case(Ridge(standardize=False), 100, 150, Bootstrap(4)),
     Case(with_a_free_column(Ridge, 150), 100, 150),
-    Case(Lasso(), 60, 6),
+    Case(Lasso(), 60, 6, copies=True),
     Case(Lasso(), 20, 300),
     Case(ElasticNet(), 60, 6),
     Case(ElasticNet(), 120, 60),
@@ -67,6 +74,8 @@ CASES = [
     Case(Logistic(), 24, 100),
     Case(Logistic(0.5, solver="optax"), 60, 6),
     Case(Logistic(1), 24, 200),
+    Case(Logistic(1), 24, 200, copies=True),
+    Case(Logistic(1), 60, 6, copies=True),
     Case(Poisson(1), 200, 110),
     Case(jaxcv.KernelRidge(), 100, 4),
     Case(jaxcv.KernelRidge(), 30, 4, LeaveOneOut()),
@@ -107,7 +116,7 @@ ROUTES = routes()
 @pytest.fixture
 def alone(monkeypatch):
     def check(case, platform, place):
-        model, (X, y) = case.model, regression(case.n, case.p)
+        model, (X, y) = case.model, case.data()
         y, usual, ran = outcome_for(model, y), type(model).methods, []
         targets = y if case.T == 1 else y[:, None] + X[:, :1] * np.arange(case.T)[::-1]
 

@@ -50,6 +50,7 @@ class Job:
             grid=self.grid,
             platform=self.resources.platform,
             streamed=data.streamed,
+            X=data.X if isinstance(data.X, np.ndarray) else None,
         )
 
     @cached_property

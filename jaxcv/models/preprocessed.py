@@ -55,6 +55,7 @@ class Preprocessed(Model):
             p=self._width(shape.n, shape.p, shape.K),
             layout=Layout(1, shape.layout.width),
             equal_weights=False,
+            X=None,
         )
         return [
             _Stepwise(self.step, method, method.footprint(own))

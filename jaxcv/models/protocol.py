@@ -62,6 +62,7 @@ class Shape(NamedTuple):
     grid: Grid  # NumPy arrays, unless the values are traced
     platform: str = "cpu"
     streamed: bool = False  # if so, `summarize` must add up over rows, and be all that `fit` reads
+    X: np.ndarray | None = None  # the columns that a method will get, if they are known already
 
     def paths(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Grid positions in G rows that each share one value of `name`, and the way back.

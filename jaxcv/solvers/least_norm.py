@@ -26,9 +26,10 @@ from jaxcv.solvers.ridge import NULL
 from jaxcv.solvers.working_set import largest
 from jaxcv.struct import static
 
-_NEARLY = 1e-3  # a gradient this close to its penalty may be tied; the null space then decides
+NEARLY = 1e-3  # a gradient this close to its penalty may be tied; the null space then decides
+_VERY_NEARLY = 1e-5  # likewise where there is no such step, and a false alarm costs a fallback
 _NOISE = 0.1  # of `accuracy`: a slope or a coefficient below this, relatively, is rounding
-_ROWS_EACH = 3  # column: if the columns are independent, so many rows usually show it
+ROWS_EACH = 3  # column: if the columns are independent, so many rows usually show it
 _SWEEPS = 4  # of a damped projection, each of which gains up to half the digits
 _SPARE_STEPS = 20  # beyond a few for each coefficient
 
@@ -62,6 +63,22 @@ class SharedCopies(Solver):
         return coef.transpose(1, 2, 0), verified & unique
 
 
+class StrictlyConvex(Solver):
+    """Vouch for none of a net's fits whose L2 term is too weak to make the optimum unique.
+
+    A path whose l1_ratio is 1 must have a solver that finds its own ties.
+    """
+
+    solver: Solver
+
+    def footprint(self, n: int, p: int, L: int, T: int) -> int:
+        return self.solver.footprint(n, p, L, T)
+
+    def __call__(self, problem: Problem | Columns, penalty: Penalty) -> Solution:
+        coef, verified = self.solver(problem, penalty)
+        return coef, verified & ~(may_tie(penalty, coef.swapaxes(1, 2)) & (penalty.ratio < 1))
+
+
 class LeastNorm(Solver):
     """Move a least-squares solver's fits to the optimum of least norm."""
 
@@ -86,6 +103,15 @@ class LeastNorm(Solver):
         return coef[:, :, 0].transpose(1, 2, 0), verified.all(axis=0)
 
 
+def may_tie(penalty: Penalty, coef: jax.Array) -> jax.Array:
+    """Which fits use a column whose L2 term is too weak to choose among optima."""
+    return (_weak(penalty)[:, None] & (coef != 0)).any(axis=(1, 2))
+
+
+def _weak(penalty: Penalty) -> jax.Array:
+    return negligible(penalty.l2) & (penalty.l1 > 0)
+
+
 def least_norm(
     problem: Problem,
     penalty: Penalty,
@@ -94,48 +120,59 @@ def least_norm(
     verified: jax.Array,
     capacity: int | None,
     present: jax.Array | None = None,
+    settles: bool = True,
 ) -> Solution:
     """Move the `verified` fits, whose loss has the negative gradient `pull(coef)`.
 
     Only the columns of `problem` are read. `present` marks the classes that have rows.
+    Unless it `settles` ties, it leaves a fit that may have any unverified, and compiles sooner.
     """
-    (L, K, p), weak = coef.shape, negligible(penalty.l2) & (penalty.l1 > 0)
-    due = verified & (weak[:, None] & (coef != 0)).any(axis=(1, 2))
+    (L, K, p), due = coef.shape, verified & may_tie(penalty, coef)
     present = jnp.ones(K, bool) if present is None else present
     lasso = (due & (penalty.ratio == 1))[:, None, None]
 
     def centred(coef: jax.Array) -> jax.Array:
         return coef if K == 1 else jnp.where(lasso, _least_shift(coef, present), coef)
 
-    def resolve(_: Any) -> Solution:
-        copies, gradient = Copies.of(problem, penalty), pull(coef)
+    def tied(coef: jax.Array, own: Penalty, movable: Any, band: float) -> _Tied:
+        nearly = jnp.abs(gradient := pull(coef)) >= (1 - band) * penalty.l1[:, None]
+        moves = ((coef != 0) | nearly) & _weak(penalty)[:, None] & movable & due[:, None, None]
+        signs = (moves * jnp.sign(jnp.where(coef != 0, coef, gradient))).reshape(L, -1)
+        return _Tied(problem, own, signs, present, min(capacity or K * p, K * p), settles)
+
+    def resolve(solution: Solution) -> Solution:
+        copies = Copies.of(problem, penalty)
         merged = centred(copies.merged(coef))
-        nearly = jnp.abs(gradient) >= (1 - max(_NEARLY, 10 * accuracy(coef))) * penalty.l1[:, None]
-        tied = ((merged != 0) | nearly) & weak[:, None] & copies.leads & due[:, None, None]
-        signs = tied * jnp.sign(jnp.where(merged != 0, merged, gradient))
-        flat = _Tied(
-            problem,
-            penalty.replace(w2=penalty.w2 * copies.share),
-            signs.reshape(L, -1),
-            present,
-            min(capacity or K * p, K * p),
-        )
-        moved, solved = flat.resolved(merged.reshape(L, -1), due)
+        own, band = penalty.replace(w2=penalty.w2 * copies.share), max(NEARLY, 10 * accuracy(coef))
+        moved, solved = tied(merged, own, copies.leads, band).resolved(merged.reshape(L, -1), due)
         shared = copies.shared(moved.reshape(coef.shape))
         return jnp.where(due[:, None, None], shared, coef), verified & solved
 
+    def check(solution: Solution) -> Solution:
+        coef, band = solution[0], max(_VERY_NEARLY, 10 * accuracy(solution[0]))
+        unique = tied(coef, penalty, True, band).resolved(coef.reshape(L, -1), due)[1]
+        return coef, verified & unique
+
     def unless_independent(solution: Solution) -> Solution:
-        if isinstance(problem, Rows) and p > len(problem.x):
-            return resolve(None)
+        if isinstance(problem, Rows) and not is_tall(*problem.x.shape):
+            return (resolve if settles else check)(solution)
         some = (
-            Rows(problem.x[: _ROWS_EACH * p], problem.y[: _ROWS_EACH * p])
+            Rows(problem.x[: ROWS_EACH * p], problem.y[: ROWS_EACH * p])
             if isinstance(problem, Rows)
             else problem
         )
         empty = (some.diagonal() == 0) & (problem.diagonal() > 0)
-        return _if_needed(empty.any() | ~_independent(some.gram().xx), resolve, solution)
+        dependent = empty.any() | ~_independent(some.gram().xx)
+        if settles:
+            return _if_needed(dependent, resolve, solution)
+        return solution[0], verified & ~(dependent & due)
 
     return _if_needed(due.any(), unless_independent, (centred(coef), verified))
+
+
+def is_tall(n: int, p: int) -> bool:
+    """Whether a resample of n rows is likely to show that all p columns are independent."""
+    return n >= 2 * p
 
 
 def _least_shift(coef: jax.Array, present: jax.Array) -> jax.Array:
@@ -154,6 +191,7 @@ class _Tied(NamedTuple):
     signs: jax.Array  # (L, Kp), and 0 for a coefficient that stays
     present: jax.Array
     capacity: int
+    settles: bool
 
     def resolved(self, coef: jax.Array, due: jax.Array) -> Solution:
         """A run of fits shares one null space, for as long as its columns could be independent."""
@@ -204,6 +242,8 @@ class _Tied(NamedTuple):
             return lax.while_loop(lambda state: state[0].any(), one, (due, *solution))[1:]
 
         dependent = due.any() & ~_independent(gram + shifts)
+        if not self.settles:
+            return coef, jnp.full_like(due, ~dependent)
         return _if_needed(dependent, move, (coef, jnp.ones_like(due)))
 
 
@@ -255,7 +295,7 @@ def _descend(seen: jax.Array, start: jax.Array, cost: jax.Array, ratio: jax.Arra
         crosses = sign * (coef + move) < -noise * size
         reach = jnp.where(crosses, jnp.maximum(-coef / move, 0), 1)
         dropped = crosses & (reach <= reach.min())
-        settled = ~crosses.any() & (jnp.abs(move).max() <= _NEARLY * size)
+        settled = ~crosses.any() & (jnp.abs(move).max() <= NEARLY * size)
         entering = settled & ~moving & (sign * gradient < -noise * size)
         coef = jnp.where(dropped, 0, coef + reach.min() * move)
         return coef, (moving & ~dropped) | entering, settled & ~entering.any(), steps + 1
@@ -270,7 +310,7 @@ def _descend(seen: jax.Array, start: jax.Array, cost: jax.Array, ratio: jax.Arra
     coef = jnp.where(still | (sign * coef > noise * size * (start == 0)), coef, 0)
     unseen = jnp.abs(seen @ (coef - start)).max() <= 10 * noise * size
     # The start was an optimum, so a real gain means that the columns only seemed dependent.
-    return coef, done & unseen & (cost @ (start - coef) <= 10 * _NEARLY * (cost @ start))
+    return coef, done & unseen & (cost @ (start - coef) <= 10 * NEARLY * (cost @ start))
 
 
 def _if_needed(needed: jax.Array, function: Callable[[T], T], value: T) -> T:

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.solvers.least_norm import NEARLY, may_tie
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.paths import in_blocks
 from jaxcv.solvers.precision import single
@@ -22,6 +23,9 @@ from jaxcv.struct import Struct, static
 _MOST_ROUNDS = 20  # one is usual, and a coarse grid takes a few
 _TREND = 3  # half stretches by which pressures are extrapolated, to choose the next set
 STRETCH = 10  # penalties
+_VISITED = 3  # the columns that a whole path uses, over those in a set, at most
+
+Finish = Callable[[Likelihood, Penalty, jax.Array, jax.Array], Solution]  # of fits, and their marks
 
 
 class _Round(NamedTuple):
@@ -29,6 +33,7 @@ class _Round(NamedTuple):
     place: jax.Array  # of this set's coefficients among them
     fit: jax.Array  # a row of those for each penalty
     verified: jax.Array
+    tied: jax.Array  # the coefficients that are in use or nearly so, here or earlier
     again: Any
     number: Any = 0
 
@@ -39,8 +44,13 @@ class Screened(Struct):
     sure: bool = static(default=False)  # checks in full precision, which settles tied columns
     persists: bool = static(default=False)  # after a failure, instead of leaving it to another
 
-    def __call__(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
-        """The L×Kq solutions, for penalties in descending order. `start` is an intercept alone."""
+    def __call__(
+        self, problem: Likelihood, penalty: Penalty, start: jax.Array, finish: Finish
+    ) -> Solution:
+        """The L×Kq solutions, for penalties in descending order. `start` is an intercept alone.
+
+        `finish` gets the columns that could be tied, with the unpenalized ones first.
+        """
         L, K, q = len(penalty.lam), len(problem.y), problem.x.shape[1]
         stretches, root = in_blocks(L, STRETCH), jnp.sqrt(problem.w)
         size, outputs = stretches.shape[1], q * jnp.arange(K)[:, None]
@@ -69,23 +79,46 @@ class Screened(Struct):
                 full = (used | (penalty.w1[place] == 0)).reshape(K, -1).all(axis=1).any()
                 again = ~complete & solved.any() & ~full & (before.number + 1 < _MOST_ROUNDS)
                 ranking = jnp.where(complete, ahead, here).at[place].max(IN_USE * used)
-                return _Round(ranking, place, fit, solved & complete, again, before.number + 1)
+                tied = last.tied | (here >= 1 - NEARLY).at[place].max(used)
+                verified = solved & complete
+                return _Round(ranking, place, fit, verified, tied, again, before.number + 1)
 
             end = lax.while_loop(lambda state: state.again, solve_round, last)
             following = opening(
-                end.ranking, end.place, end.fit[-1], end.verified.all() | self.persists
+                end.ranking, end.place, end.fit[-1], end.tied, end.verified.all() | self.persists
             )
             return following, (end.place, end.fit, end.verified & (own.lam * own.ratio > 0))
 
-        def opening(ranking: jax.Array, place: jax.Array, fit: jax.Array, going: Any) -> _Round:
-            return _Round(ranking, place, jnp.tile(fit, (size, 1)), jnp.zeros(size, bool), going)
+        def opening(
+            ranking: jax.Array, place: jax.Array, fit: jax.Array, tied: jax.Array, going: Any
+        ) -> _Round:
+            fits, verified = jnp.tile(fit, (size, 1)), jnp.zeros(size, bool)
+            return _Round(ranking, place, fits, verified, tied, going)
 
         eta = problem.offset + start.reshape(K, q)[:, :1] * problem.x[0, 0]
         place = (outputs + jnp.arange(self.capacity)).ravel()
-        first = opening(
-            promise(eta[None], penalty.at(stretches[0, :1]))[0], place, start[place], True
-        )
-        _, (places, fits, verified) = lax.scan(solve_stretch, first, stretches)
+        ranking = promise(eta[None], penalty.at(stretches[0, :1]))[0]
+        first = opening(ranking, place, start[place], penalty.w1 == 0, True)
+        last, (places, fits, verified) = lax.scan(solve_stretch, first, stretches)
         rows = jnp.arange(stretches.size).reshape(-1, size, 1)
         theta = jnp.zeros((L, K * q), start.dtype).at[rows, places[:, None]].set(fits, mode="drop")
-        return theta, verified.ravel()[:L]
+        return self._finished(problem, penalty, theta, verified.ravel()[:L], last.tied, finish)
+
+    def _finished(
+        self,
+        problem: Likelihood,
+        penalty: Penalty,
+        theta: jax.Array,
+        verified: jax.Array,
+        tied: jax.Array,
+        finish: Finish,
+    ) -> Solution:
+        K, q = len(problem.y), problem.x.shape[1]
+        tied = tied.reshape(K, q).any(axis=0)
+        count = q if self.sure else min(q, _VISITED * K * self.capacity)
+        chosen = largest(tied + 1.0 * (penalty.w1[:q] == 0), count)
+        place = (q * jnp.arange(K)[:, None] + chosen).ravel()
+        own, fit = penalty.of(place), theta[:, place]
+        verified &= (tied.sum() <= count) | ~may_tie(own, fit[:, None])
+        fit, verified = finish(problem.replace(x=problem.x[:, chosen]), own, fit, verified)
+        return theta.at[:, place].set(fit), verified

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxcv import checks
+from jaxcv.models.linear.dependence import may_be_dependent
 from jaxcv.models.linear.grids import Depths, penalty_grid
 from jaxcv.models.linear.maximum_likelihood import MaximumLikelihood
 from jaxcv.models.linear.penalized import Mixed
@@ -47,7 +48,14 @@ class _Generalized(Mixed):
         ]
         rotate = ratio == 0 and p > n  # which leaves at most n columns
         paths = shape.paths("l1_ratio")
-        return [MaximumLikelihood(self, one, paths, ratio != 0, rotate) for one in solvers]
+        # Settling ties adds half to the time to compile, so the first method may leave it out.
+        ties = self.known_ratios(shape).max() == 1 and may_be_dependent(shape.X)
+        return [
+            MaximumLikelihood(
+                self, one, paths, ratio != 0, ties or i > 0 or one is solvers[-1], rotate
+            )
+            for i, one in enumerate(solvers)
+        ]
 
     def _working_sets(self, shape: Shape) -> list[int | None]:
         """A lasso rarely uses as many columns as there are rows. An L2 term brings in more."""

@@ -56,6 +56,7 @@ class MaximumLikelihood(Method):
     solver: SharedHessian | Damped | Screened
     paths: Any  # see `along_paths`
     sparse: bool = static()  # whether any fit has an L1 term
+    settles: bool = static()  # ties among optima, which it otherwise leaves to the next method
     rotate: bool = static(default=False)  # wide data to n columns, which a ridge penalty allows
 
     def footprint(self, shape: Shape) -> int:
@@ -106,16 +107,11 @@ class MaximumLikelihood(Method):
         lam, each = grid["lam"], jnp.tile(jnp.append(0, factor), K)
         penalty = Penalty(lam, model.ratios(grid), each, each)
         penalty = penalty.scaled(jnp.tile(jnp.where(unit > 0, unit, 1), K))
-        theta, verified = self._along_paths(problem, penalty, start.ravel())
-        # Rotating puts the free columns last.
-        free = np.arange(-len(model.free), 0) % len(factor) if self.rotate else np.array(model.free)
+        theta, verified = self._along_paths(problem, penalty, start.ravel(), limit == 0)
         if model.free:
-            verified &= _has_optimum(problem, start, free)
-        theta, verified = self._of_least_norm(
-            problem, penalty, theta.reshape(len(lam), K, -1), verified, free, limit == 0
-        )
+            verified &= _has_optimum(problem, start, self._free(len(factor)))
 
-        theta = (theta * unit).swapaxes(1, 2)
+        theta = (theta.reshape(len(lam), K, -1) * unit).swapaxes(1, 2)
         level, coef = theta[:, 0], theta[:, 1:]
         if isinstance(self.solver, Damped):
             x = design[0, 1:].T * jnp.sqrt(squares)
@@ -127,20 +123,35 @@ class MaximumLikelihood(Method):
             level -= level.mean(axis=1, keepdims=True)
         return Linked(coef * scale[:, None], level + limit, centre, family), verified
 
-    @jax.jit  # so that other resamples and metrics do not trace it again
-    def _along_paths(self, problem: Likelihood, penalty: Penalty, start: jax.Array) -> Solution:
-        return along_paths(lambda own: self.solver(problem, own, start), penalty, self.paths)
+    def _free(self, p: int) -> np.ndarray:
+        """The unpenalized among p columns. Rotating puts them last."""
+        free = self.model.free
+        return np.arange(p - len(free), p) if self.rotate else np.array(free)
 
-    def _of_least_norm(
+    @jax.jit  # so that other resamples and metrics do not trace it again
+    def _along_paths(
+        self, problem: Likelihood, penalty: Penalty, start: jax.Array, present: jax.Array
+    ) -> Solution:
+        def path(own: Penalty) -> Solution:
+            if isinstance(self.solver, Screened):
+                free = np.arange(len(self.model.free))
+                return self.solver(problem, own, start, partial(self._least_norm, free, present))
+            free = self._free(problem.x.shape[1] - 1)
+            return self._least_norm(free, present, problem, own, *self.solver(problem, own, start))
+
+        return along_paths(path, penalty, self.paths)
+
+    def _least_norm(
         self,
+        free: np.ndarray,
+        present: jax.Array,
         problem: Likelihood,
         penalty: Penalty,
         theta: jax.Array,
         verified: jax.Array,
-        free: np.ndarray,
-        present: jax.Array,
     ) -> Solution:
         """The penalized coefficients of least norm among the optima, and then the free ones."""
+        theta = theta.reshape(len(theta), len(present), -1)
         (L, K, q), coef = theta.shape, theta[..., 1:]
         columns = Rows((problem.x[0, 1:] * jnp.sqrt(problem.w)).T, problem.y.T)
         w1, w2 = penalty.w1[1:q], penalty.w2[1:q]
@@ -155,13 +166,15 @@ class MaximumLikelihood(Method):
         if self.sparse:
             own = penalty.replace(w1=jnp.where(w1 > 0, w1, 1), w2=jnp.where(w1 > 0, w2, 1))
             capacity = K * getattr(self.solver, "capacity", q)
-            rest, verified = least_norm(columns, own, rest, pull, verified, capacity, present)
+            rest, verified = least_norm(
+                columns, own, rest, pull, verified, capacity, present, self.settles
+            )
         if len(free):
             fitted = (coef - rest) @ on_free.T
             if K > 1:
                 fitted -= (present / present.sum() @ fitted)[:, None] * present[:, None]
             rest = rest.at[..., free].set(fitted)
-        return theta.at[..., 1:].set(rest), verified
+        return theta.at[..., 1:].set(rest).reshape(L, -1), verified
 
 
 def _has_optimum(problem: Likelihood, start: jax.Array, free: np.ndarray) -> jax.Array:

@@ -4,7 +4,7 @@ from jaxcv.models.linear.penalized import Penalized
 from jaxcv.models.protocol import Shape
 from jaxcv.solvers.active_set import Polished, active_set
 from jaxcv.solvers.conjugate import QUICK, SURE
-from jaxcv.solvers.least_norm import LeastNorm
+from jaxcv.solvers.least_norm import LeastNorm, StrictlyConvex
 from jaxcv.solvers.paths import AlongPaths
 from jaxcv.solvers.problem import Solver
 from jaxcv.solvers.proximal import Accelerated, Momentum
@@ -45,7 +45,9 @@ def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
     def solver(sets: Sets, sure: bool = False) -> Solver:
         net = WideNet(SetPath(sets, 1 if sure else _BLOCK))
         lasso = WideHomotopy(sure) if has_lasso else None
-        return LeastNorm(AlongPaths(net, shape.paths("l1_ratio"), lasso), top)
+        paths = AlongPaths(net, shape.paths("l1_ratio"), lasso)
+        finds_ties = has_lasso or model.known_ratios(shape).max() < 1
+        return StrictlyConvex(paths) if finds_ties and not sure else LeastNorm(paths, top)
 
     if shape.platform != "cpu":  # under vmap, every fit would pay for every size
         return [solver(_refined(top, False)), solver(((p, QUICK),)), solver(((p, SURE),), True)]
