@@ -46,6 +46,18 @@ class Segments(NamedTuple):
         segment = self.holding(lam)
         return self.u[segment] - lam[:, None] * self.v[segment]
 
+    def refined(self, swept: jax.Array, lam: jax.Array, gradient: jax.Array) -> jax.Array:
+        """`at(lam)` after a Newton step on its `gradient`, which squares a small relative error.
+
+        `swept` is the matrix before the first event.
+        """
+        segment = self.holding(lam)
+        active, past = self.sign[segment] != 0, jnp.arange(len(self.ends)) < segment[:, None]
+        gradient = jnp.where(active, gradient, 0)
+        changes = jnp.where((self.scales != 0)[:, None], self.changes, 0)
+        undone = jnp.where(past, gradient @ changes.T * self.scales, 0) @ changes
+        return self.at(lam) + jnp.where(active, 2 * gradient - gradient @ swept + undone, 0)
+
     def trusted(self, noise: jax.Array) -> jax.Array:
         """The penalty below which the active columns are too nearly dependent for x'x's rounding.
 

@@ -16,6 +16,7 @@ from jax import lax
 from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, Segments, follow
 from jaxcv.solvers.optimality import optimal, resolved, ties
+from jaxcv.solvers.precision import accuracy
 from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
 from jaxcv.solvers.products import take, transposed
 from jaxcv.solvers.sweeps import sweep, swept_rows
@@ -85,8 +86,8 @@ class _Progress(NamedTuple):
 
 
 class WideHomotopy(Solver):
-    # Whether to sweep each stretch afresh, as nearly dependent columns need, and to check it in
-    # full precision, which lets tied ones pass, for `LeastNorm` to settle.
+    # Whether to sweep each stretch afresh and refine its fits, as nearly dependent columns need,
+    # and to check it in full precision, which lets tied ones pass, for `LeastNorm` to settle.
     sure: bool = static()
 
     @staticmethod
@@ -116,11 +117,14 @@ class WideHomotopy(Solver):
             _, segments = follow(swept, path, own.w1, intake)
             points = _checkpoints(segments, grid, known.reached, lowest)[:count]
             own = own.replace(lam=points, ratio=jnp.ones_like(points))
-            fit = segments.at(points)
+            fit, noise = segments.at(points), part.noise
+            if self.sure:
+                fit = segments.refined(swept, points, part.pull(fit) - own.l1 * jnp.sign(fit))
+                noise *= accuracy(fit) ** 0.5
             pressures = problem.pressure(chosen, fit, points, self.sure) / penalty.w1
             outside = jnp.ones(p, bool).at[chosen].set(False, mode="drop")
             passes = optimal(part, own, fit) & resolved(part, own, fit)
-            passes &= points >= segments.trusted(part.noise)
+            passes &= points >= segments.trusted(noise)
             if not self.sure:  # a tied column outside the set fails the rough check below
                 passes &= ~ties(part.pull(fit), fit, own).any(axis=1)
             passes &= ~(outside & ~(pressures <= 1)).any(axis=1)
