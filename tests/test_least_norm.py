@@ -45,12 +45,16 @@ def test_a_full_set_of_dummies(model):
     table = np.column_stack([X[:, 0], np.eye(4)[levels]])
     y = outcome_for(model, Y + np.array([-3, -1, 1, 2])[levels])
     result = jaxcv.resample(model, table, y, FOLDS_OF_FORTY, GRID / 10)
-    path = result.coef_path[-1, 1:]
-    middle = np.sort(path)[1:3]
-    assert np.isclose(path.sum(), 0, atol=1e-7) or (middle == 0).any()
-    limit = jaxcv.ElasticNet if isinstance(model, Lasso) else type(model)
-    net = jaxcv.resample(limit(1 - 1e-5, standardize=False), table, y, FOLDS_OF_FORTY, GRID / 10)
-    close(result.coef_path, net.coef_path, atol=1e-3)
+    effects = result.coef_path[-1, 1:]
+    assert np.isclose(effects.sum(), 0, atol=1e-7) or (np.sort(effects)[1:3] == 0).any()
+    # A row with no level shows the intercept, which a shift would move.
+    new, origin = np.zeros((1, 5)), np.ones(40)
+    fitted = (
+        result.predict_proba(new, GRID[-1] / 10)[:, 1]
+        if model.classifies
+        else result.predict(new, GRID[-1] / 10)
+    )
+    close(fitted, reference.predictions(model, table, y, origin, GRID[-1:] / 10, new)[0])
 
 
 @pytest.mark.usefixtures("x64")

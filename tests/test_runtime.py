@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+from contextlib import contextmanager
 
 import jax
 import joblib
@@ -18,21 +19,21 @@ from tests.examples import FOLDS_OF_FORTY, close, forty_rows, outcome_for
 
 X, Y = forty_rows()
 GRID = np.array([3.0, 2, 1])
-SETTINGS = {
-    "rank": lambda: jax.numpy_rank_promotion("raise"),
-    "dtype": lambda: jax.numpy_dtype_promotion("strict"),
-    "no jit": jax.disable_jit,
-    "NaN": lambda: jax.debug_nans(True),
-    "mesh": lambda: jax.set_mesh(jax.make_mesh((1,), ("theirs",), devices=jax.devices()[:1])),
-}
+
+
+@contextmanager
+def strict():
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        yield
 
 
 def expected(model, y):
     return reference.scores(model, X, y, FOLDS_OF_FORTY.train, FOLDS_OF_FORTY.test, GRID)
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
-def test_the_callers_settings_change_no_result(setting):
+def test_the_callers_settings_change_no_result():
+    """Each setting alone can break a call, so together they test all for one compilation."""
+
     def draw(key):
         values = jax.random.normal(key, (20, 3))
         return values[:, 1:], values.sum(axis=1)
@@ -45,14 +46,21 @@ def test_the_callers_settings_change_no_result(setting):
             result.predict(X),
             result.estimate(".632+"),
             jaxcv.curves(Ridge(), X, Y, 4, GRID),
-            jax.jit(jax.grad(lambda grid: jaxcv.curves(Ridge(), X, Y, 4, grid).sum()))(GRID),
             jaxcv.simulate(Ridge(), draw, GRID, n_datasets=2, n_fresh=20).truth,
         ]
 
-    with SETTINGS[setting]():
+    mesh = jax.make_mesh((1,), ("theirs",), devices=jax.devices()[:1])
+    with strict(), jax.disable_jit(), jax.debug_nans(True), jax.set_mesh(mesh):
         found = results()
     for one, usual in zip(found, results(), strict=True):
         close(one, usual, 1e-5)
+
+
+def test_a_gradient_under_strict_promotion():
+    with strict():
+        slopes = jax.jit(jax.grad(lambda grid: jaxcv.curves(Ridge(), X, Y, 4, grid).sum()))(GRID)
+    low, high = (jaxcv.resample(Ridge(), X, Y, 4, GRID + step).scores for step in (-1e-4, 1e-4))
+    close(slopes, (high - low).sum(axis=0) / 2e-4, 1e-3)
 
 
 @pytest.mark.parametrize(

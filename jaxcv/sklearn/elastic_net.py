@@ -60,7 +60,7 @@ def _fit(estimator: Any, inputs: Inputs, l1_ratio: Any) -> float:
     best = found.best(found.mean(found.scores[..., 0]))
     alpha, ratio, coef = alphas.ravel()[best], each_ratio[best], found.refit.coef[best, :, 0]
     estimator.alpha_, estimator.coef_ = alpha, inputs.in_own_precision(coef.copy())
-    estimator.intercept_ = inputs.in_own_precision(found.refit.intercept[best, 0])
+    estimator.intercept_ = inputs.in_own_precision(found.intercepts(found.refit)[best, 0])
     estimator.mse_path_ = -found.scores.T.reshape(*alphas.shape, -1).squeeze()
     estimator.dual_gap_ = _dual_gap(inputs, w, intercept, coef, alpha * ratio, alpha * (1 - ratio))
     estimator.n_iter_ = 1

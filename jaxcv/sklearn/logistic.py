@@ -69,7 +69,7 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         counted = found.counted(scores)
         if self.refit:
             best = found.best(scores[counted].sum(axis=0, keepdims=True))
-            theta = self._theta(found.refit)[best[0]]
+            theta = self._theta(found, found.refit)[best[0]]
         else:
             best = found.best(scores[counted])
             theta = paths[counted, best].mean(axis=0)
@@ -117,7 +117,7 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
             intercept, fitting = False, dataclasses.replace(inputs, X=X)
         model = Logistic(ratios.max(), standardize=False, intercept=intercept)
         found = search(model, fitting, scored, grid, scoring, keep_fits=True)
-        paths = np.stack([self._theta(fit) for fit in found.fits])
+        paths = np.stack([self._theta(found, fit) for fit in found.fits])
         if native:
             return found, paths, found.scores[..., 0]
 
@@ -135,9 +135,9 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         """For liblinear, the intercept comes from one more column, of `intercept_scaling`."""
         return self.solver == "liblinear" and self.fit_intercept
 
-    def _theta(self, fit: Any) -> np.ndarray:
+    def _theta(self, found: Search, fit: Any) -> np.ndarray:
         """The L×K×(p + 1) coefficients, with the intercept last."""
-        coef, intercept = fit.coef, fit.intercept
+        coef, intercept = fit.coef, found.intercepts(fit)
         if self._penalizes_intercept:
             coef, intercept = coef[:, :-1], coef[:, -1] * self.intercept_scaling
         return np.concatenate([coef, intercept[:, None]], axis=1).swapaxes(1, 2)

@@ -38,8 +38,8 @@ class RidgeCV(NumpyOnly, linear_model.RidgeCV):
         best = found.best(scores)
         self.alpha_ = alphas[best]
         self.best_score_ = np.take_along_axis(scores, best[..., None], -1)[..., 0][()]
-        fit = found.refit.at(np.broadcast_to(start + best, inputs.y[0].size))
-        self.coef_, self.intercept_ = map(inputs.in_own_precision, _coefficients(fit, inputs.y))
+        fit = _coefficients(found, found.refit, start + best, inputs.y)
+        self.coef_, self.intercept_ = map(inputs.in_own_precision, fit)
         if not self.fit_intercept:
             self.intercept_ = 0.0
         return self
@@ -120,8 +120,7 @@ class RidgeCV(NumpyOnly, linear_model.RidgeCV):
 
         def fitted(b: int, position: int) -> linear_model.Ridge:
             one = linear_model.Ridge(alphas[position], fit_intercept=self.fit_intercept)
-            fit = found.fits[b].at(np.full(inputs.y[0].size, position))
-            one.coef_, one.intercept_ = _coefficients(fit, inputs.y)
+            one.coef_, one.intercept_ = _coefficients(found, found.fits[b], position, inputs.y)
             one.n_features_in_ = self.n_features_in_
             if hasattr(self, "feature_names_in_"):
                 one.feature_names_in_ = self.feature_names_in_
@@ -162,6 +161,7 @@ class _Given(RegressorMixin, BaseEstimator):
     decision_function = predict
 
 
-def _coefficients(fit: Any, y: np.ndarray) -> tuple[np.ndarray, Any]:
-    coef, intercept = fit.coef[0].T, fit.intercept[0]
+def _coefficients(found: Search, path: Any, position: Any, y: np.ndarray) -> tuple[np.ndarray, Any]:
+    fit = path.at(np.broadcast_to(position, y[0].size))
+    coef, intercept = fit.coef[0].T, found.intercepts(fit)[0]
     return coef if len(coef) > 1 else coef[0], intercept if y.ndim == 2 else intercept[0]

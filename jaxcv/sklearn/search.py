@@ -1,6 +1,7 @@
 """One engine run over a drop-in's resamples and penalties, and the choice among them."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ class Search:
     refit: Any  # a linear predictor
     fits: list[Any]  # one for each resample, if asked for
     predictions: np.ndarray | None  # (n, L, T), likewise
+    intercepts: Callable[[Any], np.ndarray]  # of one of those fits, for the user's X and y
 
     def counted(self, scores: np.ndarray) -> np.ndarray:
         """The resamples that have a say: those whose B×L scores are defined at some penalty."""
@@ -76,16 +78,13 @@ def search(
     if not usable.all():
         message = f"The fits at {np.sum(~usable)} penalties did not converge, and are never chosen."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-    def unshifted(fit: Any) -> Any:
-        return fit.replace(level=study.dataset.intercepts(fit), centre=0 * fit.centre)
-
     return Search(
         table.scores[0] * (-1 if scoring.startswith("neg_") else 1),
         usable,
-        unshifted(refit.predictor),
-        [*map(unshifted, fits.in_order())],
+        refit.predictor,
+        fits.in_order(),
         study.dataset.unshifted(means.mean()) if keep_predictions else None,
+        study.dataset.intercepts,
     )
 
 
