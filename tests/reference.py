@@ -82,12 +82,17 @@ def lasso_by_rows(X, y, rows, lam):
     """Predictions for all of X, by a QR decomposition that keeps the digits that x'x would lose."""
     Z = (X - X[rows].mean(axis=0)) / X[rows].std(axis=0)
     sign = np.sign(linear_path(X, y, 1.0 * rows, [lam], 1)[0][0])
-    q, r = np.linalg.qr(Z[rows][:, sign != 0])
-    shrinkage = np.linalg.solve(r.T, rows.sum() * lam * sign[sign != 0])
-    coef = np.linalg.solve(r, q.T @ (y[rows] - y[rows].mean()) - shrinkage)
-    fitted = Z[:, sign != 0] @ coef + y[rows].mean()
-    assert (np.sign(coef) == sign[sign != 0]).all()
-    assert np.abs((y - fitted)[rows] @ Z[rows]).max() <= rows.sum() * lam * (1 + 1e-4)
+    while True:
+        on = np.flatnonzero(sign)
+        q, r = np.linalg.qr(Z[rows][:, on])
+        shrinkage = np.linalg.solve(r.T, rows.sum() * lam * sign[on])
+        coef = np.linalg.solve(r, q.T @ (y[rows] - y[rows].mean()) - shrinkage)
+        if (coef * sign[on] > 0).all():
+            break
+        sign[on[np.argmin(coef * sign[on])]] = 0
+    fitted = Z[:, on] @ coef + y[rows].mean()
+    gradient = (y - fitted)[rows] @ Z[rows] / rows.sum()
+    assert np.abs(gradient).max() <= lam + 1e-14 * np.abs(coef).sum()
     return fitted
 
 

@@ -137,8 +137,29 @@ def test_periods_that_run_backwards_are_refused(periods):
     ids=["resample", "nested", "curves", "LassoCV", "ResampledCV"],
 )
 def test_an_index_that_runs_backwards_is_refused(fit):
-    with pytest.raises(ValueError, match=r"index of X.*Sort the rows by time"):
+    with pytest.raises(ValueError, match=r"the index.*Sort the rows by time"):
         fit(pd.DataFrame(X, DAYS[::-1].repeat(4)), TimeSeries(2))
+
+
+@pytest.mark.parametrize("splits", [TimeSeries(2), TimeSeries(2).weights(40), TimeSeriesSplit(2)])
+@pytest.mark.parametrize(
+    "index",
+    [
+        DAYS.date,
+        DAYS.strftime("%F"),
+        DAYS.to_period(),
+        DAYS.tz_localize("UTC"),
+        DAYS - DAYS[0],
+        pd.MultiIndex.from_arrays([DAYS, range(10)]),
+    ],
+    ids=["dates", "text", "periods", "zoned", "durations", "two levels"],
+)
+def test_any_form_of_time_in_the_index_of_y(index, splits):
+    y = pd.Series(Y, index.repeat(4))
+    result = jaxcv.resample(Ridge(), pd.DataFrame(X), y, splits, GRID)
+    assert result.splits == TimeSeries(2).weights(40)
+    with pytest.raises(ValueError, match="Sort the rows by time"):
+        jaxcv.resample(Ridge(), pd.DataFrame(X), y[::-1], splits, GRID)
 
 
 @pytest.mark.parametrize("outer", [TimeSeries(2, 5, gap=1), TimeSeriesSplit(2, test_size=5)])

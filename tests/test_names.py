@@ -26,6 +26,20 @@ def test_penalty_factors_follow_their_names(factor, library):
     close(table, result.scores, 1e-4)
 
 
+def test_names_outlive_a_fit():
+    result = jaxcv.resample(Lasso(penalty_factor={"d": 0}), FRAME, Y, FOLDS_OF_FORTY, [5, 4, 3])
+    again = jaxcv.resample(result.model, FRAME[list("dcba")], Y, FOLDS_OF_FORTY, [5, 4, 3])
+    assert again.selected == ["d"]
+    close(result.predict([FRAME.iloc[0][::-1]]), result.predict(X[:1]))
+
+
+def test_an_estimator_matches_names_that_are_numbers():
+    frame = pd.DataFrame(X)
+    fit = ResampledCV(Lasso(penalty_factor={3: 0}), FOLDS_OF_FORTY, [5, 4, 3]).fit(frame, Y)
+    assert fit.result_.selected == [3]
+    close(fit.predict(frame[[3, 2, 1, 0]]), fit.predict(X))
+
+
 @pytest.mark.parametrize(
     ("factor", "table", "message"),
     [

@@ -12,6 +12,11 @@ W /= W.mean()
 PENALTIES = np.geomspace(3, 0.01, 9)
 
 
+def sizes(scheme, splits):
+    """A bootstrap sample counts by its rows' mean weight, and a fold by their total."""
+    return splits.test.sum(axis=1) if isinstance(scheme, Bootstrap) else 1
+
+
 @pytest.mark.parametrize(
     ("model", "grid", "outer", "inner", "rule"),
     [
@@ -32,7 +37,7 @@ def test_equals_a_plain_double_loop(model, grid, outer, inner, rule):
         rows = train > 0
         splits, w = inner.reseeded(o).weights(int(rows.sum())), (train * W)[rows]
         table = reference.scores(model, X[rows], Y[rows], splits.train * w, splits.test * w, grid)
-        share = splits.test @ w
+        share = splits.test @ w / sizes(inner, splits)
         mean = np.average(table, 0, share)
         se = np.sqrt(np.average((table - mean) ** 2, 0, share) / (len(table) - 1)) * (
             rule == "one_se"
@@ -42,8 +47,7 @@ def test_equals_a_plain_double_loop(model, grid, outer, inner, rule):
         scores.append(reference.scores(model, X, Y, [train * W], [test * W], chosen[-1:])[0, 0])
     close(result.chosen, chosen)
     close(result.scores, scores)
-    sizes = result.splits.test.sum(axis=1) if isinstance(outer, jaxcv.Bootstrap) else 1
-    close(result.mean, np.average(scores, 0, result.splits.test @ W / sizes))
+    close(result.mean, np.average(scores, 0, result.splits.test @ W / sizes(outer, result.splits)))
     assert result.se > 0
     if result.splits.passes == 1:
         close(np.average((result.predictions - Y)[test > 0] ** 2, 0, W[test > 0]), scores[-1])

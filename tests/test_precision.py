@@ -53,6 +53,25 @@ def test_float32_is_refused_where_the_shift_is_part_of_the_model():
         jaxcv.resample(Ridge(intercept=False), X + 1e8, Y, dtype="float32")
 
 
+def test_float32_is_refused_where_no_shift_keeps_every_cluster():
+    far = 1e8 * (np.arange(60) >= 20)
+    with pytest.raises(ValueError, match="Column 0 of y varies too little"):
+        jaxcv.resample(Ridge(), X, Y + far, dtype="float32")
+    with pytest.raises(ValueError, match="Column 0 of X varies too little"):
+        jaxcv.resample(jaxcv.KNNRegressor(), X + far[:, None], Y, dtype="float32")
+    saturated = np.tanh(20 * X)
+    rough, exact = (
+        jaxcv.resample(Ridge(), saturated, Y, KFold(4), GRID, dtype=d) for d in ("float32", None)
+    )
+    close(rough.scores, exact.scores, 1e-3)
+
+
+def test_compare_tells_outcomes_apart_far_from_zero():
+    results = {i: jaxcv.resample(Ridge(), X, Y[::i] + 1e8, KFold(4), [0.1]) for i in (1, -1)}
+    with pytest.raises(ValueError, match="another y"):
+        jaxcv.compare(results)
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [

@@ -87,3 +87,15 @@ def test_a_column_of_large_units_hides_no_component(dtype, unit, rtol):
     close(
         jaxcv.resample(Preprocessed(PCA(5), Ridge()), X, y, 4, [0], dtype=dtype).mean, whole, rtol
     )
+
+
+def test_columns_that_tie_for_the_last_place_have_no_order():
+    rng = np.random.default_rng(11)
+    rare = 1.0 * (rng.random((60, 80)) < 0.04)
+    y = rare[:, :4].sum(axis=1) + 0.5 * rng.normal(size=60)
+    model, folds = jaxcv.Preprocessed(jaxcv.TopCorrelated(8), jaxcv.Ridge()), np.arange(60) % 4
+    forwards, backwards = (
+        jaxcv.resample(model, table, y, jaxcv.Splits.from_labels(folds), [1, 0.1]).scores
+        for table in (rare, rare[:, ::-1] * np.linspace(-3, 3, 80))
+    )
+    close(backwards, forwards)

@@ -64,3 +64,16 @@ def test_one_dead_target_does_not_stop_the_others():
     with pytest.warns(UserWarning, match="for 1 of 3 targets"):
         outer = jaxcv.nested(Ridge(), X, targets, 4, 4, GRID, metric="correlation")
     assert np.isnan(outer.mean).tolist() == [False, False, True]
+
+
+def test_compare_refuses_two_different_losses():
+    models = {"logits": ON_LOGITS, "huber": ON_LOGITS.replace(loss=optax.huber_loss, steps=1)}
+    results = {k: jaxcv.resample(v, X, Y > 0, FOLDS_OF_FORTY, [1]) for k, v in models.items()}
+    assert jaxcv.compare(dict.fromkeys("ab", results["huber"])).difference == [0]
+    with pytest.raises(ValueError, match="another loss"):
+        jaxcv.compare(results)
+
+
+def test_a_training_set_with_no_counts_is_named():
+    with pytest.raises(ValueError, match=r"infinite at every grid value in resample 2.*no counts"):
+        jaxcv.resample(jaxcv.Poisson(), X, np.arange(40) % 8 == 2, FOLDS_OF_FORTY, GRID)

@@ -11,6 +11,7 @@ from jaxcv.solvers.moments import deviations, varies
 from jaxcv.solvers.precision import divide, epsilon
 
 Transform = Callable[[jax.Array], jax.Array]
+_TIED = 32  # roundings, within which two correlations are equal
 _NULL = 4  # roundings of the largest singular value, below which a component is noise
 
 
@@ -50,13 +51,26 @@ class PCA(_Reduction):
 
 @dataclass(frozen=True)
 class TopCorrelated(_Reduction):
-    """The k columns most correlated with y in the training rows, or with any column of y."""
+    """The k columns most correlated with y in the training rows, or with any column of y.
+
+    Columns that tie for the last places fill them with their mean, so that their order is moot.
+    """
 
     def __call__(self, X: jax.Array, y: jax.Array, w: jax.Array) -> Transform:
         w = w / w.sum()
-        x, _, unit = self._centred(X, w)
+        x, mean, unit = self._centred(X, w)
         outcome, _ = deviations(y.reshape(len(y), -1), w)
         outcome = divide(outcome, jnp.sqrt(w @ outcome**2))
-        correlation = jnp.abs((w * outcome.T) @ x).max(axis=0) * unit
-        columns = jnp.sort(jax.lax.top_k(correlation, self.k)[1])
-        return lambda new: new[:, columns]
+        signed = (w * outcome.T) @ x * unit
+        strength, rounding = jnp.abs(signed).max(axis=0), _TIED * epsilon(X)
+        best, columns = jax.lax.top_k(strength, self.k)
+        columns, tied = jnp.sort(columns), jnp.abs(strength - best[-1]) <= rounding
+        shared = tied[columns] & (tied.sum() > tied[columns].sum())
+        sign = jnp.sign(
+            signed[
+                jnp.argmax(jnp.abs(signed) >= strength - rounding, axis=0), jnp.arange(len(unit))
+            ]
+        )
+        share = tied / tied.sum().astype(X.dtype)
+        pooling = share * sign * (strength > rounding) * unit * (share @ divide(1, unit))
+        return lambda new: jnp.where(shared, ((new - mean) @ pooling)[:, None], new[:, columns])

@@ -65,7 +65,7 @@ class ResampledCV(BaseEstimator):
         )
         if self.model.classifies:
             check_classification_targets(y)
-        rows = X if hasattr(self, "feature_names_in_") else rows
+        rows = X if hasattr(X, "columns") else rows
         self.result_ = resample(
             self.model, rows, y, self.splits, self.grid, metric=self.metric, **options
         )
@@ -126,7 +126,8 @@ class ResampledCV(BaseEstimator):
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, accept_sparse="csr", reset=False)
+        rows = validate_data(self, X, accept_sparse="csr", reset=False)
+        return X if hasattr(X, "columns") else rows  # scikit-learn checks only names that are text
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

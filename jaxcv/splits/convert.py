@@ -13,6 +13,7 @@ from jaxcv.names import require_aligned
 from jaxcv.splits.kfold import KFold
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
+from jaxcv.splits.time_series import require_oldest_first, times_in
 
 _EXPECTED = (
     "splits must be a scheme such as KFold(10), a number of folds, Splits, a scikit-learn splitter "
@@ -50,7 +51,16 @@ def check_index(splits: Any, index: Any) -> None:
     """Refuse rows whose pandas index, which may be None, shows that `splits` does not suit them."""
     if isinstance(splits, Scheme):
         splits.check_index(index)
+    elif len(times := times_in(index)) and _walks_forward(splits):
+        require_oldest_first("the index", times)
     require_aligned(X=index, splits=getattr(splits, "row_index", None))
+
+
+def _walks_forward(splits: Any) -> bool:
+    """One split of the first rows from the last may be an ordinary holdout."""
+    if isinstance(splits, Splits):
+        return not checks.is_traced(splits) and len(splits) > 1 and splits.forecasts()
+    return type(splits).__name__ == "TimeSeriesSplit"
 
 
 def as_splits(splits: Any, n: int, X: Callable[[], Any], y: Any, groups: Any) -> Splits:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -42,7 +43,7 @@ class TimeSeries(Scheme):
         units = Units.of(n, groups=groups)
         units.require_consecutive(self)
         if units.labels is not None:
-            self._require_ascending("groups", _as_times(units.labels))
+            require_oldest_first("groups", _as_times(units.labels))
         size = count_of(self.test_size or len(units) // (self.n_splits + 1), units)
         units.require(self.n_splits * size + self.gap + 1, self)
         width = size if groups is None else None
@@ -51,21 +52,31 @@ class TimeSeries(Scheme):
         )
 
     def check_index(self, index: Any) -> None:
-        if hasattr(index, "day_of_year"):  # pandas' dates and periods
-            self._require_ascending("the index of X", index)
-
-    def _require_ascending(self, name: str, times: Any) -> None:
-        if (back := np.flatnonzero(times[1:] < times[:-1])).size:
-            raise ValueError(
-                f"{self} trains on earlier rows, but in {name}, {times[back[0] + 1]} comes after "
-                f"{times[back[0]]}. Sort the rows by time, oldest first, with periods that ascend."
-            )
+        require_oldest_first("the index", times_in(index))
 
     def _cut(self, units: Units, size: int, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         start = len(units) - (self.n_splits - index[:, None]) * size
         ahead = np.arange(len(units)) - start
         train = (ahead < -self.gap) & (ahead >= -self.gap - (self.window or len(units)))
         return units.spread(train), units.spread((ahead >= 0) & (ahead < size))
+
+
+def times_in(index: Any) -> np.ndarray:
+    """The times in the first level of a pandas index, if it has any. Numbers may be any labels."""
+    labels = np.empty(0) if index is None else np.asarray(index.get_level_values(0).dropna())
+    first = labels[0] if len(labels) else None
+    dated = isinstance(first, date | np.datetime64 | np.timedelta64) or hasattr(
+        first, "to_timestamp"
+    )
+    return _as_times(labels) if dated or (isinstance(first, str) and "-" in first) else labels[:0]
+
+
+def require_oldest_first(name: str, times: np.ndarray) -> None:
+    if (back := np.flatnonzero(times[1:] < times[:-1])).size:
+        raise ValueError(
+            f"These splits train on earlier rows, but in {name}, {times[back[0] + 1]} comes after "
+            f"{times[back[0]]}. Sort the rows by time, oldest first, with periods that ascend."
+        )
 
 
 def _as_times(periods: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxcv.workflows import frames, summary
+from jaxcv.workflows.dataset import Dataset
 from jaxcv.workflows.nested import NestedResult
 from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.result import Result
@@ -99,11 +100,11 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
         != first.splits,
         f"has the metric {result.metric}, and the first has {first.metric}": result.metric
         != first.metric,
+        "is scored by another loss than the first result. Pass one metric to both": result.metric
+        == "loss"
+        and study.scorers[position] not in first._study.scorers,
         "has another y or sample_weight than the first result": not (
-            mine.y.shape == theirs.y.shape
-            and np.allclose(
-                study.dataset.unshifted(mine.y), first._study.dataset.unshifted(theirs.y), 1e-6, 0
-            )
+            _same_outcomes(study.dataset, first._study.dataset)
             and np.allclose(mine.weight, theirs.weight)
         ),
         "has a single resample, which gives no spread. Use KFold or MonteCarlo": len(result.splits)
@@ -117,6 +118,16 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
         if present:
             raise ValueError(f"{name!r} {problem}.")
     return curve
+
+
+def _same_outcomes(mine: Dataset, theirs: Dataset) -> bool:
+    """Up to a rounding to float32 that leaves their variation whole."""
+    a, b = (one.unshifted(one.data.y) for one in (mine, theirs))
+    if a.shape != b.shape:
+        return False
+    spread = np.ptp(a, axis=0)
+    allowed = np.minimum(1e-6 * (np.abs(a) + spread), np.where(spread > 0, 1e-3 * spread, np.inf))
+    return bool((np.abs(a - b) <= allowed).all())
 
 
 def _holm(p: np.ndarray) -> np.ndarray:

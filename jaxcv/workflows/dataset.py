@@ -8,7 +8,7 @@ import numpy as np
 from jaxcv import checks
 from jaxcv.engine.resources import Resources
 from jaxcv.models.protocol import Data, Model
-from jaxcv.names import index_of
+from jaxcv.names import by_name, index_of, is_labelled
 from jaxcv.workflows.arrays import (
     as_frame,
     fingerprint,
@@ -34,7 +34,7 @@ class Dataset:
     targets: list[Any] | None = None  # y's column names
     backend: str | None = None  # the library of X, if it was a data frame
     checksum: int | None = None  # of an X that is still the user's to change
-    index: Any = None  # of the first input that has a pandas index
+    index: Any = None  # the pandas index of X or y
     x_shift: np.ndarray | None = None  # what was taken from each column; see `shifts`
     y_shift: np.ndarray | None = None
 
@@ -65,6 +65,8 @@ class Dataset:
 
     def new_rows(self, X: Any) -> np.ndarray:
         """Rows to predict, with their columns matched by name where both sides have names."""
+        if self.columns and isinstance(X, list) and any(map(is_labelled, X)):
+            X = [by_name("A row", row, "X", self.columns) for row in X]
         frame = as_frame(X)
         if frame is not None and self.columns is not None and frame.columns != self.columns:
             place = {name: j for j, name in enumerate(frame.columns)}
@@ -90,7 +92,8 @@ def read_dataset(
     shifts_y: bool = False,
 ) -> Dataset:
     """`shifts_y` says whether the metrics, as well as the model, ignore a shift of y."""
-    index = next((at for v in (X, y) if (at := index_of(v)) is not None), None)
+    indexes = [at for v in (X, y) if (at := index_of(v)) is not None]
+    index = min(indexes, key=lambda at: hasattr(at, "step"), default=None)  # a range says least
     dtype, frame = _precision(dtype, resources.platform), as_frame(X)
     table, columns = read_table("X", X if frame is None else frame)
     (n, p), classes, targets = table.shape, None, None
@@ -148,11 +151,10 @@ def read_dataset(
 
 
 def _shift(name: str, table: Any, names: Any, dtype: np.dtype, allowed: bool) -> np.ndarray | None:
-    if allowed:
-        return shift_of(table, dtype)
+    shift = shift_of(table, dtype) if allowed else None
     if dtype == np.float32:
-        require_resolved(name, table, names, dtype)
-    return None
+        require_resolved(name, table, names, dtype, shift)
+    return shift
 
 
 def require_model(model: Any) -> None:

@@ -42,7 +42,7 @@ class Result(Reported):
         self._defined = defined(errors(scored.curves[0], self._usable, first))
         self._rule, per_target = rule, study.dataset.per_target
 
-        self.model = study.model
+        self.model = study.given
         self.splits = splits
         self.metric: str = self._scorer.name
         self.columns = study.dataset.columns

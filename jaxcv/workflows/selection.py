@@ -40,6 +40,11 @@ def choose(
     order = order[usable[order]]
     error = errors(curve, usable, scorer)[order]
     if not defined(error).any():
+        if len(hopeless := np.flatnonzero(np.isinf(curve.scores).all(axis=(1, 2)))):
+            raise ValueError(
+                f"{scorer.name} is infinite at every grid value in resample {hopeless[0]}, as when "
+                'its training rows have no counts. Use larger training sets, or metric="mse".'
+            )
         raise ValueError(
             f"{scorer.name} is undefined at every grid value. Check that the resamples have rows "
             "to train on and to score, and that the outcome varies within both."

@@ -14,6 +14,8 @@ from jaxcv import checks
 _SAMPLE = 63  # rows, which show where a column lies
 _FAR = {"float32": 10, "float64": 1e5}  # a column's distance from zero, over its spread
 _RESOLUTION = 1e-2  # of a column's spread: the most that one rounding of its values may be
+_CLUSTER = 4  # so many values, each within so many roundings of the next, are no coincidence
+_NOISE = 1e-14  # a smaller relative gap is the input's own rounding
 
 
 def shift_of(table: Any, dtype: np.dtype) -> np.ndarray | None:
@@ -26,15 +28,23 @@ def shift_of(table: Any, dtype: np.dtype) -> np.ndarray | None:
     return np.where(far, middle, 0) if far.any() else None
 
 
-def require_resolved(name: str, table: Any, names: list[Any] | None, dtype: np.dtype) -> None:
-    """For a table that is cast as it stands."""
-    sample, least = _sample(table), np.finfo(dtype).eps / _RESOLUTION
-    for j in np.flatnonzero(np.ptp(sample, axis=0) < least * np.abs(sample[0])).tolist():
+def require_resolved(
+    name: str, table: Any, names: list[Any] | None, dtype: np.dtype, shift: np.ndarray | None
+) -> None:
+    """Refuse a column that a cast would flatten, as a whole or in a cluster far from the rest."""
+    given, rounding = np.sort(_sample(table), axis=0), np.finfo(dtype).eps
+    sample, least = given if shift is None else given - shift, rounding / _RESOLUTION
+    gaps, size = np.diff(sample, axis=0), np.abs(sample[1:])
+    lost = (gaps > _NOISE * np.abs(given[1:])) & (gaps < _CLUSTER * rounding * size)
+    clustered = np.sum(lost & (least * size > 1), axis=0) >= _CLUSTER
+    for j in np.flatnonzero(clustered | (np.ptp(sample, axis=0) < least * size.max(0, initial=0))):
         column = checks.as_array(name, table[:, [j]]).astype(float)
-        if 0 < column.std() < least * abs(sample[0, j]) and (column.astype(dtype) != column).any():
+        column -= 0 if shift is None else shift[j]
+        flat = clustered[j] or 0 < column.std() < least * abs(sample[0, j])
+        if flat and (column.astype(dtype) != column).any():
             raise ValueError(
-                f"Column {names[j] if names else j!r} of {name} varies too little, for its size, "
-                f"to be held in {dtype}. Subtract a typical value from it, or use float64."
+                f"Column {names[j] if names else int(j)!r} of {name} varies too little, for its "
+                f"size, to be held in {dtype}. Subtract a typical value from it, or use float64."
             )
 
 

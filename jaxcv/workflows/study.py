@@ -29,6 +29,7 @@ class Study:
     scorers: tuple[Scorer, ...]
     groups: np.ndarray | None
     resources: Resources
+    given: Model  # the user's, whose options may still name columns
 
     @classmethod
     def of(
@@ -52,7 +53,7 @@ class Study:
         resources = Resources.of(memory, devices, progress)
         shifts_y = ignores_shift_of_y(model, metric)
         dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype, shifts_y)
-        model = model.for_columns(dataset.columns)
+        given, model = model, model.for_columns(dataset.columns)
         model.check(dataset.data)
         scorers = read_scorers(model, metric, dataset.multiclass)
         for scorer in scorers:
@@ -60,7 +61,7 @@ class Study:
         if groups is not None:
             labels, codes = checks.as_labels("groups", groups, len(dataset.data.X))
             groups = labels[codes]
-        return cls(model, dataset, scorers, groups, resources)
+        return cls(model, dataset, scorers, groups, resources, given)
 
     def deal(self, splits: Any, rows: Any = slice(None), cells: int = 1) -> Splits:
         """The resamples that the user's `splits` makes of the data, or of some rows of it.
