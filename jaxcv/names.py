@@ -6,14 +6,19 @@ from typing import Any
 
 
 def index_of(values: Any) -> Any:
-    """The row labels of a pandas frame or series, or such labels themselves, or else None."""
-    index = getattr(values, "index", values)
+    """The row labels of a pandas frame or series, or else None."""
+    index = getattr(values, "index", None)
     return index if hasattr(index, "get_indexer") else None
 
 
 def require_aligned(**named: Any) -> None:
-    """Rows are matched by position, so refuse indexes that would match them in another way."""
-    indexes = [(name, at) for name, v in named.items() if (at := index_of(v)) is not None]
+    """Rows are matched by position, so refuse inputs whose indexes would match them otherwise."""
+    require_same_order(**{name: index_of(values) for name, values in named.items()})
+
+
+def require_same_order(**named: Any) -> None:
+    """Likewise for the indexes themselves, of which any may be None."""
+    indexes = [(name, index) for name, index in named.items() if index is not None]
     for (name, index), (other, theirs) in itertools.combinations(indexes, 2):
         if (
             len(index) == len(theirs)

@@ -82,6 +82,11 @@ def test_an_unrelated_index_is_matched_by_position():
     close(*(jaxcv.resample(Ridge(), FRAME, v, FOLDS_OF_FORTY, GRID).mean for v in (y, Y)))
 
 
+def test_an_index_given_as_groups_is_only_values():
+    groups = BACKWARDS.index
+    close(*(jaxcv.resample(Ridge(), FRAME, Y, 4, GRID, groups=v).mean for v in (groups, [*groups])))
+
+
 @pytest.mark.parametrize("name", ["y", "groups", "sample_weight"])
 def test_a_nullable_array_with_a_gap(name):
     values = pd.Series([*range(1, 40), None], dtype="Int16").values

@@ -61,6 +61,8 @@ def test_one_dead_target_does_not_stop_the_others():
     assert np.isnan([*result.mean[:, 2], result.best[2], result.one_se[2]]).all()
     assert (result.predict(X)[:, 2] == 0).all()
     assert "nan" in str(result)
+    bagged = jaxcv.bag(Ridge(), X, targets, FOLDS_OF_FORTY, result.best)
+    assert bagged.at[:2].tolist() == result.best[:2].tolist()
     with pytest.warns(UserWarning, match="for 1 of 3 targets"):
         outer = jaxcv.nested(Ridge(), X, targets, 4, 4, GRID, metric="correlation")
     assert np.isnan(outer.mean).tolist() == [False, False, True]

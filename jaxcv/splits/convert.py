@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxcv import checks
-from jaxcv.names import require_aligned
+from jaxcv.names import require_same_order
 from jaxcv.splits.kfold import KFold
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
@@ -53,7 +53,7 @@ def check_index(splits: Any, index: Any) -> None:
         splits.check_index(index)
     elif len(times := times_in(index)) and _walks_forward(splits):
         require_oldest_first("the index", times)
-    require_aligned(X=index, splits=getattr(splits, "row_index", None))
+    require_same_order(X=index, splits=getattr(splits, "row_index", None))
 
 
 def _walks_forward(splits: Any) -> bool:

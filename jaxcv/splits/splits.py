@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcv import checks
-from jaxcv.names import index_of, require_aligned
+from jaxcv.names import index_of, require_same_order
 from jaxcv.splits.resamples import Layout, Resamples
 from jaxcv.splits.storage import Dense, Generated, HeldOut, Storage, store
 
@@ -102,7 +102,7 @@ class Splits:
         rows = np.arange(self.shape[1])
         if X is not None and checks.count_rows(X) != len(rows):
             raise ValueError(f"{self} cannot split the {checks.count_rows(X)} rows of X.")
-        require_aligned(X=X, splits=self.row_index)
+        require_same_order(X=index_of(X), splits=self.row_index)
         for block in self.blocks():
             if any((side % 1).any() for side in block if side.dtype.kind == "f"):
                 raise ValueError("Weights that are not whole numbers cannot be listed as rows.")

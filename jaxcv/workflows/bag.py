@@ -190,13 +190,18 @@ def _given(study: Study, at: Any) -> tuple[Grid, np.ndarray]:
     T = data.y.shape[1] if study.dataset.several_targets else 1
     if model.parameters[0] not in given or any(np.size(v) not in (1, T) for v in given.values()):
         raise ValueError("at must be one grid value, or one for each target. To tune, pass grid.")
-    each = [
-        dict(zip(given, row, strict=True)) for row in np.broadcast(*map(np.ravel, given.values()))
-    ]
+    given = {name: _without_gaps(np.ravel(values)) for name, values in given.items()}
+    each = [dict(zip(given, row, strict=True)) for row in np.broadcast(*given.values())]
     grids = [read_grid(model, one, data, study.resources) for one in each]
     whole = {name: np.concatenate([one[name] for one in grids]) for name in grids[0]}
     _, first, pick = np.unique(np.stack([*whole.values()]), True, True, axis=1)
     return {name: values[first] for name, values in whole.items()}, pick.ravel()
+
+
+def _without_gaps(values: np.ndarray) -> np.ndarray:
+    """A target that has no best, and so has NaN, takes another's value."""
+    known = values == values
+    return np.where(known, values, values[known.argmax()])
 
 
 def _fit(
