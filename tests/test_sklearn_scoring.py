@@ -197,10 +197,13 @@ def test_an_unweighted_scorer_scores_rows_of_zero_weight():
 
 @pytest.mark.usefixtures("routing")
 @pytest.mark.parametrize("cv", [None, F4])
-def test_with_routing_ridge_weights_its_default_score_but_no_named_one(cv):
+def test_with_routing_ridge_weights_the_scores_that_scikit_learn_does(cv):
     check("RidgeCV", X, Y, W, cv=cv, **RIDGE)
-    with pytest.raises(UnsetMetadataPassedError):
-        ours.RidgeCV(cv=cv, scoring="r2").fit(X, Y, W)
+    if sklearn.__version__.startswith("1.9."):  # whose named scorers request nothing
+        with pytest.raises(UnsetMetadataPassedError):
+            ours.RidgeCV(cv=cv, scoring="r2").fit(X, Y, W)
+    else:
+        check("RidgeCV", X, Y, W, cv=cv, scoring="r2", **RIDGE)
 
 
 @pytest.mark.usefixtures("routing")

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxcv.models.linear.glm import Logistic
 from jaxcv.sklearn.inputs import Inputs, NumpyOnly, penalties
-from jaxcv.sklearn.scorers import CLASSIFICATION, by_scorer, in_kernel, told_classes
+from jaxcv.sklearn.scorers import CLASSIFICATION, by_scorer, gets_weights, in_kernel, told_classes
 from jaxcv.sklearn.search import Search, per_weight, search
 from jaxcv.splits.splits import Splits
 
@@ -99,21 +99,23 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
             )
         by_class = np.where(np.bincount(codes, inputs.weight) > 0, by_class, 0)[codes]
         inputs = dataclasses.replace(inputs, weight=inputs.weight * by_class)
-        # From scikit-learn 1.10, class weights count in the scores as well.
-        if hasattr(self, "alphas") and self.class_weight is not None:
+        scorer = self._get_scorer()  # the installed version says what the default is
+        # From scikit-learn 1.10, class weights go wherever the sample weights do, and scorers get
+        # the classes' numbers, so that the second is the positive one for every metric.
+        newer = hasattr(self, "alphas")
+        if newer and self.class_weight is not None and gets_weights(scorer):
             options = inputs.score_options | {"sample_weight": inputs.score_weight * by_class}
             inputs = dataclasses.replace(inputs, score_options=options)
         grid = {"lam": per_weight(self.alphas_.repeat(len(ratios)), splits, inputs.weight)}
         if len(ratios) > 1:
             grid["l1_ratio"] = np.tile(ratios, len(self._Cs))
 
-        scorer = self._get_scorer()  # the installed version says what the default is
         names = [name for name in CLASSIFICATION if name != "roc_auc" or len(self.classes_) == 2]
         native = in_kernel(scorer, names, inputs, splits)
         scoring, scored = native or ("accuracy", splits)
         intercept, fitting = bool(self.fit_intercept), inputs
         if self._penalizes_intercept:
-            X = _with_constant(inputs.X, self.intercept_scaling)
+            X = _with_constant(inputs.X, self._constant)
             intercept, fitting = False, dataclasses.replace(inputs, X=X)
         model = Logistic(ratios.max(), standardize=False, intercept=intercept)
         found = search(model, fitting, scored, grid, scoring, keep_fits=True)
@@ -127,7 +129,7 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
             one.coef_, one.intercept_ = theta[:, :-1], theta[:, -1]
             return one
 
-        scorer = told_classes(scorer, self.classes_)
+        scorer = told_classes(scorer, self.classes_, always_second=newer)
         return found, paths, by_scorer(scorer, inputs, splits, paths.shape[1], fitted)
 
     @property
@@ -135,11 +137,16 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         """For liblinear, the intercept comes from one more column, of `intercept_scaling`."""
         return self.solver == "liblinear" and self.fit_intercept
 
+    @property
+    def _constant(self) -> float:
+        """That column's value. scikit-learn 1.10 deprecates the option, and its default is text."""
+        return 1 if isinstance(self.intercept_scaling, str) else self.intercept_scaling
+
     def _theta(self, found: Search, fit: Any) -> np.ndarray:
         """The L×K×(p + 1) coefficients, with the intercept last."""
         coef, intercept = fit.coef, found.intercepts(fit)
         if self._penalizes_intercept:
-            coef, intercept = coef[:, :-1], coef[:, -1] * self.intercept_scaling
+            coef, intercept = coef[:, :-1], coef[:, -1] * self._constant
         return np.concatenate([coef, intercept[:, None]], axis=1).swapaxes(1, 2)
 
     def _strengths(self) -> tuple[np.ndarray, np.ndarray]:

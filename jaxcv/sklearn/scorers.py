@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
-from jaxcv.sklearn.inputs import Inputs
+from jaxcv.sklearn.inputs import Inputs, routing
 from jaxcv.splits.splits import Splits
 
 Scorer = Callable[..., float]  # of an estimator, X and y
@@ -74,20 +75,28 @@ def by_scorer(
     return table
 
 
-def told_classes(scorer: Any, classes: np.ndarray) -> Scorer:
+def told_classes(scorer: Any, classes: np.ndarray, always_second: bool) -> Scorer:
     """A metric that takes `labels` is given all the classes, since a fold may lack some.
 
-    Of two classes, the second is then the positive one. The scorer's own settings prevail.
+    Of two classes, the second is the positive one for such a metric, or `always_second` for any.
+    The scorer's own settings prevail.
     """
     takes = _metric_parameters(scorer)
-    if "labels" not in takes or not hasattr(scorer, "_kwargs"):
+    if not hasattr(scorer, "_kwargs"):
         return scorer
-    told = {"labels": classes}
-    if "pos_label" in takes and len(classes) == 2:
+    told = {"labels": classes} if "labels" in takes else {}
+    if "pos_label" in takes and len(classes) == 2 and (told or always_second):
         told["pos_label"] = classes[1]
     scorer = copy.copy(scorer)
     scorer._kwargs = told | scorer._kwargs
     return scorer
+
+
+def gets_weights(scorer: Scorer) -> bool:
+    """Whether `fit`'s sample weights reach it."""
+    return not routing() or bool(
+        get_routing_for_object(scorer).consumes("score", ["sample_weight"])
+    )
 
 
 def takes_weights(scorer: Scorer) -> bool:
