@@ -13,7 +13,8 @@ from jaxcv import sklearn as ours
         ours.RidgeCV(),
         ours.LassoCV(cv=3),
         ours.ElasticNetCV(cv=3),
-        ours.LogisticRegressionCV(cv=3, scoring="accuracy"),
+        # Weak penalties would compile a fallback method for many of the checks' shapes.
+        ours.LogisticRegressionCV(Cs=[0.1, 1], cv=3, scoring="accuracy"),
         ours.ResampledCV(jaxcv.Ridge(), 3, [0.01, 1]),
         ours.ResampledCV(jaxcv.KNNClassifier(), 3, [1, 3]),
     ]
