@@ -3,29 +3,33 @@
 import importlib
 from typing import Any
 
-from jaxcv.metrics import Metric
+from jaxcv.core.model import Model
+from jaxcv.core.struct import static
+from jaxcv.metrics.custom import Metric
 from jaxcv.models.kernel_ridge import KernelRidge
 from jaxcv.models.linear.gaussian import ElasticNet, Lasso, Ridge
 from jaxcv.models.linear.glm import Logistic, Poisson
-from jaxcv.models.neighbours import KNNClassifier, KNNRegressor
+from jaxcv.models.neighbours.knn import KNNClassifier, KNNRegressor
 from jaxcv.models.optax_model import OptaxModel
 from jaxcv.models.preprocessed import Preprocessed
-from jaxcv.models.protocol import Model
 from jaxcv.models.steps import PCA, TopCorrelated
+from jaxcv.results.bag import Bag
+from jaxcv.results.comparison import Comparison
+from jaxcv.results.nested import NestedResult
+from jaxcv.results.result import Result
+from jaxcv.results.simulation import Simulation
 from jaxcv.splits.bootstrap import BlockBootstrap, Bootstrap
 from jaxcv.splits.kfold import KFold, LeaveOneOut
 from jaxcv.splits.monte_carlo import Holdout, MonteCarlo
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.time_series import TimeSeries
-from jaxcv.struct import static
-from jaxcv.workflows.bag import Bag, bag
-from jaxcv.workflows.compare import Comparison, compare
+from jaxcv.workflows.bag import bag
+from jaxcv.workflows.compare import compare
 from jaxcv.workflows.curves import curves
-from jaxcv.workflows.nested import NestedResult, nested
+from jaxcv.workflows.nested import nested
 from jaxcv.workflows.resample import resample
-from jaxcv.workflows.result import Result
-from jaxcv.workflows.simulate import Simulation, simulate
+from jaxcv.workflows.simulate import simulate
 
 __all__ = [
     "PCA",

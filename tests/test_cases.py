@@ -8,8 +8,8 @@ import pytest
 
 import jaxcv
 from jaxcv import ElasticNet, KFold, KNNClassifier, KNNRegressor, Lasso, LeaveOneOut, Ridge, Splits
-from jaxcv.metrics import scorer
-from jaxcv.workflows.estimates import no_information, plus_632
+from jaxcv.metrics.named import as_scorer
+from jaxcv.reductions.estimates import no_information, plus_632
 from tests.examples import FOUR_FOLDS, W8, X8, Y8, close
 
 RIDGE, LASSO = Ridge(standardize=False), Lasso(standardize=False)
@@ -173,7 +173,7 @@ def test_632_plus_out_of_range():
 def test_the_no_information_error():
     fitted = jaxcv.resample(RIDGE, X8, Y8, FOUR_FOLDS, [0.5]).predict(X8)
     close(
-        no_information(scorer("mse", False), Y8[:, None], fitted[:, None, None], np.ones(8)),
+        no_information(as_scorer("mse", False), Y8[:, None], fitted[:, None, None], np.ones(8)),
         [[28.4659356]],
     )
 

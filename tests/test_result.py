@@ -8,9 +8,10 @@ import pytest
 
 import jaxcv
 from jaxcv import Bootstrap, KFold, Lasso, Ridge, Splits
-from jaxcv.metrics import scorer
-from jaxcv.workflows.selection import choose
-from jaxcv.workflows.table import Tally, summarize
+from jaxcv.engine.table import Tally
+from jaxcv.metrics.named import as_scorer
+from jaxcv.reductions.curve import summarize
+from jaxcv.reductions.selection import choose
 from tests.examples import close, forty_rows, regression
 
 X, Y = regression(60, 6)
@@ -28,7 +29,7 @@ def test_the_one_se_rule():
     ]
     curve = summarize(np.transpose(losses)[..., None], Tally(*np.ones((4, 4))), passes=1)
     chosen = choose(
-        curve, np.ones(5, bool), Ridge().complexity({"lam": grid}), scorer("mse", False)
+        curve, np.ones(5, bool), Ridge().complexity({"lam": grid}), as_scorer("mse", False)
     )
     assert (grid[chosen["best"]], grid[chosen["one_se"]]) == (0.1, 1)
     close(curve.se[0, 0], 0.4082482905)

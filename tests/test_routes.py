@@ -10,9 +10,9 @@ import pytest
 
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Logistic, Poisson, Ridge
+from jaxcv.core.data import Shape
 from jaxcv.engine import programs
 from jaxcv.engine.resources import Resources
-from jaxcv.models.protocol import Shape
 from tests import reference
 from tests.examples import close, outcome_for, regression
 

@@ -12,7 +12,7 @@ import pytest
 
 import jaxcv
 from jaxcv import Bootstrap, KFold, Ridge
-from jaxcv.cores import cores
+from jaxcv.core.cores import cores
 from jaxcv.engine import programs
 from tests import reference
 from tests.examples import FOLDS_OF_FORTY, close, forty_rows, outcome_for

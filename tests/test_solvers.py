@@ -11,17 +11,17 @@ from sklearn import linear_model
 import jaxcv
 from jaxcv import ElasticNet, KFold, Lasso, Logistic, Poisson, Ridge
 from jaxcv.engine import runner
+from jaxcv.linalg.lanczos import lanczos
+from jaxcv.linalg.products import row_products
+from jaxcv.linalg.sweeps import sweep, swept_rows
 from jaxcv.models.linear import nets
+from jaxcv.models.neighbours.sorting import least, sort_by
 from jaxcv.solvers import local_model
 from jaxcv.solvers.active_set import active_set
 from jaxcv.solvers.homotopy import homotopy
-from jaxcv.solvers.lanczos import lanczos
 from jaxcv.solvers.paths import AlongPaths
 from jaxcv.solvers.problem import Penalty, Rows
-from jaxcv.solvers.products import row_products
-from jaxcv.solvers.sorting import least, sort_by
 from jaxcv.solvers.sparse import Sparse
-from jaxcv.solvers.sweeps import sweep, swept_rows
 from tests import reference
 from tests.examples import close, outcome_for, regression
 

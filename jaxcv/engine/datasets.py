@@ -7,27 +7,29 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcv.core.data import Data, Grid
+from jaxcv.core.method import Method
+from jaxcv.core.resamples import Resamples
 from jaxcv.engine import kernel
+from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.plan import datasets_at_once
 from jaxcv.engine.programs import compiled
 from jaxcv.engine.readout import Outcome, Readout
 from jaxcv.engine.runner import in_precision, run
-from jaxcv.models.protocol import Data, Grid, Method
-from jaxcv.splits.resamples import Resamples
+
+_FEW = 4  # data sets in one call of a later method, which usually has few to fit
 
 
 def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
     """`run` for jobs that differ in their data and splits alone.
 
-    They go together through the model's first method. A job that this cannot verify, or whose
-    resamples have another shape, then runs alone.
+    They go through each method together. One whose resamples have another shape, or that is too
+    large to share a call, runs alone.
     """
-    first, alone = jobs[0], []
-    shape, dtype = first.shape, first.data.dtype
-    method = first.model.methods(shape)[0]
-    size = datasets_at_once(first, method, len(jobs))
-    grid = first.grid_of(np.arange(shape.layout.B))
+    first = jobs[0]
+    shape, methods = first.shape, first.model.methods(first.shape)
+    everything = np.arange(shape.layout.B)
 
     def evaluate(*arguments: Any) -> Outcome:
         program = compiled(
@@ -41,31 +43,34 @@ def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
         )
         return jax.device_get(program(*arguments))
 
-    for start in range(0, len(jobs), size):
-        together = {}
-        for d in range(start, min(start + size, len(jobs))):
-            if size > 1 and jobs[d].splits.layout == shape.layout:
-                resamples = jobs[d].splits.resamples(np.arange(shape.layout.B))
-                if resamples.rows.shape[1] == shape.layout.width:
-                    together[d] = jobs[d].data, resamples
-                    continue
-            alone.append(d)
-        if not together:
-            continue
-        inputs = [*together.values()]
-        stacked = jax.tree.map(
-            lambda *parts: np.stack(parts), *inputs, *inputs[:1] * (size - len(inputs))
-        )
-        outcomes = in_precision(evaluate, dtype, method, *stacked, grid)
-        for lane, (d, (_, resamples)) in enumerate(together.items()):
-            outcome = jax.tree.map(itemgetter(lane), outcomes)
-            if not outcome.verified.all():
-                alone.append(d)
+    def attempt(position: int, pending: list[int]) -> list[int]:
+        method, unverified = methods[position], []
+        size = datasets_at_once(first, method, min(len(jobs), _FEW) if position else len(jobs))
+        for start in range(0, len(pending), size):
+            together = {}
+            for d in pending[start : start + size]:
+                if size > 1 and jobs[d].splits.layout == shape.layout:
+                    resamples = jobs[d].splits.resamples(everything)
+                    if resamples.rows.shape[1] == shape.layout.width:
+                        together[d] = jobs[d].data, resamples
+                        continue
+                run(jobs[d], *collectors[d])
+            if not (inputs := [*together.values()]):
                 continue
-            for collect in collectors[d]:
-                collect(Batch(resamples, outcome))
-    for d in alone:
-        run(jobs[d], *collectors[d])
+            padded = inputs + inputs[:1] * (size - len(inputs))
+            stacked = jax.tree.map(lambda *parts: np.stack(parts), *padded)
+            grid = first.grid_of(everything)
+            outcomes = in_precision(evaluate, first.data.dtype, method, *stacked, grid)
+            for lane, (d, (_, resamples)) in enumerate(together.items()):
+                outcome = jax.tree.map(itemgetter(lane), outcomes)
+                if outcome.verified.all() or position + 1 == len(methods):
+                    for collect in collectors[d]:
+                        collect(Batch(resamples, outcome))
+                else:
+                    unverified.append(d)
+        return unverified
+
+    in_turn(methods, attempt, lambda pending: not pending, [*range(len(jobs))])
 
 
 @partial(jax.jit, static_argnames=("readout", "partition", "vectorized"))

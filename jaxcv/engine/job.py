@@ -1,18 +1,20 @@
 """What goes into the engine, and what comes out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.model import Model
+from jaxcv.core.resamples import Resamples
+from jaxcv.engine.fallback import Record
 from jaxcv.engine.readout import Outcome, Readout
 from jaxcv.engine.resources import OverBudget, Resources
-from jaxcv.metrics import Scorer
-from jaxcv.models.protocol import Data, Grid, Model, Shape
-from jaxcv.splits.resamples import Resamples
+from jaxcv.metrics.scorer import Scorer
 from jaxcv.splits.splits import Splits
 
 
@@ -28,6 +30,8 @@ Collector = Callable[[Batch], None]
 
 @dataclass(frozen=True)
 class Job:
+    """One model on one data set, over some resamples and a grid."""
+
     model: Model
     data: Data
     splits: Splits
@@ -36,6 +40,7 @@ class Job:
     resources: Resources
     refit: tuple[Scorer, ...] = ()  # if any, resample B is the fit to all rows, scored by these
     reserved: int = 0  # bytes held elsewhere, by a job of which this is a part
+    record: Record = field(default_factory=Record)  # which its parts share
 
     @cached_property
     def shape(self) -> Shape:

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
+from jaxcv.core.data import Data, Grid
+from jaxcv.core.method import Method
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
 from jaxcv.engine.readout import Outcome, Readout
-from jaxcv.metrics import Scorer
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method
-from jaxcv.splits.resamples import Resamples, Weights
+from jaxcv.metrics.scorer import Scorer
 
 # On GPU and TPU, float32 products drop bits unless they ask for them.
 full_precision = partial(jax.default_matmul_precision, "highest")

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from jaxcv.cores import cores
+from jaxcv.core.cores import cores
+from jaxcv.core.method import Method
 from jaxcv.engine.job import Job
-from jaxcv.models.protocol import Method
 
 # More memory than this, in numbers, would gain no speed, and would make Ctrl-C slow to answer.
 _CPU_CELLS, _DEVICE_CELLS = 2**26, 2**31

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.cores import cores
+from jaxcv.core.cores import cores
+from jaxcv.core.method import Method
 from jaxcv.engine import kernel
 from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Job
 from jaxcv.engine.programs import Program
 from jaxcv.engine.threads import in_order
-from jaxcv.models.protocol import Method
 
 
 class Preparation:

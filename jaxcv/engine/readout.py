@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcv.metrics import Scorer, improbable, squared, total
-from jaxcv.models.protocol import Data, Method
-from jaxcv.splits.resamples import Weights
+from jaxcv.core.data import Data
+from jaxcv.core.method import Method
+from jaxcv.core.resamples import Weights
+from jaxcv.metrics.named import squared
+from jaxcv.metrics.scorer import Scorer, improbable, total
 
 
 class Outcome(NamedTuple):

@@ -9,6 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcv.core.data import Grid
+from jaxcv.core.method import Method
+from jaxcv.core.resamples import Resamples
 from jaxcv.engine import kernel
 from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
@@ -16,8 +19,6 @@ from jaxcv.engine.plan import is_tiny, plan, resample_cells
 from jaxcv.engine.preparation import Preparation
 from jaxcv.engine.programs import Program, compiled
 from jaxcv.engine.readout import Outcome
-from jaxcv.models.protocol import Grid, Method
-from jaxcv.splits.resamples import Resamples
 
 _SHRINK = 0.7  # beyond what the compiler's figure calls for, so that one more try is enough
 

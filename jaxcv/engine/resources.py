@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 from jax.experimental import multihost_utils
 
-from jaxcv import checks
-from jaxcv.runtime import require_unforked
+from jaxcv.core import checks
+from jaxcv.core.runtime import require_unforked
 
 _SAFE_SHARE = 0.5  # of the memory: the rest is for the user's own arrays, and for the runtime
 _PREFIXES = "KMGT"

@@ -9,8 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcv.cores import exclusive
+from jaxcv.core.cores import exclusive
+from jaxcv.core.runtime import standard_settings
 from jaxcv.engine.devices import require_agreement
+from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.plan import few
 from jaxcv.engine.progress import Progress
@@ -20,7 +22,6 @@ from jaxcv.engine.resources import OverBudget, spans_hosts
 from jaxcv.engine.stream import Streamed
 from jaxcv.engine.threads import in_order, lapack
 from jaxcv.engine.tiles import in_tiles
-from jaxcv.runtime import standard_settings
 
 
 def run(job: Job, *collectors: Collector) -> Outcome | None:
@@ -40,26 +41,30 @@ def run(job: Job, *collectors: Collector) -> Outcome | None:
 
 
 def _by_each_method(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
-    """A resample that a method cannot verify goes to the next, which is compiled only then."""
     methods, B, refit = job.model.methods(job.shape), len(job.splits), None
     unfinished = np.bincount(index, minlength=B + 1) > 0
+
+    def attempt(position: int, pending: np.ndarray) -> np.ndarray:
+        nonlocal refit
+        method, is_last = methods[position], position + 1 == len(methods)
+        count = len(index) if 2 * len(pending) > len(index) else min(len(index), few(job))
+        source = (Streamed if job.data.streamed else resident)(job, method, count)
+        chunks = np.split(pending, range(source.size, len(pending), source.size))
+        evaluate = partial(in_precision, source.evaluate, job.data.dtype)
+        with closing(in_order(evaluate, chunks, source.threads)) as results:
+            for batch, score_refit in results:
+                own, verified = batch.resamples.index, batch.outcome.verified
+                done = verified.all(axis=1) | is_last
+                if own[-1] == B and done[-1]:
+                    refit = score_refit()._replace(verified=verified[-1])
+                if (keep := done & (own < B)).any():
+                    collect(batch if keep.all() else jax.tree.map(itemgetter(keep), batch))
+                unfinished[own[done]] = False
+                job.record.add(method, own[keep])
+        return np.flatnonzero(unfinished)
+
     try:
-        for method in methods:
-            if not len(pending := np.flatnonzero(unfinished)):
-                break
-            count = len(index) if 2 * len(pending) > len(index) else min(len(index), few(job))
-            source = (Streamed if job.data.streamed else resident)(job, method, count)
-            chunks = np.split(pending, range(source.size, len(pending), source.size))
-            evaluate = partial(in_precision, source.evaluate, job.data.dtype)
-            with closing(in_order(evaluate, chunks, source.threads)) as results:
-                for batch, score_refit in results:
-                    own, verified = batch.resamples.index, batch.outcome.verified
-                    done = verified.all(axis=1) | (method is methods[-1])
-                    if own[-1] == B and done[-1]:
-                        refit = score_refit()._replace(verified=verified[-1])
-                    if (keep := done & (own < B)).any():
-                        collect(batch if keep.all() else jax.tree.map(itemgetter(keep), batch))
-                    unfinished[own[done]] = False
+        in_turn(methods, attempt, lambda pending: not len(pending), index)
     except OverBudget as refusal:
         refusal.pending = np.flatnonzero(unfinished)
         raise

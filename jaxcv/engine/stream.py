@@ -12,13 +12,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcv.core.data import Data, Grid
+from jaxcv.core.method import Method
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.kernel import full_precision, prepare
 from jaxcv.engine.readout import Outcome, Readout
 from jaxcv.engine.resources import local_devices
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method
-from jaxcv.splits.resamples import Resamples, Weights
 
 _PIECE_CELLS, _LEAST_PIECE = 2**19, 64  # a piece of rows with their predictions; its least rows
 _PIECES_HELD = 8  # at once, with their temporaries

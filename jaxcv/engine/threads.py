@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import jax
 from jax.extend.core import Primitive
 
-from jaxcv.cores import one_blas_thread
+from jaxcv.core.cores import one_blas_thread
 
 lapack = threading.Lock()  # held while a solitary program runs
 

@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcv.core.predictor import GRID, TARGETS
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.readout import Outcome
 from jaxcv.engine.resources import OverBudget
-from jaxcv.models.predictors import GRID, TARGETS
 
 Run = Callable[[Job, np.ndarray, Collector], Outcome | None]
 

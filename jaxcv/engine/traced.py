@@ -8,13 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxcv.core.data import Data, Grid
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.resamples import Resamples
+from jaxcv.core.runtime import standard_settings
 from jaxcv.engine import kernel
+from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Job
 from jaxcv.engine.plan import Plan, plan
 from jaxcv.engine.readout import Readout
-from jaxcv.models.protocol import Data, Grid, Method, Model
-from jaxcv.runtime import standard_settings
-from jaxcv.splits.resamples import Resamples
 
 
 class _Setup(NamedTuple):
@@ -41,8 +44,9 @@ def _solve(
     """The scores, which are verified, and the solutions if the readout asks for predictors."""
     B = len(resamples.index)
 
-    def attempt(method: Method, plan: Plan, so_far: Any) -> Any:
-        """Run `method` on each chunk that is not verified `so_far`."""
+    def attempt(position: int, so_far: Any) -> Any:
+        """Run a method on each chunk that is not verified `so_far`."""
+        method, plan = methods[position], setup.plans[position]
         shared = kernel.prepare(method, data, resamples if setup.partition else None)
 
         def evaluate(index: jax.Array) -> Any:
@@ -70,10 +74,7 @@ def _solve(
         chunks = np.pad(np.arange(B), (0, -B % plan.chunk), mode="edge").reshape(-1, plan.chunk)
         return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:B], lax.map(evaluate, chunks))
 
-    table = attempt(methods[0], setup.plans[0], None)
-    for method, later in zip(methods[1:], setup.plans[1:], strict=True):
-        table = lax.cond(table[1].all(), lambda done: done, partial(attempt, method, later), table)
-    return table
+    return in_turn(methods, attempt, lambda table: table[1].all(), None)
 
 
 def _scores(setup: _Setup, *inputs: Any) -> jax.Array:

@@ -1,1 +1,1 @@
-"""Models: how to fit a whole grid under one resample's weights, and how to predict."""
+"""The models that are not linear in the columns of X."""

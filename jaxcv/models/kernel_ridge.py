@@ -8,16 +8,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv import checks
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import static
+from jaxcv.linalg.precision import epsilon
 from jaxcv.models.linear.dual import DualFit, Kernel, dual_methods
 from jaxcv.models.linear.grids import SIZE
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
 from jaxcv.models.sweep import Sweep
 from jaxcv.solvers.moments import pivot
-from jaxcv.solvers.precision import epsilon
-from jaxcv.splits.resamples import Weights
-from jaxcv.struct import static
 
 _TOP, _DEPTH = 1e2, 1e-8  # the automatic grid's ends, times the mean of k(x, x)
 _MOST_CANCELLATION = 100  # in the exponent, over the kernel's own rounding
@@ -32,7 +35,7 @@ class KernelRidge(Model):
     their m×n matrix. scikit-learn's alpha is lam·Σw.
     """
 
-    parameters: ClassVar[tuple[str, ...]] = ("lam", "gamma")
+    tuning: ClassVar[tuple[Parameter, ...]] = LAM, Parameter("gamma", low=0, excludes_low=True)
     separable: ClassVar[bool] = True
     implicit: ClassVar[bool] = True
 
@@ -61,12 +64,12 @@ class KernelRidge(Model):
     def methods(self, shape: Shape) -> list[Method]:
         if "gamma" not in shape.grid:
             return dual_methods(self._kernel(self.gamma), shape, ill_conditioned=True)
-        table, back = shape.paths("gamma")
+        table, back = shape.paths(self.tuning)
         gammas = shape.grid["gamma"].reshape(-1, shape.L)[0, table[:, 0]]
         methods = dual_methods(
             self._kernel(gammas), shape._replace(L=table.shape[1]), ill_conditioned=True
         )
-        return [Sweep(method, table, back) for method in methods]
+        return [Sweep(method, table, back, name=method.name) for method in methods]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         X, w = data.X, data.weight / data.weight.sum(dtype=float)

@@ -8,16 +8,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv import checks
-from jaxcv.metrics import Scorer
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
-from jaxcv.splits.resamples import Weights
-from jaxcv.struct import Struct, static
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import Struct, static
+from jaxcv.metrics.scorer import Scorer
 
 _GRID = np.geomspace(1, 1e-5, 16)
 _ACTIVATIONS = 64  # a guess at the numbers that a row needs in a training step
 _USUAL_STEPS = 300  # that take as long as a direct method of the same size
+_LEARNING_RATE = Parameter(
+    "learning_rate", low=0, excludes_low=True, rule="A learning rate is positive."
+)
 
 
 def half_squared_error(prediction: jax.Array, y: jax.Array) -> jax.Array:
@@ -37,7 +43,7 @@ class OptaxModel(Model):
     `optax.adam`. Minibatches draw training rows in proportion to their weights.
     """
 
-    parameters: ClassVar[tuple[str, ...]] = ("lam", "learning_rate")
+    tuning: ClassVar[tuple[Parameter, ...]] = LAM, _LEARNING_RATE
 
     init: Callable[[jax.Array, jax.Array], Any] = static()
     predict: Callable[[Any, jax.Array], jax.Array] = static()
@@ -63,7 +69,11 @@ class OptaxModel(Model):
     @property
     def metric(self) -> Any:
         """Only its own loss knows what `predict` gives: logits, say."""
-        return "mse" if self.loss is half_squared_error else Scorer("loss", _OwnLoss(self.loss))
+        return (
+            "mse"
+            if self.loss is half_squared_error
+            else Scorer("loss", _OwnLoss(self.loss), models_own=True)
+        )
 
     def methods(self, shape: Shape) -> list[Method]:
         if callable(self.optimizer) != ("learning_rate" in shape.grid):
@@ -71,17 +81,10 @@ class OptaxModel(Model):
                 "With learning_rate in the grid, pass a function such as optax.adam as optimizer. "
                 "Without it, pass an optimizer such as optax.adam(0.01)."
             )
-        return [_Training(self)]
+        return [_Training(self, name="optax")]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         return _GRID
-
-    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
-        if name == "learning_rate":
-            checks.require_all(
-                values > 0, "grid", values, ("position",), "A learning rate is positive."
-            )
-        return super().check_values(name, values, data)
 
 
 @dataclasses.dataclass(frozen=True)

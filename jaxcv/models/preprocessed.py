@@ -8,12 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method, Model, Shape
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.parameter import Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Layout, Weights
+from jaxcv.core.runtime import standard_settings
+from jaxcv.core.struct import static
 from jaxcv.models.steps import PCA, TopCorrelated, Transform
-from jaxcv.runtime import standard_settings
-from jaxcv.splits.resamples import Layout, Weights
-from jaxcv.struct import static
 
 Step = Callable[[jax.Array, jax.Array, jax.Array], Transform]
 
@@ -39,6 +42,9 @@ class Preprocessed(Model):
     takes_offset = property(lambda self: self.model.takes_offset)
     implicit = property(lambda self: self.model.implicit)
 
+    def parameter(self, name: str) -> Parameter:
+        return self.model.parameter(name)
+
     def describe(self, grid: Grid) -> str:
         return f"{self.model.describe(grid)} after {getattr(self.step, '__name__', self.step)}"
 
@@ -58,7 +64,7 @@ class Preprocessed(Model):
             X=None,
         )
         return [
-            _Stepwise(self.step, method, method.footprint(own))
+            _Stepwise(self.step, method, method.footprint(own), name=method.name)
             for method in self.model.methods(own)
         ]
 

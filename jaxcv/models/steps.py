@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from jaxcv import checks
+from jaxcv.core import checks
+from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.solvers.moments import deviations, varies
-from jaxcv.solvers.precision import divide, epsilon
 
 Transform = Callable[[jax.Array], jax.Array]
 _TIED = 32  # roundings, within which two correlations are equal

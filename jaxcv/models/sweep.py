@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.splits.resamples import Resamples, Weights
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
 
 
 class Sweep(Method):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
-from jaxcv.cores import one_blas_thread
+from jaxcv.core.cores import one_blas_thread
 from jaxcv.models.linear.gaussian import ElasticNet
 from jaxcv.sklearn.inputs import Inputs, penalties
 from jaxcv.sklearn.search import search

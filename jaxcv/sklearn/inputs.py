@@ -11,12 +11,12 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
-from jaxcv import checks
-from jaxcv.names import index_of, require_aligned
+from jaxcv.core import checks
+from jaxcv.core.names import index_of, require_aligned
+from jaxcv.inputs.dataset import read_weights
 from jaxcv.splits.convert import as_splits, check_index
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows.dataset import read_weights
 
 
 class NumpyOnly:

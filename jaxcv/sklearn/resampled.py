@@ -10,10 +10,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxcv.models.protocol import Model
-from jaxcv.names import index_of, require_aligned
+from jaxcv.core.model import Model
+from jaxcv.core.names import index_of, require_aligned
+from jaxcv.inputs.dataset import require_model
+from jaxcv.metrics.named import as_scorer
 from jaxcv.splits.convert import check_index
-from jaxcv.workflows.dataset import require_model
 from jaxcv.workflows.resample import resample
 
 
@@ -133,7 +134,7 @@ class ResampledCV(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.sparse = True
         tags.target_tags.multi_output = self.model.separable
-        tags.target_tags.positive_only = self.model.metric == "deviance"
+        tags.target_tags.positive_only = as_scorer(self.model.metric, False).needs_non_negative
         if self.model.classifies:
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         else:

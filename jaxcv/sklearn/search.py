@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from jaxcv.cores import one_blas_thread
+from jaxcv.core.cores import one_blas_thread
+from jaxcv.core.data import Grid
+from jaxcv.core.model import Model
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
-from jaxcv.models.protocol import Grid, Model
+from jaxcv.inputs.study import Study
+from jaxcv.reductions.collectors import Fits, RowMeans, predicted
 from jaxcv.sklearn.inputs import Inputs
 from jaxcv.sklearn.scorers import CLASSIFICATION, REGRESSION
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows.collectors import Fits, RowMeans, predicted
-from jaxcv.workflows.study import Study
 
 
 @dataclass(frozen=True)

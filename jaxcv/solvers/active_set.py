@@ -12,10 +12,10 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
 
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import accuracy, epsilon
 from jaxcv.solvers.optimality import least_pivot, optimal, rounding, violated, well_conditioned
-from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, PathSolver, Penalty, Rows, Solution
-from jaxcv.struct import Struct, static
 
 _REFINEMENTS = 2  # steps from the rows' gradient, each of which gains three digits or more
 _SPARE_STEPS = 50  # beyond a few for each column, which a cold start can need

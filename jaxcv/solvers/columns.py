@@ -9,11 +9,11 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.precision import divide, epsilon, single
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.precision import divide, epsilon, single
+from jaxcv.linalg.products import take
 from jaxcv.solvers.problem import Rows, Solution, each_target, keeps_digits
-from jaxcv.solvers.products import take
 from jaxcv.solvers.working_set import pressure
-from jaxcv.struct import Struct
 
 
 class Table(Struct):

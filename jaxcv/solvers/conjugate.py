@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import divide, single
+from jaxcv.linalg.products import row_dots, row_products, transposed
+from jaxcv.linalg.sweeps import inverse
 from jaxcv.solvers.optimality import converged, resolved
 from jaxcv.solvers.paths import Fits, extrapolated
-from jaxcv.solvers.precision import divide, single
 from jaxcv.solvers.problem import Penalty, Rows, Solution
-from jaxcv.solvers.products import row_dots, row_products, transposed
-from jaxcv.solvers.sweeps import inverse
-from jaxcv.struct import Struct, static
 
 _SHARE = 1e-4  # of the gap, which one run leaves; float32 resolves little more
 

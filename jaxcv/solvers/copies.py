@@ -6,9 +6,9 @@ Equal columns have equal products with a few fixed vectors, so one sort finds th
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.precision import accuracy
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.precision import accuracy
 from jaxcv.solvers.problem import Gram, Penalty, Problem
-from jaxcv.struct import Struct
 
 _FREQUENCIES = 1.1, 2.3, 3.7, 5.9  # of the fixed vectors; with four, no columns agree by chance
 _SAME = 1e-2  # of `accuracy`: copies may differ by the rounding of a change of units or offset

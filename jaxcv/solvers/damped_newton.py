@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.solvers.active_set import descend
 from jaxcv.solvers.likelihood import Likelihood
-from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Solution
-from jaxcv.struct import Struct
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
 _MOST_PASSES = 6  # steps with a negligible gradient, in which a finite optimum settles

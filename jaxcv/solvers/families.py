@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.products import row_products, take
+from jaxcv.linalg.products import row_products, take
 
 IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
 

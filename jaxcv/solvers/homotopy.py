@@ -14,10 +14,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.linalg.precision import accuracy, epsilon
+from jaxcv.linalg.products import take, transposed
 from jaxcv.solvers.optimality import negligible, optimal
-from jaxcv.solvers.precision import accuracy, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Rows, Solution
-from jaxcv.solvers.products import take, transposed
 
 EVENTS_PER_COLUMN = 20  # real paths have one to five; more means cycling on tied events
 

@@ -13,7 +13,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jax.scipy.sparse.linalg import cg
 
-from jaxcv.solvers.precision import divide, epsilon
+from jaxcv.linalg.precision import divide, epsilon
 
 _ORDERS = 3
 _LARGEST_DENSE = 1500  # unknowns; beyond this, the Jacobian is applied but never formed

@@ -16,15 +16,15 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
 
+from jaxcv.core.struct import static
+from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.products import unit_diagonal
 from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.copies import Copies
 from jaxcv.solvers.optimality import least_pivot, negligible, ties
-from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Gram, Penalty, Problem, Rows, Solution, Solver
-from jaxcv.solvers.products import unit_diagonal
 from jaxcv.solvers.ridge import NULL
 from jaxcv.solvers.working_set import largest
-from jaxcv.struct import static
 
 NEARLY = 1e-3  # a gradient this close to its penalty may be tied; the null space then decides
 _VERY_NEARLY = 1e-5  # likewise where there is no such step, and a false alarm costs a fallback

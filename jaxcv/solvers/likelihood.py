@@ -13,13 +13,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.blocks import sum_in_cache
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.blocks import sum_in_cache
+from jaxcv.linalg.precision import divide
+from jaxcv.linalg.products import take, unit_diagonal
 from jaxcv.solvers.families import Family
 from jaxcv.solvers.optimality import excess
-from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty
-from jaxcv.solvers.products import take, unit_diagonal
-from jaxcv.struct import Struct, static
 
 _GRADIENT_SLACK = 5e-9  # of the residuals' size; it leaves curves about 1e-8 from exact
 _STEADY, _SURE_RATE = 2.5, 0.05  # times the unknowns for each row, and at best; see `assured_rate`

@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import divide, single
+from jaxcv.linalg.products import take
 from jaxcv.solvers.likelihood import Inspection, Likelihood
-from jaxcv.solvers.precision import divide, single
 from jaxcv.solvers.problem import Penalty
-from jaxcv.solvers.products import take
 from jaxcv.solvers.proximal import Proximal
 from jaxcv.solvers.working_set import ladder, largest, least_that_holds, pressing
-from jaxcv.struct import Struct, static
 
 _SIZES_PAY, _LEAST_SIZE, _MOST_SIZES = 288, 160, 4  # a small model does not repay compiling more
 

@@ -10,16 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.blocks import sum_in_cache, sum_over_rows
-from jaxcv.solvers.precision import epsilon
-from jaxcv.solvers.products import (
-    Triangle,
-    combine_rows,
-    in_panels,
-    take,
-    transposed,
-)
-from jaxcv.struct import Struct
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.blocks import sum_in_cache, sum_over_rows
+from jaxcv.linalg.precision import epsilon
+from jaxcv.linalg.products import Triangle, combine_rows, in_panels, take, transposed
 
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache

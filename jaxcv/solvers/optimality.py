@@ -6,9 +6,9 @@ With g = x'(y − x b) − l2·b:  g_j = l1_j · sign(b_j) where b_j ≠ 0, and 
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.precision import accuracy, epsilon
+from jaxcv.linalg.precision import accuracy, epsilon
+from jaxcv.linalg.products import filled
 from jaxcv.solvers.problem import Gram, Penalty, Problem
-from jaxcv.solvers.products import filled
 
 _ROUNDINGS = 64  # rounding errors, of the size of its largest terms, that a gradient may carry
 _ITERATION_SHARE = 0.03

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.precision import divide
+from jaxcv.linalg.precision import divide
 from jaxcv.solvers.problem import Penalty, Solution, Solver
 
 _FARTHEST = 2  # that a line is followed, over the length on which it is known

@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.solvers.precision import accuracy, epsilon
-from jaxcv.solvers.products import filled, row_products, take
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.precision import accuracy, epsilon
+from jaxcv.linalg.products import filled, row_products, take
 from jaxcv.solvers.working_set import exact_pressure, pressure
-from jaxcv.struct import Struct
 
 _MOST_CANCELLATION = 1e3  # products that lost more than three digits are formed again, from rows
 

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.precision import divide
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.precision import divide
+from jaxcv.linalg.products import row_dots
+from jaxcv.linalg.sweeps import inverse
 from jaxcv.solvers.problem import Penalty
-from jaxcv.solvers.products import row_dots
-from jaxcv.solvers.sweeps import inverse
-from jaxcv.struct import Struct
 
 _BLOCK = 4  # steps between convergence tests
 _MIX = -3, 0.7  # the least and the most of an earlier aim that Anderson's acceleration mixes in

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import divide, single
+from jaxcv.linalg.products import unit_diagonal
 from jaxcv.solvers.optimality import converged, resolved
 from jaxcv.solvers.paths import Fits, extrapolated
-from jaxcv.solvers.precision import divide, single
 from jaxcv.solvers.problem import Penalty, Problem, Solution
-from jaxcv.solvers.products import unit_diagonal
 from jaxcv.solvers.proximal import Proximal
-from jaxcv.struct import Struct, static
 
 _SHARE = 3e-3  # see `Proximal.improve`
 _MOST_SOLVES = 16  # three are usual; beyond that many, exact ones are quicker

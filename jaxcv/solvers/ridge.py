@@ -13,11 +13,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.lanczos import lanczos
-from jaxcv.solvers.precision import accuracy, divide, epsilon
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.lanczos import lanczos
+from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.products import combine_rows, filled, row_products, transposed
 from jaxcv.solvers.problem import Penalty, Problem, Rows, Solution, Solver, rank_tolerance
-from jaxcv.solvers.products import combine_rows, filled, row_products, transposed
-from jaxcv.struct import Struct, static
 
 _KRYLOV_PAYS = 40  # a smaller system is decomposed faster than Lanczos can iterate on it
 _MANY_ROWS = 200

@@ -11,14 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import single
+from jaxcv.linalg.products import take, transposed
 from jaxcv.solvers.least_norm import NEARLY, may_tie
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.paths import in_blocks
-from jaxcv.solvers.precision import single
 from jaxcv.solvers.problem import Penalty, Solution
-from jaxcv.solvers.products import take, transposed
 from jaxcv.solvers.working_set import IN_USE, largest, pressure
-from jaxcv.struct import Struct, static
 
 _MOST_ROUNDS = 20  # one is usual, and a coarse grid takes a few
 _TREND = 3  # half stretches by which pressures are extrapolated, to choose the next set

@@ -14,11 +14,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.core.struct import Struct, static
 from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.paths import Fits, in_blocks
 from jaxcv.solvers.problem import Penalty, Problem, Rows, Solution, Solver
 from jaxcv.solvers.working_set import IN_USE, largest, least_that_holds, pressing
-from jaxcv.struct import Struct, static
 
 _MOST_ROUNDS = 12  # one or two are usual, and up to five for a whole path
 # Few of many correlated columns that press will enter. So make room for at most so many times

@@ -11,14 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import single
 from jaxcv.solvers.likelihood import Inspection, Likelihood
 from jaxcv.solvers.local_model import LocalModel, model_sizes
 from jaxcv.solvers.paths import in_blocks
-from jaxcv.solvers.precision import single
 from jaxcv.solvers.problem import Penalty, Solution
 from jaxcv.solvers.proximal import Proximal, anderson
 from jaxcv.solvers.stopping import BLURRED, Pace, longest
-from jaxcv.struct import Struct, static
 
 _MOST_STEPS = 30  # in a block; if it needs more, one Hessian does not describe it
 _MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxcv.core.struct import Struct, static
 from jaxcv.solvers.optimality import resolved, well_conditioned
 from jaxcv.solvers.paths import Fits
 from jaxcv.solvers.problem import (
@@ -20,7 +21,6 @@ from jaxcv.solvers.problem import (
 )
 from jaxcv.solvers.ridge import Singular
 from jaxcv.solvers.set_path import SetPath
-from jaxcv.struct import Struct, static
 
 
 class Sparse(Solver):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcv.solvers.precision import accuracy, epsilon
+from jaxcv.linalg.precision import accuracy, epsilon
 
 BLURRED = 1e-4  # the steps that gradients in float32 may blur
 _FASTEST = 0.02  # rate at which steps are ever taken to shrink

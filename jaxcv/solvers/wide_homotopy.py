@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxcv.core.struct import static
+from jaxcv.linalg.precision import accuracy
+from jaxcv.linalg.products import take, transposed
+from jaxcv.linalg.sweeps import sweep, swept_rows
 from jaxcv.solvers.columns import Columns
 from jaxcv.solvers.homotopy import EVENTS_PER_COLUMN, Path, Segments, follow
 from jaxcv.solvers.optimality import optimal, resolved, ties
-from jaxcv.solvers.precision import accuracy
 from jaxcv.solvers.problem import Penalty, Rows, Solution, Solver
-from jaxcv.solvers.products import take, transposed
-from jaxcv.solvers.sweeps import sweep, swept_rows
 from jaxcv.solvers.working_set import IN_USE, largest
-from jaxcv.struct import static
 
 _KNOTS = 1 / 32, 1 / 8, 3 / 8, 2 / 3, 1  # shares of a stretch that are checked as if on the grid
 _LEAST_POINTS, _LEAST_STRETCHES = 20, 5  # grid values checked at a time: that many, or that share

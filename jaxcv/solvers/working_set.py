@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcv.solvers.precision import accuracy, divide, epsilon
-from jaxcv.solvers.products import row_dots
+from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.products import row_dots
 
 IN_USE = 1e30  # ranks a column above any pressure
 _PRESSING = 0.95  # the pressure from which a coefficient may soon enter

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcv import checks
+from jaxcv.core import checks
 from jaxcv.splits.scheme import Scheme, Units, bits, require_random_options
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.storage import Generated

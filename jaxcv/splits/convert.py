@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcv import checks
-from jaxcv.names import require_same_order
+from jaxcv.core import checks
+from jaxcv.core.names import require_same_order
 from jaxcv.splits.kfold import KFold
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits

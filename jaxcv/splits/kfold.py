@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcv import checks
+from jaxcv.core import checks
 from jaxcv.splits.balancing import balanced, runs
 from jaxcv.splits.scheme import Scheme, Units, bits, require_random_options
 from jaxcv.splits.splits import Splits

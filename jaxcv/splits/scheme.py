@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcv import checks
-from jaxcv.names import index_of, require_aligned
+from jaxcv.core import checks
+from jaxcv.core.names import index_of, require_aligned
 from jaxcv.splits.splits import Splits
 
 _QUANTILE_STRATA = 5

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcv import checks
-from jaxcv.names import index_of, require_same_order
-from jaxcv.splits.resamples import Layout, Resamples
+from jaxcv.core import checks
+from jaxcv.core.names import index_of, require_same_order
+from jaxcv.core.resamples import Layout, Resamples
 from jaxcv.splits.storage import Dense, Generated, HeldOut, Storage, store
 
 _AXES = ("resample", "row")

@@ -8,8 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.splits.resamples import Layout, Resamples
-from jaxcv.struct import Struct, static
+from jaxcv.core.resamples import Layout, Resamples
+from jaxcv.core.struct import Struct, static
 
 # Test sets of uneven size are padded to one of a few widths, so that a new seed does not compile
 # again. The ladder has a rung five standard deviations above the bootstrap's n/e out-of-bag rows.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcv import checks
+from jaxcv.core import checks
 from jaxcv.splits.monte_carlo import count_of, require_test_size
 from jaxcv.splits.scheme import Scheme, Units
 from jaxcv.splits.splits import Splits

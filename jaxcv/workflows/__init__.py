@@ -1,1 +1,1 @@
-"""What users call: checked inputs going into the kernel, and reductions coming out."""
+"""The procedures that users call."""

@@ -3,123 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
-from jaxcv.engine import kernel
+from jaxcv.core.data import Grid
+from jaxcv.core.model import Model
+from jaxcv.core.predictor import Predictor
 from jaxcv.engine.readout import Readout
-from jaxcv.engine.runner import call, run
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Model
+from jaxcv.engine.runner import run
+from jaxcv.inputs.grid import for_targets, public, read_grid
+from jaxcv.inputs.study import Study
+from jaxcv.reductions.collectors import AbsentClasses, Fits, LogMeans, RowMeans, picking, predicted
+from jaxcv.reductions.scoring import kernel_scorers
+from jaxcv.results import concerns
+from jaxcv.results.bag import Bag
 from jaxcv.splits.bootstrap import Bootstrap
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows import concerns, fitted, frames, summary
-from jaxcv.workflows.collectors import AbsentClasses, Fits, LogMeans, RowMeans, picking, predicted
-from jaxcv.workflows.grid import for_targets, public, read_grid
-from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import tune
-from jaxcv.workflows.scoring import kernel_scorers
-from jaxcv.workflows.study import Study
 
 _HUNDRED_BAGS = Bootstrap(100)
-_MEMBERS_AT_ONCE = 32
-
-
-class _Average(Predictor):
-    members: Any  # a predictor whose arrays have a leading axis of members
-
-    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
-        each = jax.lax.map(
-            lambda one: one.predict(X, offset, training), self.members, batch_size=_MEMBERS_AT_ONCE
-        )
-        return jnp.mean(each, axis=0)
-
-
-class Bag(Reported):
-    """A bagged model. With y of shape n×T, each array has a last axis of T targets."""
-
-    def __init__(
-        self,
-        study: Study,
-        splits: Splits,
-        scheme: str,
-        at: Any,
-        tuned: bool,
-        members: list[Predictor],
-        held_out: RowMeans,
-        logs: LogMeans,
-    ) -> None:
-        self._study, self._scheme, self._tuned, self._members = study, scheme, tuned, members
-        self._average = type(members[0]).average(members) or _Average(
-            jax.tree.map(lambda *parts: np.stack(parts), *members)
-        )
-        data, per_target = study.dataset.data, study.dataset.per_target
-        outputs = held_out.mean().astype(data.y.dtype)
-        weights = (data.weight * held_out.seen())[None]
-        scores = [
-            call(
-                kernel.rescore,
-                data.y.dtype,
-                scorer,
-                data.y,
-                outputs,
-                weights,
-                logs.mean(data.dtype),
-            )[0, 0]
-            for scorer in study.scorers
-        ]
-
-        self.splits = splits
-        self.classes = study.dataset.classes
-        self.at = at
-        """The grid value of every member."""
-        self.oob_predictions: np.ndarray = study.dataset.per_output(
-            study.dataset.unshifted(outputs[:, 0])
-        )
-        """Each row's mean prediction by the members that did not train on it, or NaN if all did."""
-        self.oob_scores = {
-            s.name: per_target(v) for s, v in zip(study.scorers, scores, strict=True)
-        }
-        """The score of `oob_predictions` by each metric."""
-        self.oob_score = per_target(scores[0])
-        """... and by the first. If `at` was tuned here, this is a tuning error, and optimistic."""
-
-    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The members' mean prediction, or the class with the highest mean probability."""
-        return fitted.as_predictions(
-            self._study.dataset, fitted.outputs(self._study, self._average, X, offset)
-        )
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return fitted.as_probabilities(
-            self._study.dataset, fitted.outputs(self._study, self._average, X, None)
-        )
-
-    @property
-    def coefs(self) -> np.ndarray:
-        """B×p: each member's coefficients, for a linear model."""
-        return self._study.dataset.per_output(
-            np.concatenate([fitted.linear(self._study, one).coef for one in self._members])
-        )
-
-    @property
-    def selection_frequencies(self) -> np.ndarray:
-        """The share of the members in which each coefficient is not zero."""
-        return np.mean(self.coefs != 0, axis=0)
-
-    def coef_quantiles(self, q: ArrayLike) -> np.ndarray:
-        """How each coefficient varies over the members. A penalty biases them all towards 0."""
-        return np.quantile(self.coefs, np.asarray(q, float), axis=0)
-
-    def to_frame(self, backend: str | None = None) -> Any:
-        """A row for each column of a linear model: its members' mean, sd and share selected."""
-        return frames.frame(frames.of_bag(self), backend, self._study.dataset)
-
-    def _report(self) -> Report:
-        return summary.of_bag(self)
 
 
 def bag(
@@ -171,7 +73,7 @@ def bag(
         chosen, pick = np.unique(result._choices[at or "best"], return_inverse=True)
         values, notes = (
             {name: v[chosen] for name, v in result._grid.items()},
-            concerns.of_result(result),
+            result._concerns(),
         )
     else:
         values, pick = _given(study, for_targets(at, study.dataset.targets))

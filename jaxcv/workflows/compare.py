@@ -1,44 +1,16 @@
 """`compare`: paired differences between models that were scored on the same resamples."""
 
-import dataclasses
 import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxcv.workflows import frames, summary
-from jaxcv.workflows.dataset import Dataset
-from jaxcv.workflows.nested import NestedResult
-from jaxcv.workflows.report import Report, Reported
-from jaxcv.workflows.result import Result
-from jaxcv.workflows.table import Curve, summarize
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Reported):
-    """One entry for each pair of models, with a last axis of targets if there are several."""
-
-    pairs: list[tuple[Any, Any]]
-    difference: np.ndarray
-    """The first model's mean score less the second's."""
-    se: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    """The ends of each difference's t interval, which is not adjusted for the number of pairs."""
-    p_value: np.ndarray
-    """Two-sided, and adjusted by Holm's method over all entries."""
-    p_unadjusted: np.ndarray
-    metric: str
-    greater_is_better: bool
-    level: float
-
-    def to_frame(self, backend: str | None = None) -> Any:
-        """A row for each pair."""
-        return frames.frame(frames.of_comparison(self), backend)
-
-    def _report(self) -> Report:
-        return summary.of_comparison(self)
+from jaxcv.inputs.dataset import Dataset
+from jaxcv.reductions.curve import Curve, summarize
+from jaxcv.results.comparison import Comparison
+from jaxcv.results.nested import NestedResult
+from jaxcv.results.result import Result
 
 
 def compare(results: Mapping[Any, Result | NestedResult], *, level: float = 0.95) -> Comparison:
@@ -100,8 +72,9 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
         != first.splits,
         f"has the metric {result.metric}, and the first has {first.metric}": result.metric
         != first.metric,
-        "is scored by another loss than the first result. Pass one metric to both": result.metric
-        == "loss"
+        "is scored by another loss than the first result. Pass one metric to both": study.scorers[
+            position
+        ].models_own
         and study.scorers[position] not in first._study.scorers,
         "has another y or sample_weight than the first result": not (
             _same_outcomes(study.dataset, first._study.dataset)
@@ -109,7 +82,7 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
         ),
         "has a single resample, which gives no spread. Use KFold or MonteCarlo": len(result.splits)
         < 2,
-        f'has test sets of one row, which have no {result.metric} of their own. Use "mse"': (
+        f"has test sets of one row, which have no {result.metric} of their own. Use a mean loss": (
             study.scorers[position].finish is not None
             and result.splits.scores_single_rows(mine.weight)
         ),

@@ -10,89 +10,29 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcv.core.data import Grid
+from jaxcv.core.model import Model
 from jaxcv.engine.job import Batch
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
-from jaxcv.models.protocol import Grid, Model
+from jaxcv.engine.table import Tally
+from jaxcv.inputs.grid import is_automatic, public, read_grid, size
+from jaxcv.inputs.study import Study
+from jaxcv.reductions.collectors import AbsentClasses, predicted
+from jaxcv.reductions.scoring import bootstrap_se, kernel_scorers, reduce, score
+from jaxcv.reductions.selection import choose, errors, require_converged
+from jaxcv.reductions.widening import until_wide_enough
+from jaxcv.results import concerns
+from jaxcv.results.nested import NestedResult
 from jaxcv.splits.bootstrap import BlockBootstrap
 from jaxcv.splits.convert import as_scheme, footprint, is_splitter, name_of
 from jaxcv.splits.nesting import nest
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.time_series import TimeSeries
-from jaxcv.workflows import concerns, frames, summary
-from jaxcv.workflows.collectors import AbsentClasses, predicted
-from jaxcv.workflows.grid import is_automatic, public, read_grid, size
-from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import TEN_FOLDS, tune
-from jaxcv.workflows.result import Result
-from jaxcv.workflows.scoring import Scored, bootstrap_se, kernel_scorers, reduce, score
-from jaxcv.workflows.selection import choose, errors, require_converged
-from jaxcv.workflows.study import Study
-from jaxcv.workflows.table import Tally
-from jaxcv.workflows.widening import until_wide_enough
 
 _FORECASTS = 5  # inner splits in time order; with more, the first would train on very little
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class NestedResult(Reported):
-    """What `nested` found. With y of shape n×T, each array has a last axis of T targets."""
-
-    splits: Splits
-    """The outer resamples."""
-    chosen: Any
-    """The grid value that each outer resample's own tuning chose."""
-    inner_mean: np.ndarray
-    """Each outer resample's inner error curve, over its own grid."""
-    final: Result
-    """The model tuned by the inner scheme on all rows. It predicts at the `rule`'s value."""
-    _scheme: str
-    _scored: Scored
-    _metric: int = 0
-
-    @property
-    def metric(self) -> str:
-        return self._study.scorers[self._metric].name
-
-    @property
-    def scores(self) -> np.ndarray:
-        """Each outer resample's score at its chosen value."""
-        return self._study.dataset.per_target(self._scored.curves[self._metric].scores[:, 0])
-
-    @property
-    def mean(self) -> Any:
-        return self._study.dataset.per_target(self._scored.curves[self._metric].mean[0])
-
-    @property
-    def se(self) -> Any:
-        return self._study.dataset.per_target(self._scored.curves[self._metric].se[0])
-
-    @property
-    def converged(self) -> np.ndarray:
-        """Whether each outer fit was verified."""
-        return self._scored.converged[:, 0]
-
-    @property
-    def predictions(self) -> np.ndarray | None:
-        """Each row's held-out prediction, or None without `keep_predictions`."""
-        kept = self._scored.predictions
-        return None if kept is None else self._study.dataset.per_output(kept[:, 0])
-
-    @property
-    def _study(self) -> Study:
-        return self.final._study
-
-    def __getitem__(self, metric: str) -> "NestedResult":
-        """The same procedure, tuned by the first metric, and scored by another."""
-        return dataclasses.replace(self, _metric=self._study.position(metric))
-
-    def to_frame(self, backend: str | None = None) -> Any:
-        """A row for each outer resample: the value that it chose, and its score."""
-        return frames.frame(frames.of_nested(self), backend, self._study.dataset)
-
-    def _report(self) -> Report:
-        return summary.of_nested(self)
 
 
 def nested(
@@ -162,7 +102,7 @@ def nested(
 
     if not scored.converged.all():
         notes.append("Some outer fits did not converge. `converged` marks them.")
-    concerns.warn([*notes, *scored.warnings, *concerns.of_result(final)])
+    concerns.warn([*notes, *scored.warnings, *final._concerns()])
     per_target = study.dataset.per_target
     values = {name: per_target(np.take_along_axis(v, pick, 1)) for name, v in grids.items()}
     chosen = public(values, defined=~np.isnan(curves).all(axis=1))

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from jaxcv.models.protocol import Grid, Model
+from jaxcv.core.data import Grid
+from jaxcv.core.model import Model
+from jaxcv.inputs.grid import is_automatic, read_grid, size
+from jaxcv.inputs.study import Study
+from jaxcv.reductions.scoring import Scored, score
+from jaxcv.reductions.selection import errors, require_converged
+from jaxcv.reductions.widening import until_wide_enough
+from jaxcv.results import concerns
+from jaxcv.results.result import Result
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.kfold import KFold
-from jaxcv.workflows import concerns
-from jaxcv.workflows.grid import is_automatic, read_grid, size
-from jaxcv.workflows.result import Result
-from jaxcv.workflows.scoring import Scored, score
-from jaxcv.workflows.selection import errors, require_converged
-from jaxcv.workflows.study import Study
-from jaxcv.workflows.widening import until_wide_enough
 
 TEN_FOLDS = KFold(10)
 
@@ -67,7 +68,7 @@ def resample(
         progress=progress,
     )
     result = tune(study, splits, grid, keep_predictions)
-    concerns.warn(concerns.of_result(result))
+    concerns.warn(result._concerns())
     return result
 
 

@@ -1,6 +1,5 @@
 """`simulate`: the ideal world, in which fresh data shows what each estimate gets wrong."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,62 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcv import checks
-from jaxcv.models.protocol import Grid, Model
+from jaxcv.core import checks
+from jaxcv.core.model import Model
+from jaxcv.inputs.grid import public, read_grid, size
+from jaxcv.inputs.study import Study
+from jaxcv.reductions.estimates import Case, estimate, in_sample, require_estimate
+from jaxcv.results.simulation import Simulation
 from jaxcv.splits.convert import as_scheme
 from jaxcv.splits.scheme import Scheme
 from jaxcv.splits.splits import Splits
-from jaxcv.workflows import frames, summary
-from jaxcv.workflows.estimates import Case, estimate, in_sample, require_estimate
-from jaxcv.workflows.grid import public, read_grid, size
-from jaxcv.workflows.report import Report, Reported
 from jaxcv.workflows.resample import TEN_FOLDS
-from jaxcv.workflows.study import Study
 
 _BATCH_CELLS = 2**23  # numbers that the data sets drawn at one time may hold
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Simulation(Reported):
-    """What `simulate` found over D data sets. Arrays have a last axis of targets if y has one."""
-
-    grid: Any
-    errors: np.ndarray
-    """D×L: the score on fresh rows of the model fitted to each data set."""
-    estimates: dict[Any, np.ndarray]
-    """D×L for each name: what it estimated from each data set."""
-    metric: str
-    greater_is_better: bool
-    _grid: Grid
-    _model: str
-
-    @property
-    def truth(self) -> np.ndarray:
-        """The expected error curve: the mean of `errors`."""
-        return self.errors.mean(axis=0)
-
-    @property
-    def bias(self) -> dict[Any, np.ndarray]:
-        """Each estimate's mean, less the truth."""
-        return {name: curves.mean(axis=0) - self.truth for name, curves in self.estimates.items()}
-
-    @property
-    def spread(self) -> dict[Any, np.ndarray]:
-        """Each estimate's standard deviation over the data sets."""
-        return {name: curves.std(axis=0, ddof=1) for name, curves in self.estimates.items()}
-
-    def plot(self, ax: Any = None, *, target: int = 0) -> Any:
-        """Draw each estimate's mean and spread against the truth. Returns the axes."""
-        from jaxcv import plot
-
-        return plot.simulation(self, ax, target)
-
-    def to_frame(self, backend: str | None = None) -> Any:
-        """A row for each estimate and grid value: `truth`, `bias` and `spread`."""
-        return frames.frame(frames.of_simulation(self), backend)
-
-    def _report(self) -> Report:
-        return summary.of_simulation(self)
 
 
 def simulate(

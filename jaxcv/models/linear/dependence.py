@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxcv.cores import one_blas_thread
+from jaxcv.core.cores import one_blas_thread
 from jaxcv.solvers.least_norm import ROWS_EACH, is_tall
 
 _FEW_ROWS = 16  # that show whether a column is discrete, or a copy

@@ -10,16 +10,17 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.blocks import sum_in_cache
+from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.products import Triangle, combine_rows, in_panels
 from jaxcv.models.linear.penalized import Linear, Penalized
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.blocks import sum_in_cache
 from jaxcv.solvers.moments import deviations, pivot, standardizing
-from jaxcv.solvers.precision import accuracy, divide, epsilon
-from jaxcv.solvers.products import Triangle, combine_rows, in_panels
 from jaxcv.solvers.ridge import ShiftedSolver, dual_solvers
-from jaxcv.splits.resamples import Resamples, Weights
-from jaxcv.struct import Struct, static
 
 _COLUMNS = 512  # at a time, in a linear kernel
 

@@ -4,6 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from jaxcv.core.data import Data, Shape
+from jaxcv.core.method import Method
 from jaxcv.models.linear import nets
 from jaxcv.models.linear.dual import LinearKernel, OwnKernel, dual_methods
 from jaxcv.models.linear.grids import SIZE, Depths, null_residual, penalty_grid
@@ -18,7 +20,6 @@ from jaxcv.models.linear.least_squares import (
 from jaxcv.models.linear.leave_one_out import RankOneRidge
 from jaxcv.models.linear.penalized import Mixed, Penalized
 from jaxcv.models.linear.spectral import Spectral
-from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers.active_set import Polished, active_set
 from jaxcv.solvers.homotopy import homotopy
 from jaxcv.solvers.least_norm import LeastNorm, SharedCopies

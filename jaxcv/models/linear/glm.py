@@ -5,20 +5,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxcv import checks
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.parameter import Parameter
+from jaxcv.core.struct import static
 from jaxcv.models.linear.dependence import may_be_dependent
 from jaxcv.models.linear.grids import Depths, penalty_grid
 from jaxcv.models.linear.maximum_likelihood import MaximumLikelihood
 from jaxcv.models.linear.penalized import Mixed
 from jaxcv.models.linear.separation import separating
-from jaxcv.models.protocol import Data, Method, Shape
 from jaxcv.solvers import families
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.proximal import Momentum, Splitting
 from jaxcv.solvers.screening import STRETCH, Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
 from jaxcv.solvers.working_set import SAVING, capacities
-from jaxcv.struct import static
 
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _DEPTHS = {True: Depths(l1=1e-4, ridge=1e-8), False: Depths(l1=1e-2, ridge=1e-6)}
@@ -47,7 +49,7 @@ class _Generalized(Mixed):
             for size in sizes
         ]
         rotate = ratio == 0 and p > n  # which leaves at most n columns
-        paths = shape.paths("l1_ratio")
+        paths = shape.paths([Parameter("l1_ratio")])
         # Settling ties adds half to the time to compile, so the first method may leave it out.
         ties = self.known_ratios(shape).max() == 1 and may_be_dependent(shape.X)
         return [

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcv.cores import over_blocks
+from jaxcv.core.cores import over_blocks
+from jaxcv.core.data import Data
 from jaxcv.models.linear.penalized import Penalized
-from jaxcv.models.protocol import Data
 
 SIZE = 100
 _BLOCK_CELLS = 2**16  # a block of rows stays in cache

@@ -8,8 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.models.linear.penalized import Linear, Penalized
-from jaxcv.models.protocol import Data, Grid, Method, Shape
 from jaxcv.solvers.columns import Columns, Table
 from jaxcv.solvers.moments import (
     Moments,
@@ -20,10 +24,7 @@ from jaxcv.solvers.moments import (
     standardizing,
     unpacked,
 )
-from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Gram, Rows, Solver, keeps_digits
-from jaxcv.splits.resamples import Resamples, Weights
-from jaxcv.struct import Struct, static
 
 _FEW_ROWS = 100  # that cost less to predict than a quadratic form's kernels take to start
 _ROUNDINGS = 8  # in a quadratic form, each the size of its terms

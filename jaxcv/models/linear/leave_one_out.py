@@ -8,14 +8,15 @@ the columns' scale does not depend on the resample.
 import jax
 import jax.numpy as jnp
 
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.struct import Struct, static
+from jaxcv.linalg.precision import accuracy
 from jaxcv.models.linear.least_squares import centre, total_moments
 from jaxcv.models.linear.penalized import Linear, Penalized
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.precision import accuracy
 from jaxcv.solvers.ridge import spectrum
-from jaxcv.splits.resamples import Resamples, Weights
-from jaxcv.struct import Struct, static
 
 
 class _Shared(Struct):

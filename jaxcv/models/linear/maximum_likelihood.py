@@ -7,22 +7,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import static
+from jaxcv.linalg.blocks import side_by_side
+from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.products import combine_rows, take
 from jaxcv.models.linear.penalized import Linear, Penalized
-from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.blocks import side_by_side
 from jaxcv.solvers.damped_newton import Damped
 from jaxcv.solvers.families import IMPOSSIBLE, Family, Multinomial
 from jaxcv.solvers.least_norm import least_norm
 from jaxcv.solvers.likelihood import Likelihood
 from jaxcv.solvers.moments import standardizing
 from jaxcv.solvers.paths import along_paths
-from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Penalty, Rows, Solution, rank_tolerance
-from jaxcv.solvers.products import combine_rows, take
 from jaxcv.solvers.screening import Screened
 from jaxcv.solvers.shared_hessian import SharedHessian
-from jaxcv.splits.resamples import Weights
-from jaxcv.struct import static
 
 _BLOCK_CELLS, _LEAST_BLOCK = 2**15, 256  # numbers in a block of rows; least rows
 _NEWTON_STEPS = 4  # for each penalty, as a rule

@@ -1,7 +1,8 @@
 """Which solvers suit an elastic net of a given shape."""
 
+from jaxcv.core.data import Shape
+from jaxcv.core.parameter import Parameter
 from jaxcv.models.linear.penalized import Penalized
-from jaxcv.models.protocol import Shape
 from jaxcv.solvers.active_set import Polished, active_set
 from jaxcv.solvers.conjugate import QUICK, SURE
 from jaxcv.solvers.least_norm import LeastNorm, StrictlyConvex
@@ -25,13 +26,13 @@ def on_gram(model: Penalized, shape: Shape, size: int | None = None, sure: bool 
     steps = Polished(Iterated(SetPath(_refined(size or shape.p, cpu and not sure), _BLOCK)))
     sparse = Sparse(active_set if exact else steps, size)
     solver: Solver = Thorough(sparse) if sure else sparse
-    solver = solver if exact else AlongPaths(solver, shape.paths("l1_ratio"))
+    solver = solver if exact else AlongPaths(solver, shape.paths([Parameter("l1_ratio")]))
     return LeastNorm(solver, size) if sure else solver
 
 
 def by_momentum(shape: Shape) -> Solver:
     path = SetPath(((shape.p, Refinement(Momentum)),), _BLOCK)
-    return AlongPaths(Sparse(Iterated(path)), shape.paths("l1_ratio"))
+    return AlongPaths(Sparse(Iterated(path)), shape.paths([Parameter("l1_ratio")]))
 
 
 def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
@@ -45,7 +46,7 @@ def on_columns(model: Penalized, shape: Shape) -> list[Solver]:
     def solver(sets: Sets, sure: bool = False) -> Solver:
         net = WideNet(SetPath(sets, 1 if sure else _BLOCK))
         lasso = WideHomotopy(sure) if has_lasso else None
-        paths = AlongPaths(net, shape.paths("l1_ratio"), lasso)
+        paths = AlongPaths(net, shape.paths([Parameter("l1_ratio")]), lasso)
         finds_ties = has_lasso or model.known_ratios(shape).max() < 1
         return StrictlyConvex(paths) if finds_ties and not sure else LeastNorm(paths, top)
 

@@ -9,17 +9,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv import checks
-from jaxcv.models.predictors import GRID, Predictor
-from jaxcv.models.protocol import Data, Grid, Model, Shape
-from jaxcv.names import by_name, is_labelled
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.model import Model
+from jaxcv.core.names import by_name, is_labelled
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.predictor import GRID, Predictor
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import static
+from jaxcv.linalg.precision import divide
 from jaxcv.solvers.families import Family, Gaussian
 from jaxcv.solvers.implicit import at_root
 from jaxcv.solvers.moments import standardizing, varies
-from jaxcv.solvers.precision import divide
 from jaxcv.solvers.problem import Penalty, Problem, Solution, Solver
-from jaxcv.splits.resamples import Weights
-from jaxcv.struct import static
 
 
 class Linear(Predictor):
@@ -237,7 +239,10 @@ class Penalized(Model):
 class Mixed(Penalized):
     """A model whose mix of the two penalties is the user's to choose."""
 
-    parameters: ClassVar[tuple[str, ...]] = ("lam", "l1_ratio")
+    tuning: ClassVar[tuple[Parameter, ...]] = (
+        LAM,
+        Parameter("l1_ratio", 0, 1, larger_is_simpler=True),
+    )
 
     l1_ratio: float = static(default=0.5)
 

@@ -14,16 +14,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.struct import static
+from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.products import transposed
 from jaxcv.models.linear.least_squares import LeastSquares
 from jaxcv.models.linear.penalized import Linear
-from jaxcv.models.predictors import Predictor
-from jaxcv.models.protocol import Data, Grid, Method, Shape
-from jaxcv.solvers.precision import accuracy, divide, epsilon
 from jaxcv.solvers.problem import Rows
-from jaxcv.solvers.products import transposed
 from jaxcv.solvers.ridge import diagonalize
-from jaxcv.splits.resamples import Resamples, Weights
-from jaxcv.struct import static
 
 
 class Factored(Predictor):

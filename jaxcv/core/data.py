@@ -1,0 +1,75 @@
+"""A job's data and grid, as models see them."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Int
+
+from jaxcv.core.parameter import Parameter
+from jaxcv.core.resamples import Layout
+from jaxcv.core.struct import Struct, static
+
+Grid = dict[str, Any]  # for each parameter, its L values, in NumPy or JAX
+
+
+class Data(Struct):
+    """All rows of the data. The arrays are NumPy's on the host, and JAX's inside the kernel."""
+
+    X: Any  # (n, p)
+    y: Any  # (n, K); `metrics.scorer` says how classes are coded
+    weight: Any  # (n,)
+    offset: Any = None  # (n,)
+    streamed: bool = static(default=False)  # X is the user's own array, and too large to load
+
+    @property
+    def dtype(self) -> Any:
+        """The precision to compute in."""
+        return self.y.dtype
+
+    def for_training(self, weight: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """X and y for a user's code: rows of weight 0 are copies of the others, so none can leak.
+
+        y is a vector if it has one column.
+        """
+        used = weight > 0
+        stand_ins = jnp.flatnonzero(used, size=len(used))[
+            jnp.arange(len(used)) % jnp.maximum(used.sum(), 1)
+        ]
+        rows = jnp.where(used, jnp.arange(len(used)), stand_ins)
+        return self.X[rows], self.y[rows, 0] if self.y.shape[1] == 1 else self.y[rows]
+
+
+class Paths(NamedTuple):
+    """The positions of a grid, in G rows along each of which only the path's parameter changes."""
+
+    table: Int[np.ndarray, "G length"]  # a short row repeats its last position
+    back: Int[np.ndarray, " L"]  # `table.ravel()[back]` is in the grid's order again
+
+
+class Shape(NamedTuple):
+    """All that is known about a job when its methods are chosen."""
+
+    n: int
+    p: int
+    K: int
+    L: int
+    layout: Layout
+    equal_weights: bool
+    grid: Grid  # NumPy arrays, unless the values are traced
+    platform: str = "cpu"
+    streamed: bool = False  # if so, `summarize` must add up over rows, and be all that `fit` reads
+    X: np.ndarray | None = None  # the columns that a method will get, if they are known already
+
+    def paths(self, parameters: Iterable[Parameter]) -> Paths:
+        """Traced values might all differ, so each of those has a path to itself."""
+        keys: list[np.ndarray] = [np.zeros(self.L)]
+        for name in (one.name for one in parameters if not one.has_path and one.name in self.grid):
+            known = isinstance(values := self.grid[name], np.ndarray)
+            keys.append(values.reshape(-1, self.L)[0] if known else np.arange(self.L))
+        path = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
+        rows = [np.flatnonzero(path == number) for number in range(path.max() + 1)]
+        table = np.stack([np.pad(row, (0, max(map(len, rows)) - len(row)), "edge") for row in rows])
+        return Paths(table, np.unique(table, return_index=True)[1])

@@ -1,0 +1,165 @@
+"""The base of all models: what workflows ask of one, and the least that a user's must define."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import Struct
+
+_WIDENING = 1e3  # the most that a grid's end moves at a time
+
+
+class Model(Struct):
+    """The base of all models. A subclass is a frozen dataclass and a pytree.
+
+    The least that one defines is `fit` and `predict`, for a single grid value. To share work
+    between grid values or resamples, define `methods` instead.
+    """
+
+    tuning: ClassVar[tuple[Parameter, ...]] = (LAM,)  # what it knows about its `parameters`
+    metric: ClassVar[Any] = "mse"
+    classifies: ClassVar[bool] = False
+    takes_offset: ClassVar[bool] = False
+    separable: ClassVar[bool] = False  # whether each target's fit ignores the other targets
+    streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
+    implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        """Other libraries take the tuning value here, so say where it goes."""
+        if args or options:
+            try:
+                inspect.signature(cls.__init__).bind(None, *args, **options)
+            except TypeError as error:
+                raise TypeError(f"{cls.__name__}: {error}. {cls.takes_a_grid()}") from None
+        return super().__new__(cls)
+
+    @classmethod
+    def takes_a_grid(cls) -> str:
+        return f"The values to tune go in grid: jaxcv.resample({cls.__name__}(), X, y, grid=[...])."
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that a grid may have. A plain array sets the first."""
+        return tuple(one.name for one in self.tuning)
+
+    def parameter(self, name: str) -> Parameter:
+        """One that `tuning` leaves out takes any number."""
+        unknown = Parameter(name, larger_is_simpler=name == self.parameters[0])
+        return next((one for one in self.tuning if one.name == name), unknown)
+
+    def fit(self, *args: Any, **values: Any) -> Any:
+        """From X, y and their rows' weights to parameters. Grid values come as keywords."""
+        raise self._not_an_estimator()
+
+    def predict(self, *args: Any) -> jax.Array:
+        """From parameters and X to one prediction for each row, or for each row and class."""
+        raise self._not_an_estimator()
+
+    def _not_an_estimator(self) -> NotImplementedError:
+        return NotImplementedError(
+            f"To fit {type(self).__name__}, call result = jaxcv.resample(model, X, y), and then "
+            "result.predict(X). A model of your own must define fit and predict, or methods."
+        )
+
+    def describe(self, grid: Grid) -> str:
+        """Its name in a summary."""
+        return type(self).__name__
+
+    def for_columns(self, columns: list[Any] | None) -> Self:
+        """This model, with the options that name columns put in their order."""
+        return self
+
+    def ignores_shift(self, of: Literal["X", "y"]) -> bool:
+        """Whether a constant added to a column of X changes no prediction, or to y, shifts all."""
+        return False
+
+    def methods(self, shape: Shape) -> Sequence[Method]:
+        """The ways to fit a job of this shape, fastest first."""
+        return [_EachValue(self)]
+
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        """Values of the first parameter for this weighted NumPy data, given those of the others."""
+        raise ValueError(f"{type(self).__name__} has no automatic grid. Pass grid.")
+
+    def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
+        """Automatic `values`, ascending, with one end moved out. None if it is at a limit.
+
+        As many values as before run the same compiled program.
+        """
+        if not self.parameter(self.parameters[0]).geometric or values[0] <= 0:
+            return None
+        factor = min(values[-1] / values[0], _WIDENING)
+        top, bottom = (
+            (values[-1] * factor, values[0]) if upward else (values[-1], values[0] / factor)
+        )
+        return np.geomspace(top, bottom, len(values))
+
+    def complexity(self, grid: Grid) -> list[np.ndarray]:
+        """Keys that sort the grid from the simplest fit up, the most important first."""
+        return [
+            -grid[name] if self.parameter(name).larger_is_simpler else grid[name]
+            for name in self.parameters
+            if name in grid
+        ]
+
+    def check(self, data: Data) -> None:
+        """Raise a ValueError if the model cannot take this data, whose values may be traced."""
+
+    def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
+        """A sentence, if it can tell from this weighted NumPy data that no fit has an optimum."""
+        return None
+
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
+        """One parameter's finite grid values, in their proper type, or a ValueError."""
+        return self.parameter(name).checked(values)
+
+    def admissible(self, grid: Grid) -> jax.Array:
+        """Which grid values `check_values` would pass, for when they are traced."""
+        allowed = [self.parameter(name).allows(values) for name, values in grid.items()]
+        return jnp.array(allowed).all(axis=0)
+
+    def solution(self, predictor: Predictor) -> Any:
+        """What `differentiable` needs from a fit: arrays with the same form for every method."""
+        return None
+
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
+        """The held-out predictions again, and their logarithms or None, for JAX to differentiate.
+
+        A model whose methods cannot be differentiated defines this, and sets `implicit`.
+        """
+        raise NotImplementedError
+
+
+class _EachValue(Method):
+    """A model's own `fit`, vmapped over the grid. A fit counts as converged if it is finite."""
+
+    model: Model
+
+    def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
+        X, y = data.for_training(weights.train)
+
+        def one(values: Grid) -> tuple[Any, jax.Array]:
+            params = self.model.fit(X, y, weights.train, **values)
+            return params, jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(params)]).all()
+
+        params, finite = jax.vmap(one)(grid)
+        return _Stacked(self.model, params), finite
+
+
+class _Stacked(Predictor):
+    model: Model
+    params: Any
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return jax.vmap(
+            lambda params: self.model.predict(params, X).reshape(len(X), -1), out_axes=1
+        )(self.params)

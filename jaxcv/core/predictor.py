@@ -1,0 +1,76 @@
+"""Fitted models, and ways to take them apart and put them together."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcv.core.data import Data
+from jaxcv.core.struct import Struct, static
+
+GRID, TARGETS = 1, 2  # axes of predictions
+
+
+class Predictor(Struct):
+    """Fits at L grid values. Those of a linear model also have an L×p×K `coef`."""
+
+    takes_numpy: ClassVar[bool] = False  # whether `predict` runs on NumPy arrays, with no compiling
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        """The m×L×K predictions for m rows."""
+        raise NotImplementedError
+
+    def log_predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> Any:
+        """Their logarithms, if those can be had from a linear predictor, and else None."""
+        return None
+
+    def at(self, index: np.ndarray) -> "Predictor":
+        """The fit at grid position `index[k]` for output k, as a predictor with L = 1."""
+        return _Selected(self, index)
+
+    def join(self, other: "Predictor", axis: int, size: int) -> "Predictor":
+        """These `size` grid values or targets, and then the other's."""
+        return _Joined(self, other, axis, size)
+
+    @classmethod
+    def average(cls, members: list[Any]) -> "Predictor | None":
+        """One predictor that gives the members' mean prediction, if their form allows it."""
+        return None
+
+
+class _Selected(Predictor):
+    whole: Predictor
+    index: Any
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return jnp.take_along_axis(
+            self.whole.predict(X, offset, training), self.index[None, None], axis=1
+        )
+
+
+class _Joined(Predictor):
+    first: Any
+    second: Any
+    axis: int = static()
+    size: int = static()
+
+    @property
+    def coef(self) -> np.ndarray:
+        return np.concatenate([self.first.coef, self.second.coef], 0 if self.axis == GRID else 2)
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        ys = jnp.split(training.y, [self.size], 1) if self.axis == TARGETS else [training.y] * 2
+        pairs = zip((self.first, self.second), ys, strict=True)
+        return jnp.concatenate(
+            [part.predict(X, offset, training.replace(y=y)) for part, y in pairs], self.axis
+        )
+
+    def at(self, index: np.ndarray) -> Predictor:
+        if self.axis == TARGETS:
+            first, second = self.first.at(index[: self.size]), self.second.at(index[self.size :])
+            return first.join(second, TARGETS, self.size)
+        later = index >= self.size
+        first, second = self.first.at(index * ~later), self.second.at((index - self.size) * later)
+        pair = first.join(second, GRID, 1)
+        return _Selected(pair, 1 * later) if isinstance(pair, _Joined) else pair.at(1 * later)

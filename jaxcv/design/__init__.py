@@ -1,0 +1,1 @@
+"""X as an operator. The linear models read X through this package alone."""

@@ -1,0 +1,1 @@
+"""Linear algebra in the forms that XLA runs fastest. Nothing here knows any model."""

@@ -1,0 +1,81 @@
+"""Products and sums in the form that XLA runs fastest.
+
+On a CPU, a product that has to read an operand across its rows runs at about half speed.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.precision import divide
+
+_PANEL, _VECTORS = 96, 32  # rows in a panel: at least, and a multiple of
+_MOST_PANELS, _WORTH_CUTTING = 4, 2e7  # multiplications
+
+
+def transposed(x: jax.Array) -> jax.Array:
+    """x' as an array of its own, which the compiler cannot fold back into a product."""
+    return lax.optimization_barrier(x.mT)
+
+
+def take(values: jax.Array, index: Any) -> jax.Array:
+    """With no checks on the index, which would cost more than the reading."""
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def filled(A: jax.Array) -> jax.Array:
+    """An empty row and column play no part, so give them a harmless eigenvalue."""
+    top = jnp.diagonal(A).max()
+    return A + jnp.diag(~A.any(axis=1) * jnp.where(top > 0, top, 1))
+
+
+def unit_diagonal(A: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A scaled to have one, and the scale."""
+    unit = divide(1, jnp.sqrt(jnp.diagonal(A)))
+    return A * unit * unit[:, None], unit
+
+
+def combine_rows(weights: jax.Array, x: jax.Array) -> jax.Array:
+    """The L×p×T combinations of the n rows of x, with L×n×T weights."""
+    L, n, T = weights.shape
+    flat = lax.optimization_barrier(weights.swapaxes(1, 2).reshape(-1, n))
+    return (flat @ x).reshape(L, T, -1).swapaxes(1, 2)
+
+
+def row_dots(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The dot product of each row of a with that of b, as a column."""
+    return jnp.sum(a * b, axis=-1, keepdims=True)
+
+
+class Triangle(Struct):
+    """The blocks of a symmetric matrix, on and below its diagonal. XLA itself forms them all."""
+
+    blocks: list[list[jax.Array]]
+
+    @staticmethod
+    def of(panels: list[jax.Array]) -> "Triangle":
+        """aa', from `in_panels(a)`."""
+        return Triangle([[a @ b.T for b in panels[: i + 1]] for i, a in enumerate(panels)])
+
+    def whole(self) -> jax.Array:
+        lower = self.blocks
+        return jnp.block(
+            [[*row, *(below[i].T for below in lower[i + 1 :])] for i, row in enumerate(lower)]
+        )
+
+
+def in_panels(a: jax.Array) -> list[jax.Array]:
+    """The rows of a in a few runs, each an array of its own."""
+    m = len(a)
+    count = min(m // _PANEL, _MOST_PANELS) if a.size * m >= _WORTH_CUTTING else 1
+    cuts = [_VECTORS * round(k * m / count / _VECTORS) for k in range(1, count)]
+    return [lax.optimization_barrier(a[low:high]) for low, high in pairwise([0, *cuts, m])]
+
+
+def row_products(a: jax.Array) -> jax.Array:
+    """aa'."""
+    return Triangle.of(in_panels(a)).whole()

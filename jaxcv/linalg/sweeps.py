@@ -1,0 +1,51 @@
+"""The sweep operator, by blocks: Gauss and Jordan's elimination in a symmetric form.
+
+Sweeping the columns A of a positive definite G leaves 2·I − G_AA⁻¹ in their block, the regressions
+of the other columns on them beside it, and the covariance of those regressions' residuals
+elsewhere. With the 2·I, every step subtracts a symmetric product and does nothing else.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+
+from jaxcv.linalg.products import transposed
+
+_BLOCK = 32  # columns at a time, or twice that in a large matrix
+
+
+def sweep(matrix: jax.Array, count: Any) -> jax.Array:
+    """Sweep the first `count` columns, whose diagonal is at most 1."""
+    q = len(matrix)
+    size = q if q <= 2 * _BLOCK else _BLOCK * (1 + (q > 12 * _BLOCK))
+    identity, column = jnp.eye(size, dtype=matrix.dtype), jnp.arange(q)
+
+    def of_block(number: jax.Array, swept: jax.Array) -> jax.Array:
+        first = jnp.minimum(number * size, q - size)
+        place = first + jnp.arange(size)
+        due = ((place >= number * size) & (place < count))[:, None]
+        rows = lax.dynamic_slice_in_dim(swept, first, size)
+        pivots = jnp.where(due & due.T, lax.dynamic_slice_in_dim(rows, first, size, 1), identity)
+        factor = lax.linalg.cholesky(pivots, symmetrize_input=False)
+        change = solve_triangular(factor, identity, lower=True) @ jnp.where(
+            due, rows - (place[:, None] == column), 0
+        )
+        return swept - transposed(change) @ change
+
+    return lax.fori_loop(0, -(-count // size), of_block, matrix)
+
+
+def inverse(matrix: jax.Array) -> jax.Array:
+    """Of a positive definite matrix. It outruns LAPACK's."""
+    unit, identity = lax.rsqrt(jnp.diagonal(matrix)), jnp.eye(len(matrix), dtype=matrix.dtype)
+    scale = unit * unit[:, None]
+    return (2 * identity - sweep(matrix * scale, len(matrix))) * scale
+
+
+def swept_rows(rows: jax.Array, swept: jax.Array, done: jax.Array) -> jax.Array:
+    """What more rows of the matrix would have become, had they been there when `done` was swept."""
+    own = jnp.where(done, rows, 0)
+    return rows + own - own @ swept

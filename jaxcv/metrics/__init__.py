@@ -1,0 +1,1 @@
+"""From outcomes, predictions and weights to scores."""

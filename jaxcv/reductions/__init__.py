@@ -1,0 +1,1 @@
+"""From the kernel's outcomes to curves, estimates and choices, in NumPy."""

@@ -1,0 +1,61 @@
+"""What deserves a warning."""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxcv.core.data import Grid
+from jaxcv.core.model import Model
+from jaxcv.inputs.study import Study
+
+
+def undefined(defined: np.ndarray, study: Study) -> list[str]:
+    if defined.all():
+        return []
+    first, names = int(defined.argmin()), study.dataset.targets
+    return [
+        f"{study.scorers[0].name} is undefined at every grid value for {np.sum(~defined)} of "
+        f"{len(defined)} targets, such as {names[first] if names else first!r}. Their choices are "
+        "NaN, and they predict by the simplest fit."
+    ]
+
+
+def unconverged(usable: np.ndarray, study: Study) -> list[str]:
+    if usable.all():
+        return []
+    data = study.dataset.data
+    return [
+        f"Some fits did not converge at {np.count_nonzero(~usable)} of {usable.size} grid values, "
+        "which are never selected. `converged` marks them."
+        + " The precision of float32 may not be enough for them: use float64."
+        * (data.dtype == np.float32)
+        + " They may need the rows in memory: raise memory=." * data.streamed
+    ]
+
+
+def at_edge(model: Model, grid: Grid, best: np.ndarray) -> list[str]:
+    """Automatic penalties differ with the other parameters, so each best is held to its own row."""
+    first, *others = grid
+    found: dict[str, dict[str, float]] = {}
+    for at in np.unique(best):
+        row = np.all(
+            [np.ones(len(grid[first]), bool), *(grid[name] == grid[name][at] for name in others)],
+            axis=0,
+        )
+        for name, values in (grid | {first: grid[first][row]}).items():
+            value, low, high = grid[name][at], values.min(), values.max()
+            limits = model.parameter(name).low, model.parameter(name).high
+            if low < high and value in (low, high) and value not in limits:
+                found.setdefault(name, {})["lower" if value == low else "upper"] = value
+    return [
+        f"The best {name} is at the {' or the '.join(ends)} edge of the grid "
+        f"({', '.join(f'{value:.4g}' for value in ends.values())}). A wider grid may do better."
+        for name, ends in found.items()
+    ]
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Warn at the line that called the workflow that calls this."""
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, stacklevel=3)

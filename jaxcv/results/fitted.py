@@ -1,0 +1,62 @@
+"""Predictions for new rows, as users see them."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxcv.core.names import require_aligned
+from jaxcv.core.predictor import Predictor
+from jaxcv.engine import kernel
+from jaxcv.engine.runner import call
+from jaxcv.inputs.dataset import Dataset, read_offset
+from jaxcv.inputs.study import Study
+from jaxcv.metrics.named import likeliest
+
+_BLOCK = 1024  # rows in one call, which bounds memory; fewer are padded to a power of two
+
+
+def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarray:
+    """The m×K outputs of a predictor with one grid value."""
+    require_aligned(X=X, offset=offset)
+    training, X = study.dataset.data, study.dataset.new_rows(X)
+    offset = read_offset(study.model, offset, len(X), X.dtype)
+    if (offset is None) != (training.offset is None):
+        raise ValueError("Pass offset to predict if, and only if, the model was fitted with one.")
+    if predictor.takes_numpy:
+        return np.asarray(predictor.predict(X, offset, training))[:, 0]
+    size = min(_BLOCK, 1 << (len(X) - 1).bit_length())
+    blocks = np.pad(np.arange(len(X)), (0, -len(X) % size)).reshape(-1, size)
+    parts = [
+        call(
+            kernel.predict,
+            X.dtype,
+            predictor,
+            X[rows],
+            None if offset is None else offset[rows],
+            training,
+        )
+        for rows in blocks
+    ]
+    return np.concatenate(parts)[: len(X), 0]
+
+
+def as_predictions(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
+    """Values for a regression, and the likeliest labels for a classifier."""
+    if dataset.classes is None:
+        return dataset.per_target(dataset.unshifted(outputs))
+    if np.isnan(outputs).any():
+        raise ValueError("The fit is undefined at this grid value, so it has no likeliest class.")
+    return dataset.classes[likeliest(outputs)]
+
+
+def as_probabilities(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
+    if dataset.classes is None:
+        raise ValueError("predict_proba is for classifiers. Use predict.")
+    return outputs if dataset.multiclass else np.column_stack([1 - outputs, outputs])
+
+
+def linear(study: Study, predictor: Predictor) -> Any:
+    """The predictor, if it has coefficients."""
+    if not hasattr(predictor, "coef"):
+        raise AttributeError(f"{type(study.model).__name__} has no coefficients.")
+    return predictor
