@@ -3,12 +3,15 @@
 import importlib
 from typing import Any
 
+from jaxcv.core.method import Method
 from jaxcv.core.model import Model
+from jaxcv.core.predictor import Predictor
 from jaxcv.core.struct import static
+from jaxcv.linear.gaussian import ElasticNet, Lasso, Ridge
+from jaxcv.linear.glm import GLM, Gamma, Logistic, Poisson, Tweedie
+from jaxcv.linear.loss import Loss
 from jaxcv.metrics.custom import Metric
 from jaxcv.models.kernel_ridge import KernelRidge
-from jaxcv.models.linear.gaussian import ElasticNet, Lasso, Ridge
-from jaxcv.models.linear.glm import Logistic, Poisson
 from jaxcv.models.neighbours.knn import KNNClassifier, KNNRegressor
 from jaxcv.models.optax_model import OptaxModel
 from jaxcv.models.preprocessed import Preprocessed
@@ -32,12 +35,14 @@ from jaxcv.workflows.resample import resample
 from jaxcv.workflows.simulate import simulate
 
 __all__ = [
+    "GLM",
     "PCA",
     "Bag",
     "BlockBootstrap",
     "Bootstrap",
     "Comparison",
     "ElasticNet",
+    "Gamma",
     "Holdout",
     "KFold",
     "KNNClassifier",
@@ -46,12 +51,15 @@ __all__ = [
     "Lasso",
     "LeaveOneOut",
     "Logistic",
+    "Loss",
+    "Method",
     "Metric",
     "Model",
     "MonteCarlo",
     "NestedResult",
     "OptaxModel",
     "Poisson",
+    "Predictor",
     "Preprocessed",
     "Result",
     "Ridge",
@@ -60,6 +68,7 @@ __all__ = [
     "Splits",
     "TimeSeries",
     "TopCorrelated",
+    "Tweedie",
     "bag",
     "compare",
     "curves",

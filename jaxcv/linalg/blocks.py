@@ -5,16 +5,17 @@ The work is a function of `cut`, where `cut(array, axis=0)` gives the block's pa
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, PyTree
+
+Cut = Callable[..., Array]
+Terms = Callable[[Cut, Array], PyTree]  # of a block, given its rows' weights
 
 
-def sum_over_rows(
-    function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int, skips: bool = False
-) -> Any:
+def sum_over_rows(function: Terms, weight: Array, most: int, skips: bool = False) -> PyTree:
     """Add up `function(cut, w)` over blocks of at most `most` rows, whose weights are `w`.
 
     A sum that `skips` the blocks after the last weight cannot be differentiated.
@@ -25,7 +26,7 @@ def sum_over_rows(
         return function(_whole, weight)
 
     @jax.jit  # so that it is traced once
-    def of_block(block: Any) -> Any:
+    def of_block(block: Array | int) -> PyTree:
         first, cut = _block(block, size, n)
         return function(cut, cut(weight) * (first + jnp.arange(size) >= block * size))
 
@@ -36,33 +37,31 @@ def sum_over_rows(
     )
 
 
-def sum_in_cache(
-    function: Callable[[Any, jax.Array], Any], weight: jax.Array, most: int, skips: bool = False
-) -> Any:
+def sum_in_cache(function: Terms, weight: Array, most: int, skips: bool = False) -> PyTree:
     """`sum_over_rows` on a CPU alone."""
     return _on_cpu(partial(sum_over_rows, function, weight, skips=skips), len(weight), most)
 
 
-def side_by_side(function: Callable[[Any], Any], n: int, most: int) -> Any:
+def side_by_side(function: Callable[[Cut], Array], n: int, most: int) -> Array:
     """`function(cut)` for blocks of n rows or columns, joined along the last axis."""
 
-    def in_blocks(most: int) -> Any:
+    def in_blocks(most: int) -> Array:
         count, size = _blocks(n, most)
         if count == 1:
             return function(_whole)
 
-        def place(block: jax.Array, joined: Any) -> Any:
+        def place(block: Array, joined: Array) -> Array:
             first, cut = _block(block, size, n)
-            put = partial(lax.dynamic_update_slice_in_dim, start_index=first, axis=-1)
-            return jax.tree.map(put, joined, function(cut))
+            return lax.dynamic_update_slice_in_dim(joined, function(cut), first, -1)
 
-        empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: function(_whole)))
-        return lax.fori_loop(0, count, place, empty)
+        return lax.fori_loop(
+            0, count, place, jnp.zeros_like(jax.eval_shape(lambda: function(_whole)))
+        )
 
     return _on_cpu(in_blocks, n, most)
 
 
-def _on_cpu(in_blocks: Callable[[int], Any], n: int, most: int) -> Any:
+def _on_cpu(in_blocks: Callable[[int], PyTree], n: int, most: int) -> PyTree:
     """An accelerator needs all n at once to be busy."""
     if n <= most:
         return in_blocks(n)
@@ -75,7 +74,7 @@ def _blocks(n: int, most: int) -> tuple[int, int]:
     return count, -(-n // count)
 
 
-def _block(number: jax.Array, size: int, n: int) -> tuple[jax.Array, Any]:
+def _block(number: Array | int, size: int, n: int) -> tuple[Array, Cut]:
     """Where it starts, and its `cut`. The last block overlaps the one before."""
     first = jnp.minimum(number * size, n - size)
 

@@ -4,23 +4,25 @@ Lanczos' recurrence builds vectors V with A V ≈ V T and T tridiagonal. Shiftin
 x(lam) = ‖b‖ V (T + lam·I)⁻¹ e₁, and the LDL' factors of T + lam·I give each residual for free.
 Well-conditioned systems need a few dozen products with A, however large it is. Where the residual
 falls too slowly, a CPU turns to Householder's reflections, which give all of T for a third of the
-cost of the eigenvalues.
+cost of the eigenvalues. See Frommer and Maass (1999), "Fast CG-based methods for Tikhonov-Phillips
+regularization".
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxcv.linalg.precision import accuracy, divide
 from jaxcv.linalg.products import filled, transposed
-from jaxcv.solvers.problem import Solution
 
 _BLOCK = 16  # steps between convergence tests
-_MOST_BLOCKS = 7, 16  # in a small system and in a large one
-_REFLECTIONS_COST = 4, 20  # in blocks, likewise
-_ROWS_A_BLOCK = 28  # by which both grow
+# The next two are in blocks. Each is the size of the system over the third, kept within this range.
+_MOST_BLOCKS, _REFLECTIONS_COST, _ROWS_A_BLOCK = (7, 16), (4, 20), 28
+
+Solved = tuple[Float[Array, "L ..."], Bool[Array, " L"]]  # for each shift, and whether accurate
 
 
 class _Elimination(NamedTuple):
@@ -46,14 +48,14 @@ class _Elimination(NamedTuple):
 
 def lanczos(
     A: jax.Array, b: jax.Array, lam: jax.Array, energy: jax.Array, noise: jax.Array
-) -> Solution:
+) -> Solved:
     """The L×p×1 solutions for a p×1 right side, and which of them are accurate."""
     # One more shift tests the conditioning: its pivots stay positive while the smallest eigenvalue
     # of T + lam·I is large enough that rounding in A does not matter.
     shift = jnp.append(lam, lam.min() - noise * jnp.trace(A) / accuracy(A))
     x, small, conditioned = _by_recurrence(A, b[:, 0], shift, energy[0])
 
-    def finished(*solution: jax.Array) -> Solution:
+    def finished(*solution: jax.Array) -> Solved:
         slow = conditioned & ~small.all()
         return lax.cond(slow, lambda: _by_reflections(A, b[:, 0], shift), lambda: solution)
 
@@ -63,7 +65,9 @@ def lanczos(
     return x[..., None], verified
 
 
-def _by_recurrence(A: jax.Array, b: jax.Array, shift: jax.Array, energy: jax.Array) -> Any:
+def _by_recurrence(
+    A: jax.Array, b: jax.Array, shift: jax.Array, energy: Array
+) -> tuple[Array, ...]:
     """The solutions, which of them have small residuals, and whether T is well conditioned.
 
     A residual r raises the ridge objective |energy − b'x| by at most ‖r‖²/lam, which is the test.
@@ -74,7 +78,7 @@ def _by_recurrence(A: jax.Array, b: jax.Array, shift: jax.Array, energy: jax.Arr
     )
     patience = lax.platform_dependent(cpu=lambda: float(cost), default=lambda: jnp.inf)
 
-    def step(state: Any, _: None) -> tuple[Any, Any]:
+    def step(state: PyTree, _: None) -> PyTree:
         vector, previous, row = state
         image = A @ vector
         alpha = image @ vector
@@ -87,7 +91,7 @@ def _by_recurrence(A: jax.Array, b: jax.Array, shift: jax.Array, energy: jax.Arr
             row.pivot,
         )
 
-    def advance(carry: Any) -> Any:
+    def advance(carry: PyTree) -> PyTree:
         block, state, explained, before, _, conditioned, history = carry
         state, (*new, pivots) = lax.scan(step, state, length=_BLOCK)
         explained += jnp.sum(new[2] ** 2 * pivots, axis=0)[:-1]
@@ -98,7 +102,7 @@ def _by_recurrence(A: jax.Array, b: jax.Array, shift: jax.Array, energy: jax.Arr
         history = [old.at[block].set(part) for old, part in zip(history, new, strict=True)]
         return block + 1, state, explained, left, hopeful, conditioned & (pivots > 0).all(), history
 
-    def unfinished(carry: Any) -> jax.Array:
+    def unfinished(carry: PyTree) -> jax.Array:
         block, _, _, left, hopeful, conditioned, _ = carry
         return (block < most) & (left > 0).any() & hopeful & conditioned
 
@@ -108,7 +112,7 @@ def _by_recurrence(A: jax.Array, b: jax.Array, shift: jax.Array, energy: jax.Arr
     blocks, _, _, left, _, conditioned, history = lax.while_loop(unfinished, advance, carry)
     basis, multipliers, weights = history
 
-    def combine(back: jax.Array, carry: Any) -> Any:
+    def combine(back: jax.Array, carry: PyTree) -> PyTree:
         block, (later, total) = blocks - 1 - back, carry
         parts = _substitute(later, multipliers[block], weights[block])
         return parts[0], total + transposed(parts[:, :-1]) @ basis[block]
@@ -117,13 +121,13 @@ def _by_recurrence(A: jax.Array, b: jax.Array, shift: jax.Array, energy: jax.Arr
     return lax.fori_loop(0, blocks, combine, nothing)[1], left <= 0, conditioned
 
 
-def _by_reflections(A: jax.Array, b: jax.Array, shift: jax.Array) -> Solution:
+def _by_reflections(A: jax.Array, b: jax.Array, shift: jax.Array) -> Solved:
     """With b as a border, the first reflection turns it to e₁."""
     border = jnp.append(0, b)
     bordered = jnp.pad(filled(A), (1, 0)).at[0].set(border).at[:, 0].set(border)
     reflections, alpha, beta, scales = lax.linalg.tridiagonal(bordered)
 
-    def step(row: _Elimination, entries: Any) -> Any:
+    def step(row: _Elimination, entries: PyTree) -> PyTree:
         row = row.onwards(entries[0] + shift, entries[1])
         return row, (row.multiplier, row.weight, row.pivot)
 
@@ -137,7 +141,7 @@ def _by_reflections(A: jax.Array, b: jax.Array, shift: jax.Array) -> Solution:
 def _substitute(later: jax.Array, multipliers: jax.Array, weights: jax.Array) -> jax.Array:
     """Backwards through some rows, given the solution in the row after them."""
 
-    def step(later: jax.Array, row: Any) -> tuple[jax.Array, jax.Array]:
+    def step(later: jax.Array, row: PyTree) -> tuple[jax.Array, jax.Array]:
         return (row[1] - row[0] * later,) * 2
 
     return lax.scan(step, later, (multipliers, weights), reverse=True)[1]

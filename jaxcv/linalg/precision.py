@@ -1,9 +1,11 @@
 """How accurate an answer must be before a solver vouches for it."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float, PyTree
+
+_MOST_CANCELLATION = 1e3  # products that have lost over three digits are formed again from the rows
+MARGIN = 4  # the factor by which rounding errors have been seen to exceed their estimates
 
 
 def epsilon(array: jax.Array) -> float:
@@ -20,11 +22,28 @@ def accuracy(array: jax.Array) -> float:
     return 1e-7 if array.dtype == jnp.float64 else 1e-3
 
 
-def single(tree: Any) -> Any:
-    """In float32, for work that only guides."""
+def keeps_digits(noise: Array) -> Array:
+    """Whether values with this relative error leave enough digits for an ill-conditioned solve."""
+    return noise <= _MOST_CANCELLATION * epsilon(noise)
+
+
+def negligible(curvature: Array, noise: Array | None = None) -> Array:
+    """Whether the rounding in x'x could move a fit too far along a direction this flat."""
+    rounding = epsilon(curvature) if noise is None else noise
+    return curvature * accuracy(curvature) < MARGIN * rounding
+
+
+def rank_tolerance(x: Float[Array, "n p"]) -> float:
+    """Singular values below this share of the largest are rounding noise."""
+    return 8 * epsilon(x) * max(x.shape) ** 0.5
+
+
+def single(tree: PyTree) -> PyTree:
+    """In float32, for work that guides a search and verifies nothing."""
     return jax.tree.map(lambda part: part.astype(jnp.float32), tree)
 
 
 def divide(top: jax.Array | float, bottom: jax.Array) -> jax.Array:
-    """top / bottom, and 0 where bottom is 0."""
-    return jnp.where(bottom == 0, 0, top / jnp.where(bottom == 0, 1, bottom))
+    """top / bottom, and 0 where bottom is 0. NumPy arrays stay in NumPy."""
+    where = bottom.__array_namespace__().where
+    return where(bottom == 0, 0, top / where(bottom == 0, 1, bottom))

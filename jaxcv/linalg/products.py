@@ -3,12 +3,16 @@
 On a CPU, a product that has to read an operand across its rows runs at about half speed.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy.linalg import cho_solve
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxcv.core.struct import Struct
 from jaxcv.linalg.precision import divide
@@ -27,6 +31,11 @@ def take(values: jax.Array, index: Any) -> jax.Array:
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def largest(values: Array, count: int) -> Int[Array, "... count"]:
+    """The positions of the largest values. XLA selects quickly on a CPU in float32 alone."""
+    return lax.top_k(values.astype(jnp.float32), count)[1]
+
+
 def filled(A: jax.Array) -> jax.Array:
     """An empty row and column play no part, so give them a harmless eigenvalue."""
     top = jnp.diagonal(A).max()
@@ -37,6 +46,19 @@ def unit_diagonal(A: jax.Array) -> tuple[jax.Array, jax.Array]:
     """A scaled to have one, and the scale."""
     unit = divide(1, jnp.sqrt(jnp.diagonal(A)))
     return A * unit * unit[:, None], unit
+
+
+def least_pivot(A: Float[Array, "p p"]) -> Array:
+    """The least share of a column that the earlier ones leave unexplained, from a Gram matrix."""
+    return jnp.nan_to_num(jnp.diagonal(jnp.linalg.cholesky(filled(A))).min()) ** 2
+
+
+def solver_on(
+    A: Float[Array, "p p"], chosen: Bool[Array, " p"], shift: Array | float
+) -> Callable[[Array], Array]:
+    """Solves with A + shift·I among the `chosen` entries, and leaves the others as they are."""
+    system = jnp.where(chosen & chosen[:, None], A, 0) + jnp.diag(jnp.where(chosen, shift, 1))
+    return partial(cho_solve, (lax.linalg.cholesky(system, symmetrize_input=False), True))
 
 
 def combine_rows(weights: jax.Array, x: jax.Array) -> jax.Array:

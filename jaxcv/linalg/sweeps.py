@@ -3,21 +3,21 @@
 Sweeping the columns A of a positive definite G leaves 2·I − G_AA⁻¹ in their block, the regressions
 of the other columns on them beside it, and the covariance of those regressions' residuals
 elsewhere. With the 2·I, every step subtracts a symmetric product and does nothing else.
+See Goodnight (1979), "A tutorial on the SWEEP operator".
 """
-
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array
 
-from jaxcv.linalg.products import transposed
+from jaxcv.linalg.products import transposed, unit_diagonal
 
 _BLOCK = 32  # columns at a time, or twice that in a large matrix
 
 
-def sweep(matrix: jax.Array, count: Any) -> jax.Array:
+def sweep(matrix: jax.Array, count: Array | int) -> jax.Array:
     """Sweep the first `count` columns, whose diagonal is at most 1."""
     q = len(matrix)
     size = q if q <= 2 * _BLOCK else _BLOCK * (1 + (q > 12 * _BLOCK))
@@ -40,9 +40,8 @@ def sweep(matrix: jax.Array, count: Any) -> jax.Array:
 
 def inverse(matrix: jax.Array) -> jax.Array:
     """Of a positive definite matrix. It outruns LAPACK's."""
-    unit, identity = lax.rsqrt(jnp.diagonal(matrix)), jnp.eye(len(matrix), dtype=matrix.dtype)
-    scale = unit * unit[:, None]
-    return (2 * identity - sweep(matrix * scale, len(matrix))) * scale
+    (scaled, unit), identity = unit_diagonal(matrix), jnp.eye(len(matrix), dtype=matrix.dtype)
+    return (2 * identity - sweep(scaled, len(matrix))) * unit * unit[:, None]
 
 
 def swept_rows(rows: jax.Array, swept: jax.Array, done: jax.Array) -> jax.Array:

@@ -1,4 +1,4 @@
-"""Kernel ridge regression. Its algebra is that of wide ridge, in `linear.dual`."""
+"""Kernel ridge regression. Its algebra is that of wide ridge, in `linear.ridge.kernel`."""
 
 import numbers
 from collections.abc import Callable
@@ -16,11 +16,12 @@ from jaxcv.core.parameter import LAM, Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Weights
 from jaxcv.core.struct import static
+from jaxcv.design.columns import pivot
 from jaxcv.linalg.precision import epsilon
-from jaxcv.models.linear.dual import DualFit, Kernel, dual_methods
-from jaxcv.models.linear.grids import SIZE
+from jaxcv.linear.grids import SIZE
+from jaxcv.linear.ridge.kernel import DualFit, Kernel
+from jaxcv.linear.routing import Task, methods_for
 from jaxcv.models.sweep import Sweep
-from jaxcv.solvers.moments import pivot
 
 _TOP, _DEPTH = 1e2, 1e-8  # the automatic grid's ends, times the mean of k(x, x)
 _MOST_CANCELLATION = 100  # in the exponent, over the kernel's own rounding
@@ -62,13 +63,14 @@ class KernelRidge(Model):
         return self.kernel == "rbf" or (self.kernel == "linear" and self.intercept)
 
     def methods(self, shape: Shape) -> list[Method]:
+        def routed(gamma: Any, shape: Shape) -> list[Method]:
+            return methods_for(Task(shape, None, self._kernel(gamma), "ridge", np.zeros(1)))
+
         if "gamma" not in shape.grid:
-            return dual_methods(self._kernel(self.gamma), shape, ill_conditioned=True)
+            return routed(self.gamma, shape)
         table, back = shape.paths(self.tuning)
         gammas = shape.grid["gamma"].reshape(-1, shape.L)[0, table[:, 0]]
-        methods = dual_methods(
-            self._kernel(gammas), shape._replace(L=table.shape[1]), ill_conditioned=True
-        )
+        methods = routed(gammas, shape._replace(L=table.shape[1]))
         return [Sweep(method, table, back, name=method.name) for method in methods]
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:

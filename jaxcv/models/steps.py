@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxcv.core import checks
+from jaxcv.design.columns import ColumnMoments, deviations
 from jaxcv.linalg.precision import divide, epsilon
-from jaxcv.solvers.moments import deviations, varies
 
 Transform = Callable[[jax.Array], jax.Array]
 _TIED = 32  # roundings, within which two correlations are equal
@@ -27,7 +27,7 @@ class _Reduction:
         if X.shape[1] < self.k:
             raise ValueError(f"{self} needs at least {self.k} columns, but X has {X.shape[1]}.")
         x, mean = deviations(X, w)
-        live = varies(mean, w @ x**2)
+        live = ColumnMoments(mean, w @ x**2).varies
         return x, mean, live * jax.lax.rsqrt(jnp.where(live, w @ x**2, 1))
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxcv.core.data import Data, Grid
+from jaxcv.design.host import column_sums
 from jaxcv.inputs.dataset import Dataset
-from jaxcv.models.linear.grids import column_sums
 from jaxcv.reductions.curve import Curve
 from jaxcv.reductions.selection import Tuning
 
@@ -70,7 +70,7 @@ def path(
 
 def _deviations(data: Data) -> np.ndarray:
     w = data.weight / data.weight.sum(dtype=float)
-    return np.sqrt(column_sums(data.X, w, w[:, None])[1])
+    return np.sqrt(column_sums(data.X, w, w[:, None])[0].variance)
 
 
 def simulation(

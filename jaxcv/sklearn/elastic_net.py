@@ -1,13 +1,14 @@
 """`LassoCV` and `ElasticNetCV`."""
 
 import numbers
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
 
 from jaxcv.core.cores import one_blas_thread
-from jaxcv.models.linear.gaussian import ElasticNet
+from jaxcv.linear.gaussian import ElasticNet
 from jaxcv.sklearn.inputs import Inputs, penalties
 from jaxcv.sklearn.search import search
 
@@ -32,18 +33,15 @@ class ElasticNetCV(linear_model.ElasticNetCV):
 
 def _fit(estimator: Any, inputs: Inputs, l1_ratio: Any) -> float:
     """Set the fitted attributes that both have, and give the best ratio."""
-    if estimator.positive:
-        raise ValueError("jaxcv cannot honour positive=True. Use scikit-learn's own class for it.")
     ratios, intercept = penalties("l1_ratio", l1_ratio), bool(estimator.fit_intercept)
-    model, w = (
-        ElasticNet(ratios.max(), standardize=False, intercept=intercept),
-        inputs.weight / inputs.weight.sum(),
-    )
+    bounds, w = (0, np.inf) if estimator.positive else None, inputs.weight / inputs.weight.sum()
+    model = ElasticNet(ratios.max(), standardize=False, intercept=intercept, bounds=bounds)
+    largest = partial(np.max, initial=0) if estimator.positive else lambda v: np.abs(v).max()
     if isinstance(estimator.alphas, numbers.Integral):
         if not ratios.all():
             raise ValueError("There is no automatic grid for l1_ratio=0. Pass an array as alphas.")
         with np.errstate(invalid="ignore"):  # the search names any value that is not finite
-            top = np.nan_to_num(np.abs(_pull(inputs.X, inputs.y, w, intercept)).max(), posinf=0)
+            top = np.nan_to_num(largest(_correlations(inputs.X, inputs.y, w, intercept)), posinf=0)
         alphas = (
             np.geomspace(top, top * estimator.eps, int(estimator.alphas)) / ratios[:, None]
             if top > _LEAST_ALPHA
@@ -62,24 +60,26 @@ def _fit(estimator: Any, inputs: Inputs, l1_ratio: Any) -> float:
     estimator.alpha_, estimator.coef_ = alpha, inputs.in_own_precision(coef.copy())
     estimator.intercept_ = inputs.in_own_precision(found.intercepts(found.refit)[best, 0])
     estimator.mse_path_ = -found.scores.T.reshape(*alphas.shape, -1).squeeze()
-    estimator.dual_gap_ = _dual_gap(inputs, w, intercept, coef, alpha * ratio, alpha * (1 - ratio))
+    estimator.dual_gap_ = _dual_gap(inputs, w, model, coef, alpha * ratio, alpha * (1 - ratio))
     estimator.n_iter_ = 1
     return ratio
 
 
 @one_blas_thread()
-def _pull(X: Any, residual: np.ndarray, w: np.ndarray, intercept: bool) -> np.ndarray:
+def _correlations(X: Any, residual: np.ndarray, w: np.ndarray, intercept: bool) -> np.ndarray:
     """The negative gradient of the loss."""
     return X.T @ (w * (residual - intercept * (w @ residual)))
 
 
 @one_blas_thread()
 def _dual_gap(
-    inputs: Inputs, w: np.ndarray, intercept: bool, coef: np.ndarray, l1: float, l2: float
+    inputs: Inputs, w: np.ndarray, model: ElasticNet, coef: np.ndarray, l1: float, l2: float
 ) -> float:
     residual = inputs.y - inputs.X @ coef
-    residual -= intercept * (w @ residual)
-    gradient = _pull(inputs.X, residual, w, intercept) - l2 * coef
+    residual -= model.intercept * (w @ residual)
+    gradient = _correlations(inputs.X, residual, w, model.intercept) - l2 * coef
+    if model.bounds is not None:  # a coefficient at 0 may not fall further
+        gradient = np.where(coef == 0, np.maximum(gradient, 0), gradient)
     if not l1:
         return gradient @ gradient / (2 * l2 or 1)
     share = l1 / max(np.abs(gradient).max(), l1)  # of the residual that is feasible in the dual

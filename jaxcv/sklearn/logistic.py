@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from jaxcv.models.linear.glm import Logistic
+from jaxcv.linear.glm import Logistic
 from jaxcv.sklearn.inputs import Inputs, NumpyOnly, penalties
 from jaxcv.sklearn.scorers import CLASSIFICATION, by_scorer, gets_weights, in_kernel, told_classes
 from jaxcv.sklearn.search import Search, per_weight, search

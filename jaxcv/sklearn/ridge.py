@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_scalar, indexable
 
-from jaxcv.models.linear.gaussian import Ridge
+from jaxcv.linear.gaussian import Ridge
 from jaxcv.sklearn.inputs import Inputs, NumpyOnly, penalties, routing
 from jaxcv.sklearn.scorers import REGRESSION, Scorer, by_scorer, in_kernel, takes_weights
 from jaxcv.sklearn.search import Search, per_weight, search

@@ -10,6 +10,7 @@ from jaxcv.core import checks
 from jaxcv.core.model import Model
 from jaxcv.core.names import require_aligned
 from jaxcv.core.runtime import standard_settings
+from jaxcv.design.columns import pivot
 from jaxcv.engine import traced
 from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
@@ -18,7 +19,6 @@ from jaxcv.inputs.dataset import read_dataset, require_model
 from jaxcv.inputs.grid import read_grid
 from jaxcv.inputs.shifts import is_resolved
 from jaxcv.inputs.study import ignores_shift_of_y, read_scorers
-from jaxcv.solvers.moments import pivot
 from jaxcv.splits.convert import as_scheme, as_splits, check_index, footprint
 
 _NO_BUDGET = 2**60  # a traced program is placed by its caller; chunks still have their usual size

@@ -19,10 +19,10 @@ from jaxcv.core.parameter import Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Resamples, Weights
 from jaxcv.core.struct import static
+from jaxcv.design.columns import column_moments, pivot
+from jaxcv.linalg.products import largest
 from jaxcv.models.neighbours.ordering import Ordering, means, order, tie_tolerance
 from jaxcv.models.neighbours.sorting import LANES
-from jaxcv.solvers.moments import pivot, standardizing, varies
-from jaxcv.solvers.working_set import largest
 
 _GRID_SIZE = 50
 _MOST_K = 250  # in the automatic grid, unless the square root of n is larger
@@ -101,8 +101,8 @@ class _Neighbourhood(Predictor):
         reachable = self.k * (1 - tie_tolerance(self.k)) <= self.weight.sum()
         scale, centre = jnp.ones_like(X[0]), pivot(training.X)
         if self.standardize:
-            _, centre, variance = standardizing(training.X, self.weight / self.weight.sum())
-            scale = jnp.where(varies(centre, variance), lax.rsqrt(variance), 0)
+            own = column_moments(training.X, self.weight / self.weight.sum())
+            scale, centre = jnp.where(own.varies, lax.rsqrt(own.variance), 0), own.mean
 
         def ordered(usable: jax.Array | None, depth: int, queries: jax.Array) -> jax.Array:
             ordering = order(queries, training.X, scale, centre, usable, depth)

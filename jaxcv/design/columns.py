@@ -1,0 +1,55 @@
+"""Where each column lies, and how much it varies, with no cancellation by a large offset."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxcv.linalg.blocks import sum_in_cache
+from jaxcv.linalg.precision import epsilon
+
+_BLOCK_CELLS, _LEAST_BLOCK = 2**15, 8  # the numbers in a block that stays in cache; its least rows
+_PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
+
+
+def pivot(values: Float[Array, "n p"]) -> Float[Array, " p"]:
+    """For each column, the median of a few rows: a value that occurs in it."""
+    sample = values[:: -(-len(values) // _PIVOT_ROWS)]
+    below = sum((row < sample).astype(jnp.int32) for row in sample)  # faster than XLA's sort
+    return jnp.where(below <= len(sample) // 2, sample, -jnp.inf).max(axis=0)
+
+
+class ColumnMoments(NamedTuple):
+    """Each column's weighted mean and variance, in JAX or NumPy."""
+
+    mean: Float[Array, " p"]
+    variance: Float[Array, " p"]
+
+    @property
+    def varies(self) -> Bool[Array, " p"]:
+        """Whether a column varies by more than its own rounding."""
+        return self.variance > (2 * epsilon(self.mean) * self.mean) ** 2
+
+
+def column_moments(values: Float[Array, "n p"], w: Float[Array, " n"]) -> ColumnMoments:
+    """For weights that sum to 1. A constant column has a variance of exactly 0."""
+    mean = deviations(values, w)[1]
+    return ColumnMoments(mean, _weighted_sums(lambda rows: (rows - mean) ** 2, values, w))
+
+
+def mean_in_parts(values: Float[Array, "n p"], w: Float[Array, " n"]) -> tuple[Array, Array]:
+    """A training row, and the mean's distance from it. Their sum would round off some digits."""
+    row = values[jnp.argmax(w)]
+    return row, _weighted_sums(lambda rows: rows - row, values, w)
+
+
+def deviations(values: Float[Array, "n p"], w: Float[Array, " n"]) -> tuple[Array, Array]:
+    """The values less their weighted mean, and that mean."""
+    row, shift = mean_in_parts(values, w)
+    return values - row - shift, row + shift
+
+
+def _weighted_sums(function: Callable[[Array], Array], values: Array, w: Array) -> Array:
+    most = max(_LEAST_BLOCK, _BLOCK_CELLS // values.shape[1])
+    return sum_in_cache(lambda cut, w: w @ function(cut(values)), w, most)

@@ -1,0 +1,78 @@
+"""What is learned about X in NumPy, before anything is compiled."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxcv.core.cores import one_blas_thread, over_blocks
+from jaxcv.design.columns import ColumnMoments
+
+_BLOCK_CELLS = 2**16  # a block of rows stays in cache
+_FEW_ROWS = 16  # these show whether a column is discrete, or a copy of another
+_SAME = 1e-9  # a smaller relative difference is rounding
+ROWS_A_COLUMN = 3  # if the columns are independent, so many rows for each usually show it
+
+
+def column_sums(
+    X: np.ndarray, w: np.ndarray, terms: np.ndarray
+) -> tuple[ColumnMoments, np.ndarray]:
+    """The columns' moments, and the p×K products of the centred columns with n×K `terms`."""
+    row, left = X[w.argmax()].astype(float), np.vstack([w, terms.T])
+
+    def add_up(blocks: list[slice]) -> np.ndarray:
+        sums = np.zeros((len(left) + 1, len(row)))
+        for rows in blocks:
+            block = X[rows] - row
+            sums[:-1] += left[:, rows] @ block
+            sums[-1] += w[rows] @ np.square(block, out=block)
+        return sums
+
+    sums = np.sum(over_blocks(add_up, len(X), max(16, _BLOCK_CELLS // X.shape[1])), axis=0)
+    shift, products, squares = sums[0], sums[1:-1].T, sums[-1]
+    own = ColumnMoments(row + shift, np.maximum(squares - shift**2, 0))
+    return own, products - np.outer(shift, terms.sum(axis=0))
+
+
+def some_columns(X: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+    return X[:, list(chosen)]
+
+
+def has_more_rows_than(count: int, X: np.ndarray, w: np.ndarray) -> bool:
+    """Only distinct rows with weight count, so that copies and weights act alike."""
+    seen = set()
+    for row in np.flatnonzero(w):
+        seen.add(hash(X[row].tobytes()))
+        if len(seen) > count:
+            return True
+    return False
+
+
+def is_tall(n: int, p: int) -> bool:
+    """Whether a resample of n rows is likely to show that all p columns are independent."""
+    return n >= 2 * p
+
+
+def has_discrete_column(X: np.ndarray) -> bool:
+    """A guess from a few rows. Such columns are often dependent, as a full set of dummies is."""
+    few = np.sort(_spaced(X, _FEW_ROWS), axis=0)
+    return bool((np.count_nonzero(np.diff(few, axis=0), axis=0) < len(few) // 2).any())
+
+
+@one_blas_thread()
+def may_be_dependent(X: np.ndarray) -> bool:
+    """A guess at whether a fit to some training set could use dependent columns."""
+    if has_discrete_column(X):
+        return True
+    tall = is_tall(*X.shape)
+    rows = _spaced(X, ROWS_A_COLUMN * X.shape[1] if tall else _FEW_ROWS)
+    rows -= rows.mean(axis=0)
+    rows /= np.linalg.norm(rows, axis=0).clip(np.finfo(float).tiny)
+    if tall:
+        return bool(np.linalg.eigvalsh(rows.T @ rows)[0] < _SAME)
+    # Copies, in any units, have equal products with any vector.
+    products = np.abs(np.sin(np.arange(2 * len(rows)) ** 2).reshape(2, -1) @ rows)
+    return bool((np.abs(np.diff(products[:, products[0].argsort()])).max(axis=0) < _SAME).any())
+
+
+def _spaced(X: np.ndarray, count: int) -> np.ndarray:
+    return X[:: max(1, len(X) // count)].astype(float)

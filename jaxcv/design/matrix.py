@@ -1,0 +1,130 @@
+"""The design matrix: how X is stored, centred, scaled and weighted.
+
+Resamples differ in their rows' weights and in their columns' means and scales. Those are vectors,
+so all resamples can read one X, and form only the parts of their own matrix that they need.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxcv.core.struct import Struct
+from jaxcv.design.columns import ColumnMoments, column_moments, mean_in_parts, pivot
+from jaxcv.design.moments import Moments, moments_of
+from jaxcv.linalg.blocks import Cut, sum_in_cache
+from jaxcv.linalg.precision import divide, epsilon, single
+from jaxcv.linalg.products import Triangle, in_panels, row_dots, take
+
+_KERNEL_COLUMNS = 512  # at a time, so that a block of `row_products` stays in cache
+_ROUNDINGS = 16  # in a float32 product with a column, each the size of the other vector
+
+
+class ColumnCopies(Struct):
+    """X less a pivot, stored twice more for solvers that pick a few of many columns."""
+
+    pivot: Float[Array, " p"]
+    exact: Float[Array, "p n"]
+    rough: Float[Array, "n p"]  # in float32, with each column divided by its length
+    length: Float[Array, " p"]
+
+
+class Design(Struct):
+    """Stands for the n×p matrix root·((X − pivot) − shift)·scale.
+
+    A centre has two parts so that a large offset cancels exactly, in the pivot, before the shift.
+    """
+
+    X: Float[Array, "n p"]
+    pivot: Float[Array, " p"]
+    shift: Float[Array, " p"]
+    scale: Float[Array, " p"]
+    root: Float[Array, " n"]  # of the rows' weights
+    copies: ColumnCopies | None
+
+    @staticmethod
+    def of(X: Float[Array, "n p"], copies: ColumnCopies | None = None) -> "Design":
+        """X itself. `copies` come from `copied`, once for all resamples."""
+        zeros = jnp.zeros_like(X[0])
+        return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]), copies).about(zeros)
+
+    def copied(self, centred: bool) -> ColumnCopies:
+        """For designs that will be `centred`, or will not."""
+        middle = self.typical_row() * centred
+        x = self.X - middle
+        length = jnp.sqrt(jnp.sum(x.T**2, axis=1))
+        return ColumnCopies(middle, x.T, single(x * divide(1, length)), length)
+
+    def typical_row(self) -> Float[Array, " p"]:
+        return pivot(self.X)
+
+    def column_moments(self, w: Float[Array, " n"]) -> ColumnMoments:
+        """Those of X, for weights that sum to 1."""
+        return column_moments(self.X, w)
+
+    def about(self, centre: Float[Array, " p"], rest: Array | float = 0) -> "Design":
+        """With `centre + rest` taken from each row of X."""
+        middle = centre if self.copies is None else self.copies.pivot
+        return self.replace(pivot=middle, shift=centre - middle + rest)
+
+    def centred(self, w: Float[Array, " n"]) -> "Design":
+        """With weighted means of exactly 0."""
+        return self.about(*mean_in_parts(self.X, w))
+
+    def scaled(self, factor: Float[Array, " p"]) -> "Design":
+        return self.replace(scale=self.scale * factor)
+
+    def weighted(self, w: Float[Array, " n"]) -> "Design":
+        return self.replace(root=jnp.sqrt(w))
+
+    def rows(self, index: Int[Array, " m"]) -> "Design":
+        X, root = (part.at[index].get(mode="clip") for part in (self.X, self.root))
+        return self.replace(X=X, root=root, copies=None)
+
+    def noise(self, variance: Float[Array, " p"]) -> Float[Array, ""]:
+        """The relative rounding error of columns. A shared pivot may be far from these rows."""
+        far = 0 if self.copies is None else divide(self.shift**2, variance).max()
+        return epsilon(variance) * jnp.sqrt(jnp.ones_like(variance[0]) + far)
+
+    def dense(self) -> Float[Array, "n p"]:
+        return (self.X - self.pivot - self.shift) * self.scale * self.root[:, None]
+
+    def columns(self, chosen: Int[Array, "..."]) -> Float[Array, "... n"]:
+        """Each chosen column as a row. A position past the end gives zeros."""
+        real, at = chosen < len(self.scale), jnp.minimum(chosen, len(self.scale) - 1)
+        middle, shift, scale = (
+            take(v, at)[..., None] for v in (self.pivot, self.shift, self.scale)
+        )
+        x = take(self.X.T, at) - middle if self.copies is None else take(self.copies.exact, at)
+        return (x - shift) * (scale * real[..., None]) * self.root
+
+    def times(self, coef: Float[Array, "p k"]) -> Float[Array, "n k"]:
+        return self.dense() @ coef
+
+    def transposed_times(self, rows: Float[Array, "k n"]) -> Float[Array, "k p"]:
+        """The product of each row with each column."""
+        return (rows * self.root) @ (self.X - self.pivot - self.shift) * self.scale
+
+    def screen(self, rows: Float[Array, "k n"]) -> tuple[Float[Array, "k p"], Array | float]:
+        """`transposed_times`, in float32 if there are copies, and the most that this adds."""
+        if self.copies is None:
+            return self.transposed_times(rows), 0
+        rows, length = rows * self.root, self.copies.length
+        size = jnp.sqrt(row_dots(rows, rows))
+        products = single(divide(rows, size)) @ self.copies.rough
+        error = _ROUNDINGS * epsilon(products) * (products.dtype != rows.dtype)
+        shifted = products * size * length - rows.sum(axis=1, keepdims=True) * self.shift
+        return shifted * self.scale, error * size * length * self.scale
+
+    def row_products(self) -> Float[Array, "n n"]:
+        """The matrix times its transpose."""
+
+        def of_block(cut: Cut, scale: Array) -> Triangle:
+            block = Design(cut(self.X, 1), cut(self.pivot), cut(self.shift), scale, self.root, None)
+            return Triangle.of(in_panels(block.dense()))
+
+        return sum_in_cache(of_block, self.scale, _KERNEL_COLUMNS).whole()
+
+    def moments(
+        self, y: Array, pivots: tuple[Array, Array], rows: Array | None, w: Array, packed: int = 0
+    ) -> Moments:
+        """The weighted Gram matrix and the other sums of X and y; see `moments_of`."""
+        return moments_of(self.X, y, pivots, rows, w, packed)

@@ -1,0 +1,105 @@
+"""Weighted moments, which are all that least squares sees of the data.
+
+They are taken about a pivot, a typical row, so that large offsets do not cancel and a column that
+is mostly one value has exact zeros.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PyTree
+
+from jaxcv.core.struct import Struct
+from jaxcv.linalg.blocks import Cut, sum_over_rows
+from jaxcv.linalg.products import Triangle, combine_rows, in_panels, take, transposed
+
+_BLOCK_CELLS = 2**17  # a block of rows stays in cache
+_LEAST_BLOCK = 1024  # rows, so that a block's product outweighs adding it to the sum
+_PACKED_ROWS = 2048  # in a block that a CPU packs, where the many weights of a row share the cache
+_DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
+
+
+class Moments(Struct):
+    """Sums over rows of w, w·x, w·y, w·xx', w·xy' and w·y²."""
+
+    w: Float[Array, ""]
+    x: Float[Array, " p"]
+    y: Float[Array, " T"]
+    xx: Float[Array, "p p"]
+    xy: Float[Array, "p T"]
+    yy: Float[Array, " T"]
+
+    def squared_error(self, coef: jax.Array, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Σ w·(y − level − x·coef)², as L×T, and the size of the terms that cancel in it."""
+        fitted = combine_rows(coef, self.xx)
+        linear = level[:, None] * self.x[:, None] - self.xy
+        error = (
+            self.yy
+            + level * (self.w * level - 2 * self.y)
+            + jnp.sum(coef * (fitted + 2 * linear), axis=1)
+        )
+        spread = jnp.einsum("lpt,p->lt", coef**2, jnp.diagonal(self.xx))
+        return error, self.yy + self.w * level**2 + spread
+
+
+def diagonals_at_once(p: int, platform: str) -> int:
+    """One at a time stays in a CPU's cache, while an accelerator needs many to be busy."""
+    count, cells = p // 2 + 1, 2 * max(_BLOCK_CELLS, _LEAST_BLOCK * p)
+    return 1 if platform == "cpu" else -(-count // -(-count * cells // _DEVICE_CELLS))
+
+
+def moments_of(
+    X: jax.Array,
+    y: jax.Array,
+    pivots: tuple[jax.Array, jax.Array],
+    rows: jax.Array | None,
+    weight: jax.Array,
+    packed: int = 0,
+) -> Moments:
+    """The moments of the given rows, or of all, about the pivots of X and y.
+
+    Packing halves the arithmetic when many weight vectors are vmapped over the same rows.
+    `packed` says how many diagonals of x'x to form at once; `unpacked` makes a matrix of them.
+    """
+
+    def of_block(cut: Cut, w: jax.Array) -> Moments:
+        dx, dy = (
+            (cut(v) if rows is None else v.at[cut(rows)].get(mode="clip")) - at
+            for v, at in zip((X, y), pivots, strict=True)
+        )
+        ones_and_y = jnp.hstack([jnp.ones_like(dy[:, :1]), dy])
+        xx: PyTree
+        if packed:
+            xx, sums = _diagonals(dx, w, packed), transposed(w[:, None] * ones_and_y) @ dx
+        else:
+            root = jnp.sqrt(w)[:, None]
+            panels, left = in_panels((root * dx).T), transposed(root * ones_and_y)
+            xx, sums = Triangle.of(panels), jnp.hstack([left @ panel.T for panel in panels])
+        return Moments(w.sum(), sums[0], w @ dy, xx, sums[1:].T, w @ dy**2)
+
+    most = max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1])
+    if packed:
+        most = 2 * most if packed > 1 else _PACKED_ROWS
+    total = sum_over_rows(of_block, weight, most)
+    return total if packed else total.replace(xx=total.xx.whole())
+
+
+def _diagonals(x: jax.Array, w: jax.Array, at_once: int) -> jax.Array:
+    """Entry (k, i) is Σ w·x_i·x_(i+k mod p). By symmetry, k up to p/2 covers every pair."""
+    p = x.shape[1]
+    twice = jnp.concatenate([x.T, x.T])
+
+    def diagonal(k: jax.Array) -> jax.Array:
+        return jnp.tensordot(w, twice[:p] * lax.dynamic_slice_in_dim(twice, k, p), (0, 1))
+
+    return lax.map(diagonal, jnp.arange(p // 2 + 1), batch_size=at_once if at_once > 1 else None)
+
+
+def unpacked(own: Moments) -> Moments:
+    """With the whole of x'x in place of its diagonals."""
+    p = len(own.x)
+    column = jnp.arange(p, dtype=jnp.int32)
+    low, high = jnp.minimum(column, column[:, None]), jnp.maximum(column, column[:, None])
+    gap = high - low
+    place = lax.optimization_barrier(jnp.where(gap <= p // 2, gap * p + low, (p - gap) * p + high))
+    return own.replace(xx=take(own.xx.ravel(), place))

@@ -1,0 +1,1 @@
+"""Penalized linear models. `routing` chooses among the solvers in `ridge` and `path`."""

@@ -1,0 +1,80 @@
+"""Fitted linear models."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxcv.core.data import Data
+from jaxcv.core.predictor import GRID, Predictor
+from jaxcv.core.struct import static
+from jaxcv.linear.loss import IMPOSSIBLE, Loss
+
+
+class Linear(Predictor):
+    """level + (x − centre)·coef. Keeping the centre stops a large offset from cancelling digits."""
+
+    takes_numpy: ClassVar[bool] = True
+
+    coef: Any  # (L, p, K), in JAX or NumPy
+    level: Any  # (L, K)
+    centre: Any  # (p,)
+
+    @property
+    def intercept(self) -> Any:
+        return self.level - self.centre @ self.coef
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        return (
+            X.__array_namespace__().tensordot(X - self.centre, self.coef, axes=(1, 1)) + self.level
+        )
+
+    def at(self, index: np.ndarray) -> "Linear":
+        output = np.arange(len(index))
+        return self.replace(
+            coef=self.coef[index, :, output].T[None], level=self.level[index, output][None]
+        )
+
+    def join(self, other: Predictor, axis: int, size: int) -> Predictor:
+        if not isinstance(other, Linear):
+            return super().join(other, axis, size)
+        place = 0 if axis == GRID else -1
+        level = other.level + (self.centre - other.centre) @ other.coef
+        return self.replace(
+            coef=np.concatenate([self.coef, other.coef], place),
+            level=np.concatenate([self.level, level], place),
+        )
+
+    @classmethod
+    def average(cls, members: list[Any]) -> "Linear | None":
+        centre = members[0].centre
+        levels = [one.level + (centre - one.centre) @ one.coef for one in members]
+        return Linear(
+            np.mean([one.coef for one in members], axis=0), np.mean(levels, axis=0), centre
+        )
+
+
+class Linked(Linear):
+    """A linear predictor, plus any offset, through the inverse link."""
+
+    takes_numpy: ClassVar[bool] = False
+
+    loss: Loss = static()
+
+    def predict(self, X: Array, offset: Array | None, training: Data) -> Array:
+        return self.loss.mean(self._eta(X, offset, training))[..., 0]
+
+    def log_predict(self, X: Array, offset: Array | None, training: Data) -> Array | None:
+        if (logs := self.loss.log_mean(self._eta(X, offset, training))) is None:
+            return None
+        return jnp.where(self.level < -IMPOSSIBLE / 2, -jnp.inf, logs[..., 0])
+
+    def _eta(self, X: Array, offset: Array | None, training: Data) -> Float[Array, "m L K 1"]:
+        eta = super().predict(X, offset, training)
+        return (eta if offset is None else eta + offset[:, None, None])[..., None]
+
+    @classmethod
+    def average(cls, members: list[Any]) -> None:
+        return None

@@ -1,0 +1,66 @@
+"""Ridge, lasso and elastic net."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from jaxcv.core.data import Data, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.struct import static
+from jaxcv.design import host
+from jaxcv.linear.families import SquaredLoss
+from jaxcv.linear.grids import Extent, penalty_grid
+from jaxcv.linear.loss import Loss
+from jaxcv.linear.penalized import L1_RATIO, Penalized
+from jaxcv.linear.routing import Task, methods_for
+
+# Tall spectra have their optimum far down, while wide data is soon interpolated.
+_EXTENT = Extent(margin=1 + 1e-10, l1_depth=(1e-3, 1e-6), ridge_depth=(1e-8, 1e-12))
+
+
+class _Gaussian(Penalized):
+    """Penalized least squares."""
+
+    separable: ClassVar[bool] = True
+    streams: ClassVar[bool] = True
+
+    def loss_for(self, K: int) -> Loss:
+        return SquaredLoss()
+
+    def ignores_shift(self, of: str) -> bool:
+        return self.intercept
+
+    def methods(self, shape: Shape) -> list[Method]:
+        return methods_for(Task.of(self, shape))
+
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        w = data.weight / data.weight.sum(dtype=float)
+        y, free = data.y.astype(float), host.some_columns(data.X, self.free).astype(float)
+        if self.intercept:
+            y, free = (v - v[w.argmax()] for v in (y, free))
+            y, free = (v - w @ v for v in (y, free))
+        if self.free:
+            root = np.sqrt(w)[:, None]
+            y = y - free @ np.linalg.lstsq(root * free, root * y)[0]
+        return penalty_grid(self.replace(**others), data, -y, 1, _EXTENT)
+
+
+class Ridge(_Gaussian):
+    """Least squares with the penalty lam/2·‖b‖². scikit-learn's alpha is lam·Σw."""
+
+    l1_ratio: ClassVar[float] = 0.0
+
+
+class Lasso(_Gaussian):
+    """Least squares with the penalty lam·‖b‖₁, as in scikit-learn and glmnet."""
+
+    l1_ratio: ClassVar[float] = 1.0
+
+
+class ElasticNet(_Gaussian):
+    """Least squares with the penalty lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
+
+    tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO
+
+    l1_ratio: float = static(default=0.5)

@@ -1,0 +1,224 @@
+"""Generalized linear models: the built-in families, and any loss of the user's."""
+
+import numbers
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.runtime import standard_settings
+from jaxcv.core.struct import static
+from jaxcv.design import host
+from jaxcv.linear.families import BinomialLoss, MultinomialLoss, TweedieLoss
+from jaxcv.linear.grids import Extent, penalty_grid
+from jaxcv.linear.loss import Loss
+from jaxcv.linear.maximum_likelihood import null_derivatives
+from jaxcv.linear.penalized import L1_RATIO, Penalized
+from jaxcv.linear.routing import Task, methods_for
+from jaxcv.linear.separation import separating
+from jaxcv.metrics.deviance import deviance
+from jaxcv.metrics.scorer import Scorer
+
+# Shallower than for least squares: further down, separable classes send the fit towards infinity.
+_EXTENT = Extent(margin=1 + 1e-6, l1_depth=(1e-2, 1e-4), ridge_depth=(1e-6, 1e-8))
+_MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
+
+
+class _Generalized(Penalized):
+    """A penalized linear model of any loss but least squares."""
+
+    tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO
+
+    def ignores_shift(self, of: str) -> bool:
+        return self.intercept and of == "X"
+
+    def methods(self, shape: Shape) -> list[Method]:
+        return methods_for(Task.of(self, shape))
+
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        _, slopes, curvature = self._at_null_fit(data, self.free)
+        mean = float(np.average(curvature.mean(axis=1), weights=data.weight))
+        return penalty_grid(self.replace(**others), data, slopes, mean, _EXTENT)
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        if data.y.shape[1] > 1 and not self.classifies:
+            raise ValueError(
+                f"{type(self).__name__} takes a y with one column. Fit each target in turn."
+            )
+
+    def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
+        if not self.free:
+            return None
+        rows, free = data.weight > 0, np.array(self.free)
+        x, y = host.some_columns(data.X, self.free)[rows].astype(float), data.y[rows].astype(float)
+        found = free[separating(x, y, not self.classifies, self.intercept)].tolist()
+        names = " and ".join(f"column {columns[j] if columns else j!r}" for j in found)
+        return names and (
+            f"there is separation by the unpenalized {names}: it predicts some outcomes perfectly, "
+            "so its coefficient has no finite optimum. Give it a positive penalty_factor."
+        )
+
+    @standard_settings()
+    def _at_null_fit(self, data: Data, columns: Sequence[int] = ()) -> list[np.ndarray]:
+        """See `null_derivatives`. It runs at once, even under a caller's `jit`."""
+        own = data.replace(
+            X=host.some_columns(data.X, columns), weight=data.weight.astype(data.dtype)
+        )
+        plain = self.replace(penalty_factor=None, bounds=None)
+        with (
+            jax.enable_x64(data.dtype == np.float64),
+            jax.core.eval_context(),
+            jax.default_matmul_precision("highest"),
+        ):
+            return [np.asarray(part, float) for part in null_derivatives(plain, own)]
+
+
+class Logistic(_Generalized):
+    """Binary or multinomial logistic regression, on any labels. scikit-learn's C is 1/(lam·Σw)."""
+
+    metric: ClassVar[str] = "log_loss"
+    classifies: ClassVar[bool] = True
+
+    l1_ratio: float = static(default=0.0)
+
+    def loss_for(self, K: int) -> Loss:
+        return BinomialLoss() if K == 1 else MultinomialLoss()
+
+
+class _LogLink(_Generalized):
+    """A model whose variance is its mean to some `power`. Its metric is its own deviance."""
+
+    takes_offset: ClassVar[bool] = True
+
+    if TYPE_CHECKING:
+
+        @property
+        def power(self) -> float: ...
+
+    l1_ratio: float = static(default=0.0)
+
+    @property
+    def metric(self) -> Any:
+        return deviance(self.power)
+
+    def loss_for(self, K: int) -> Loss:
+        return TweedieLoss(self.power)
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        good, needs = (
+            (data.y >= 0, "counts, rates or amounts")
+            if self.power < 2
+            else (data.y > 0, "outcomes above 0")
+        )
+        checks.require_all(good, "y", data.y, ("row",), f"{type(self).__name__} needs {needs}.")
+        if data.offset is not None:
+            remedy = "It is the logarithm of the exposure: pass np.log(exposure)."
+            checks.require_all(
+                np.abs(data.offset) < _MOST_OFFSET, "offset", data.offset, ("row",), remedy
+            )
+
+
+class Poisson(_LogLink):
+    """Poisson regression with a log link. `offset` is the logarithm of each row's exposure."""
+
+    power: ClassVar[float] = 1
+
+
+class Gamma(_LogLink):
+    """Gamma regression with a log link, for positive outcomes. scikit-learn's alpha is lam."""
+
+    power: ClassVar[float] = 2
+
+
+class Tweedie(_LogLink):
+    """Tweedie regression with a log link, for amounts that may be 0. scikit-learn's alpha is lam.
+
+    `power` is from 1, which is `Poisson`, to 2, which is `Gamma`.
+    """
+
+    power: float = static(default=1.5)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.power, numbers.Real) and 1 <= float(self.power) <= 2):
+            raise ValueError(
+                f"power must be a number from 1 to 2, where the loss is convex; got {self.power!r}."
+            )
+        vars(self).update(power=float(self.power))
+
+
+class GLM(_Generalized):
+    """A linear model for any smooth convex `Loss`, whose mean over the test rows is its metric."""
+
+    takes_offset: ClassVar[bool] = True
+
+    loss: Loss = static()
+    l1_ratio: float = static(default=0.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.loss, Loss):
+            raise ValueError(
+                f"loss must be an instance of a subclass of jaxcv.Loss; got {self.loss!r}."
+            )
+        if not all(isinstance(option, Hashable) for option in vars(self.loss).values()):
+            raise ValueError(
+                f"A loss's options must be numbers, text or tuples; got {self.loss!r}."
+            )
+
+    @property
+    def metric(self) -> Any:
+        return Scorer("loss", _OwnLoss(self.loss), models_own=True)
+
+    def describe(self, grid: Grid) -> str:
+        return f"{super().describe(grid)} of {self.loss!r}"
+
+    def loss_for(self, K: int) -> Loss:
+        return self.loss
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        name, rows = f"{type(self.loss).__name__}.value", jax.ShapeDtypeStruct((3,), jnp.float32)
+        try:
+            shape = jax.eval_shape(self.loss.value, rows, rows).shape
+        except jax.errors.JAXTypeError as error:
+            raise ValueError(
+                f"{name} could not be traced. Write it with jax.numpy, and jnp.where for branches."
+            ) from error
+        if shape != rows.shape:
+            raise ValueError(f"{name} must give one number for each row; got shape {shape} for 3.")
+        value, slope, curvature = self._at_null_fit(data)
+        finite, least = np.isfinite(value + slope + curvature), -1e-3 * np.abs(curvature).max()
+        checks.require_all(
+            finite, "y", data.y, ("row",), f"{name} or its derivatives are not finite there."
+        )
+        checks.require_all(
+            curvature >= least, "y", data.y, ("row",), f"{name} is not convex in eta there."
+        )
+
+    def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
+        if self._at_null_fit(data)[2].any():
+            return None
+        return (
+            "the loss has no curvature at the best constant fit. It must be smooth, with no kink."
+        )
+
+
+@dataclass(frozen=True)
+class _OwnLoss:
+    """A loss as a metric. It is a class, so that equal ones compile once."""
+
+    loss: Loss
+
+    def __call__(self, y: Array, predicted: Array) -> Array:
+        return self.loss.value(*jnp.broadcast_arrays(self.loss.link(predicted), y))

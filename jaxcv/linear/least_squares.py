@@ -1,0 +1,196 @@
+"""The methods that turn a resample into a least-squares problem, and hand it to a solver.
+
+`FromDesign` reads the rows. The others work from moments, and differ in how a resample gets them.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PyTree
+
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.struct import static
+from jaxcv.design.columns import ColumnMoments, deviations, pivot
+from jaxcv.design.matrix import ColumnCopies, Design
+from jaxcv.design.moments import Moments, unpacked
+from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
+from jaxcv.linear.fits import Linear
+from jaxcv.linear.penalized import Penalized
+from jaxcv.linear.problems import Gram, OnDesign, Squares
+from jaxcv.linear.solver import Solver
+
+_FEW_ROWS = 100  # that cost less to predict than a quadratic form's kernels take to start
+_ROUNDINGS = 8  # in a quadratic form, each the size of its terms
+
+Pivots = tuple[Float[Array, " p"], Float[Array, " T"]]  # typical rows of X and y
+
+
+class Centred(NamedTuple):
+    """A resample's problem, which is about its means if the model has an intercept."""
+
+    problem: Squares
+    columns: ColumnMoments
+    mean_y: Float[Array, " T"]
+    scored: Moments | None = None  # of the rows that it scores, if those came on the way
+
+
+class _Fit(NamedTuple):
+    linear: Linear
+    scored: Moments | None
+
+
+class LeastSquares(Method):
+    """It scales the columns, and takes out the free ones, so that no solver has to."""
+
+    model: Penalized
+    solver: Solver
+
+    def footprint(self, shape: Shape) -> int:
+        return self.solver.footprint(shape.n, shape.p, shape.L, shape.K)
+
+    def centred(self, data: Data, shared: PyTree, weights: Weights) -> Centred:
+        raise NotImplementedError
+
+    def fit(self, data: Data, shared: PyTree, weights: Weights, grid: Grid) -> tuple[_Fit, Array]:
+        model, own = self.model, self.centred(data, shared, weights)
+        scaling = model.scaling(own.columns)
+        problem, penalty = own.problem.scaled(scaling.unit), model.penalty(grid, scaling)
+        scaled = penalty.scaled(scaling.nonzero_unit)
+        if regresses := model.free and model.bounds is None:
+            free, others = jnp.array(model.free), scaled.w1 > 0
+            problem, on_x, on_y = problem.regressed_on(free, others)
+            scaled = scaled.by_column(lambda weight: jnp.where(others, weight, 1))
+        coef, verified = self.solver.on_targets(problem, scaled)
+        if regresses:
+            coef = coef.at[:, free].set(on_y - on_x @ coef)
+        coef = penalty.project(jnp.where(scaling.unit > 0, coef.mT * scaling.unit, 0)).mT
+        level = jnp.broadcast_to(own.mean_y * model.intercept, coef.shape[::2])
+        return _Fit(Linear(coef, level, scaling.centre), own.scored), verified & keeps_digits(
+            problem.noise
+        )
+
+    def export(self, data: Data, shared: PyTree, fit: _Fit) -> Linear:
+        return fit.linear
+
+    def squared_error(
+        self, data: Data, shared: PyTree, weights: Weights, fit: _Fit
+    ) -> tuple[Array, Array] | None:
+        """A quadratic form in the scored rows' moments, and whether enough digits are left."""
+        if fit.scored is None:
+            return None
+        (pivot_x, pivot_y), linear = shared[0], fit.linear
+        level = linear.level - pivot_y + (pivot_x - linear.centre) @ linear.coef
+        error, terms = fit.scored.squared_error(linear.coef, level)
+        enough = _ROUNDINGS * epsilon(error) * terms <= accuracy(error) * error
+        return error / fit.scored.w, enough.all(axis=1)
+
+
+class FromDesign(LeastSquares):
+    """Centre the resample's own rows, so that nothing cancels."""
+
+    by_column: bool = static(default=False)  # whether resamples share `ColumnCopies`
+
+    def footprint(self, shape: Shape) -> int:
+        formed = self.model.free or not self.by_column
+        return super().footprint(shape) + 3 * (shape.n if formed else 1) * (shape.p + shape.K)
+
+    def prepare(self, data: Data, folds: Resamples | None) -> ColumnCopies | None:
+        return Design.of(data.X).copied(self.model.intercept) if self.by_column else None
+
+    def centred(self, data: Data, shared: ColumnCopies | None, weights: Weights) -> Centred:
+        w, design = weights.train / weights.train.sum(), Design.of(data.X, shared)
+        (y, mean_y), columns = deviations(data.y, w), design.column_moments(w)
+        design, y = (design.centred(w), y) if self.model.intercept else (design, data.y)
+        noise = design.noise(columns.variance)
+        return Centred(
+            OnDesign(design.weighted(w), jnp.sqrt(w)[:, None] * y, noise), columns, mean_y
+        )
+
+
+class FromWeights(LeastSquares):
+    """Form the moments of a chunk of resamples as one product with their weights."""
+
+    packed: int = static()  # see `moments_of`
+
+    def footprint(self, shape: Shape) -> int:
+        return super().footprint(shape) + 2 * shape.p * (shape.p + shape.K)
+
+    def prepare(self, data: Data, folds: Resamples | None) -> Pivots:
+        return _pivots(data)
+
+    def summarize(self, data: Data, shared: Pivots, weights: Weights) -> Moments:
+        return Design.of(data.X).moments(data.y, shared, None, weights.train, self.packed)
+
+    def centred(self, data: Data, shared: Pivots, weights: Weights) -> Centred:
+        own = unpacked(weights.summary) if self.packed else weights.summary
+        return centre(own, own, shared, self.model.intercept)
+
+
+class FromTotal(LeastSquares):
+    """Subtract the moments of the scored rows from those of all rows."""
+
+    B: int  # the number of resamples, which is the index of the refit
+
+    def prepare(self, data: Data, folds: Resamples | None) -> tuple[Pivots, Moments]:
+        return total_moments(data)
+
+    def centred(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Centred:
+        pivots, total = shared
+        scored = Design.of(data.X).moments(data.y, pivots, weights.rows, weights.test)
+        own = centre(jax.tree.map(jnp.subtract, total, scored), total, pivots, self.model.intercept)
+        if len(weights.test) <= 2 * len(pivots[0]) + _FEW_ROWS:
+            return own
+        return own._replace(
+            scored=jax.tree.map(partial(jnp.where, weights.index == self.B), total, scored)
+        )
+
+
+class FromFolds(LeastSquares):
+    """Form each fold's moments once. The others' sum fits a resample, and its own score it."""
+
+    def prepare(self, data: Data, folds: Resamples | None) -> tuple[Pivots, Moments]:
+        design, pivots = Design.of(data.X), _pivots(data)
+
+        def of_fold(fold: Resamples) -> Moments:
+            weights = fold.weighted(data.weight)
+            return design.moments(data.y, pivots, weights.rows, weights.test)
+
+        return pivots, lax.map(of_fold, folds)
+
+    def centred(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Centred:
+        pivots, folds = shared
+
+        def total(chosen: Array) -> Moments:
+            return jax.tree.map(lambda v: jnp.tensordot(chosen.astype(v.dtype), v, 1), folds)
+
+        others = jnp.arange(len(folds.w)) != weights.index
+        own, scored = total(others), total(~others | others.all())  # the refit scores all rows
+        return centre(own, own, pivots, self.model.intercept)._replace(scored=scored)
+
+
+def total_moments(data: Data) -> tuple[Pivots, Moments]:
+    pivots = _pivots(data)
+    return pivots, Design.of(data.X).moments(data.y, pivots, None, data.weight)
+
+
+def _pivots(data: Data) -> Pivots:
+    return Design.of(data.X).typical_row(), pivot(data.y)
+
+
+def centre(own: Moments, source: Moments, pivots: Pivots, intercept: bool) -> Centred:
+    """The problem with moments `own`, whose rounding errors are the size of `source`'s."""
+    x, y = own.x / own.w, own.y / own.w
+    mean_x, mean_y, yy = pivots[0] + x, pivots[1] + y, own.yy / own.w - y**2
+    xx, xy = own.xx / own.w - x * x[:, None], own.xy / own.w - y * x[:, None]
+    variance = jnp.diagonal(own.xx) / own.w - x**2
+    before = jnp.concatenate([jnp.diagonal(source.xx), source.yy]) / own.w
+    after = jnp.maximum(jnp.concatenate([variance, yy]), epsilon(x) * before)
+    noise = epsilon(x) * jnp.maximum(divide(before, after).max(), 1)
+    if not intercept:
+        xx, xy, yy = xx + mean_x * mean_x[:, None], xy + mean_y * mean_x[:, None], yy + mean_y**2
+    return Centred(Gram(xx, xy, yy, noise), ColumnMoments(mean_x, variance), mean_y)

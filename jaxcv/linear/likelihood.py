@@ -1,0 +1,161 @@
+"""The problem of any other loss: Σ w·loss(offset + x·coef, y).
+
+Coefficients are flat, with the q of each of K outputs in turn. The first of each is its intercept.
+The rows that have weight come first, and the others are copies of them, since a held-out row could
+overflow in the link.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from jaxcv.core.struct import Struct
+from jaxcv.design.matrix import Design
+from jaxcv.linalg.blocks import Cut, side_by_side, sum_in_cache
+from jaxcv.linalg.precision import divide, epsilon
+from jaxcv.linalg.products import take, unit_diagonal
+from jaxcv.linear.loss import Loss
+from jaxcv.linear.path.optimality import kkt_ratio
+from jaxcv.linear.penalty import Coefficients, Penalty
+from jaxcv.linear.problems import Rows
+
+_GRADIENT_SLACK = 5e-9  # of the rows' gradients; it leaves curves about 1e-8 from exact
+_PERFECT_FIT = 1e-4  # the rows' gradients count as at least this share of the curvature, or of 1
+_ROUNDINGS = 8  # that a gradient may carry
+_BLOCK_CELLS, _LEAST_BLOCK = 2**16, 256  # numbers in a block that stays in cache; its least rows
+_HESSIAN_BLOCK, _ROWS_EACH = 512, 3  # least rows in a Hessian's block: in all, and a coefficient
+
+
+class Inspection(NamedTuple):
+    """The loss at some fits."""
+
+    gradient: Coefficients
+    kkt_ratio: Float[Array, "*L"]  # at most 1 at the optimum; see `optimality.kkt_ratio`
+    slack: Float[Array, "*L 1"]  # the error that this allows in the gradient
+    curvature: Float[Array, "*L 1"]  # in eta, averaged over the rows
+
+
+class Likelihood(Struct):
+    """With its columns formed, each of weighted length at most 1."""
+
+    x: Float[Array, "#K q n"]  # outputs share one matrix, or each has its own
+    y: Float[Array, "K n"]
+    w: Float[Array, " n"]  # with sum 1
+    offset: Float[Array, "K n"]
+    present: Bool[Array, " K"]  # the outputs that have a finite optimum
+    loss: Loss
+
+    @property
+    def outputs(self) -> int:
+        return len(self.y)
+
+    def weighted_columns(self) -> Rows:
+        return Rows((self.x[0] * jnp.sqrt(self.w)).T, self.y.T)
+
+    def eta(self, coef: Coefficients) -> Float[Array, "*L K n"]:
+        return _products(coef.reshape(*coef.shape[:-1], self.outputs, -1), self.x, 1) + self.offset
+
+    def gradient(self, coef: Coefficients) -> Coefficients:
+        def of_block(part: Likelihood) -> Array:
+            return _products(self.loss.gradient(part.eta(coef), part.y) * part.w, part.x, 2)
+
+        each = self._by_blocks(of_block, self._rows_in_cache(coef))
+        if len(self.y) > len(self.x):  # a shift of all classes is flat, so drop its rounding
+            each -= each.mean(axis=-2, keepdims=True)
+        return each.reshape(coef.shape)
+
+    def inspect(self, coef: Array, penalty: Penalty, near: Inspection | None = None) -> Inspection:
+        """Given an inspection `near` these fits, only the gradient is taken afresh."""
+        gradient, (slack, curvature) = self.gradient(coef), near[2:] if near else self._sizes(coef)
+        ratio = kkt_ratio(gradient, coef, penalty, slack).max(axis=-1)
+        return Inspection(gradient, ratio, slack, curvature)
+
+    def hessian(self, coef: Float[Array, " P"], free: Bool[Array, " P"]) -> tuple[Array, Array]:
+        """It is scaled to have a unit diagonal, and comes with that scale."""
+        output, column = jnp.divmod(jnp.arange(len(coef)), self.x.shape[1])
+
+        def of_block(part: Likelihood) -> Array:
+            x = jnp.broadcast_to(part.x, (self.outputs, *part.x.shape[1:])).reshape(len(coef), -1)
+            return self.loss.hessian(x, output, part.w, part.eta(coef), part.y)
+
+        rows = max(_HESSIAN_BLOCK, _ROWS_EACH * len(coef), _BLOCK_CELLS // len(coef))
+        hessian = self._by_blocks(of_block, rows)
+        if self.outputs > 1:  # a free coefficient can shift in all classes: make steps avoid that
+            own, same = jnp.diagonal(hessian) * free, column == column[:, None]
+            shift = divide(own, jnp.sqrt(same @ own))
+            hessian += jnp.where(same, shift * shift[:, None], 0)
+        return unit_diagonal(hessian)
+
+    def _sizes(self, coef: Coefficients) -> tuple[Array, Array]:
+        """The `slack` and `curvature` of an `Inspection`."""
+
+        def of_block(part: Likelihood) -> list[Array]:
+            eta = part.eta(coef)
+            terms = self.loss.gradient(eta, part.y) ** 2, self.loss.curvature(eta, part.y)
+            return [(each @ part.w).sum(axis=-1, keepdims=True) for each in terms]
+
+        squares, curvature = self._by_blocks(of_block, self._rows_in_cache(coef))
+        size = jnp.sqrt(squares) + _PERFECT_FIT * jnp.maximum(curvature, 1)
+        noise = _ROUNDINGS * epsilon(coef)
+        # Rounding in eta reaches the gradient through the curvature, which a diverged fit lacks.
+        slack = max(_GRADIENT_SLACK, noise) * size
+        slack += noise * curvature * jnp.abs(coef).sum(axis=-1, keepdims=True)
+        return jnp.where(jnp.isfinite(slack), slack, 0), curvature
+
+    def _rows_in_cache(self, coef: Coefficients) -> int:
+        q = self.x.shape[1]
+        return max(_LEAST_BLOCK, _BLOCK_CELLS // (len(self.x) * q + 2 * coef.size // q))
+
+    def _by_blocks(self, function: Callable[["Likelihood"], PyTree], rows: int) -> PyTree:
+        def of_block(cut: Cut, w: Array) -> PyTree:
+            x, y, offset = (cut(part, part.ndim - 1) for part in (self.x, self.y, self.offset))
+            return function(self.replace(x=x, y=y, w=w, offset=offset))
+
+        return sum_in_cache(of_block, self.w, rows, skips=True)
+
+
+class LikelihoodOnDesign(Struct):
+    """A `Likelihood` whose columns are formed on demand: the intercept's, then the design's."""
+
+    design: Design
+    order: Int[Array, " n"]  # the design's row for each of the likelihood's
+    bare: Likelihood  # with the intercept's column alone, which is zeros if there is none
+
+    @property
+    def outputs(self) -> int:
+        return self.bare.outputs
+
+    def dense(self) -> Likelihood:
+        def of_block(cut: Cut) -> Array:
+            columns = self.design.rows(cut(self.order)).dense().T
+            return jnp.concatenate([cut(self.bare.x, 2), columns[None]], axis=1)
+
+        rows = max(_LEAST_BLOCK, _BLOCK_CELLS // 2 // len(self.design.scale))
+        return self.bare.replace(x=side_by_side(of_block, len(self.order), rows))
+
+    def part(self, chosen: Int[Array, "#K q"]) -> Likelihood:
+        columns = take(self.design.columns(jnp.maximum(chosen - 1, 0)), np.s_[..., self.order])
+        return self.bare.replace(x=jnp.where(chosen[..., None] == 0, self.bare.x, columns))
+
+    def screen(self, chosen: Int[Array, "K q"], coef: Coefficients) -> tuple[Array, Array]:
+        """As for `OnDesign`. The intercepts are always in the set, and get zeros here."""
+        own = self.bare.loss.gradient(self.part(chosen).eta(coef), self.bare.y) * self.bare.w
+        own = own.reshape(-1, len(self.order))
+        gradient, error = self.design.screen(jnp.zeros_like(own).at[:, self.order].add(own))
+        both = gradient, jnp.broadcast_to(error, gradient.shape)
+        gradient, error = (jnp.pad(v, ((0, 0), (1, 0))).reshape(len(coef), -1) for v in both)
+        return gradient, error
+
+
+def _products(rows: Float[Array, "... K _"], x: Float[Array, "#K q n"], axis: int) -> Array:
+    """Each output's rows times its matrix, along one axis of x."""
+    if len(x) == 1:
+        flat = jnp.tensordot(rows.reshape(-1, rows.shape[-1]), x[0], (1, axis - 1))
+    else:  # with the outputs first, it is a product that XLA runs fast
+        each = lax.optimization_barrier(rows.reshape(-1, *rows.shape[-2:]).swapaxes(0, 1))
+        flat = lax.dot_general(each, x, (((2,), (axis,)), ((0,), (0,)))).swapaxes(0, 1)
+    return flat.reshape(*rows.shape[:-1], -1)

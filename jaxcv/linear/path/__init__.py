@@ -1,0 +1,1 @@
+"""Solvers that follow a path of penalties downwards, and the `driver` that runs them."""

@@ -1,0 +1,121 @@
+"""Penalized least squares by an active-set method, which ends at the optimum at any correlation.
+
+While no coefficient crosses a kink of the penalty, the objective is quadratic, and one Cholesky
+solve finds its minimum. Move towards that until a coefficient reaches a kink, and hold it there. At
+the minimum, release every coefficient that breaks its KKT condition. No step raises the objective.
+See Osborne, Presnell and Turlach (2000), "A new approach to variable selection in least squares
+problems".
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxcv.core.struct import static
+from jaxcv.linalg.loops import if_needed
+from jaxcv.linalg.precision import accuracy, epsilon
+from jaxcv.linalg.products import least_pivot, solver_on
+from jaxcv.linear.path.optimality import kkt_ratio, optimal, resolved, rounding, well_conditioned
+from jaxcv.linear.penalty import Penalty
+from jaxcv.linear.problems import Formed, Gram, Rows
+from jaxcv.linear.solver import Solution, Solver, Start
+
+_REFINEMENTS = 2  # steps from the rows' gradient, each of which gains three digits or more
+_SPARE_STEPS = 50  # beyond a few for each column, which a cold start can need
+
+
+class ActiveSet(Solver):
+    """Each fit starts from the one before. Given `Rows`, it refines fits past x'x's rounding."""
+
+    first: Solver | None = static(default=None)  # a quicker solver, whose failures alone it mends
+
+    def __call__(self, problem: Formed, penalty: Penalty, start: Start) -> Solution:
+        gram = problem.gram()
+        along = partial(_along_path, problem, gram, penalty, start.before(penalty))
+        if self.first is None:
+            coef, verified = along(None)
+        else:
+            first = self.first(gram, penalty, start)
+            coef, verified = if_needed(~first.verified.all(), along, first)
+        return Solution(coef, verified & resolved(gram, penalty, coef))
+
+
+def _along_path(
+    problem: Formed, gram: Gram, penalty: Penalty, start: Array, first: Solution | None
+) -> Solution:
+    def objective(own: Penalty, coef: Array) -> Array:
+        return coef @ (gram.xx @ coef / 2 - gram.xy) + own.value(coef)
+
+    def solve_one(previous: Array, at: Array) -> tuple[Array, Array]:
+        own, steps = penalty.at(at), jnp.asarray(_REFINEMENTS * isinstance(problem, Rows))
+        if first is not None:
+            guess = first.coef[at]
+            better = optimal(gram, own, guess) | (objective(own, guess) < objective(own, previous))
+            previous, steps = jnp.where(better, guess, previous), steps * ~first.verified[at]
+        return (descend(gram, own, previous, steps, problem.gradient),) * 2
+
+    coef = lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
+    unique = (penalty.lam > 0) | (accuracy(coef) * least_pivot(gram.xx) > gram.noise)
+    if isinstance(problem, Gram):
+        unique &= well_conditioned(gram, penalty) | (first is not None and first.verified)
+    return Solution(coef, optimal(problem, penalty, coef) & unique)
+
+
+class _Iterate(NamedTuple):
+    coef: Float[Array, " p"]
+    sign: Float[Array, " p"]  # of each active coefficient, and 0 for one that is held at a kink
+    gradient: Float[Array, " p"]
+    unfinished: Array | bool
+    steps: Array | int
+    owed: Array | int  # steps that are still to be taken on this active set
+
+
+def descend(
+    gram: Gram,
+    penalty: Penalty,
+    coef: Array,
+    last_steps: Array | int,
+    gradient: Callable[[Array], Array],
+) -> Float[Array, " p"]:
+    """The optimum at one penalty, from `coef`. At least `last_steps` are on its final active set."""
+    # Dependent columns make the system singular. A slight damping turns that into a long step,
+    # which ends where one of them reaches a kink.
+    damping = 4 * len(coef) * epsilon(coef)
+
+    def inspected(coef: Array, sign: Array, at_minimum: Any, steps: Any, owed: Any) -> _Iterate:
+        slope = gradient(coef)
+        broken = ~(kkt_ratio(slope, coef, penalty, rounding(gram, coef)) <= 1)
+        entering = at_minimum & broken & (sign == 0)
+        sign = jnp.where(entering, jnp.sign(jnp.where(coef != 0, coef, -slope)), sign)
+        owed = jnp.where(entering.any(), last_steps, owed)
+        hopeful = (steps < 4 * len(coef) + _SPARE_STEPS) & jnp.isfinite(coef).all()
+        return _Iterate(coef, sign, slope, hopeful & (broken.any() | (owed > 0)), steps, owed)
+
+    def step(last: _Iterate) -> _Iterate:
+        active, total = (
+            last.sign != 0,
+            last.gradient + penalty.l2 * last.coef + penalty.l1 * last.sign,
+        )
+        move = solver_on(gram.xx, active, penalty.l2 + damping)(jnp.where(active, -total, 0))
+        coef, stopped = up_to_a_kink(last.coef, move, *penalty.piece(last.sign))
+        owed = jnp.where(stopped.any(), last_steps, last.owed - 1)
+        return inspected(coef, last.sign * ~stopped, ~stopped.any(), last.steps + 1, owed)
+
+    coef = penalty.project(jnp.where(jnp.isfinite(coef).all(), coef, 0))
+    first = inspected(coef, jnp.sign(coef) * penalty.off_kinks(coef), True, 0, last_steps)
+    return lax.while_loop(lambda last: last.unfinished, step, first).coef
+
+
+def up_to_a_kink(
+    coef: Array, move: Array, low: Array, high: Array, slack: Array | float = 0
+) -> tuple[Array, Array]:
+    """Take as much of a `move` as stays between `low` and `high`, and say which entries stop it."""
+    edge = jnp.where(move > 0, high, low)
+    crosses = jnp.sign(move) * (coef + move - edge) > slack
+    share = jnp.where(crosses, jnp.maximum((edge - coef) / move, 0), 1)
+    stopped = crosses & (share <= share.min())
+    return jnp.where(stopped, edge, coef + share.min() * move), stopped

@@ -1,0 +1,184 @@
+"""Fast proximal Newton steps on a likelihood, for a block of penalties at once.
+
+A step minimizes the penalty plus a quadratic model of the loss (Lee, Sun and Saunders 2014,
+"Proximal Newton-type methods for minimizing composite functions"). Neighbouring penalties step
+together, as the rows of a matrix, so that their gradients are one product. They share one Hessian,
+in float32, which changes how fast they converge but not to what. There is no line search: a block
+that does not converge is left unverified, with the rest of its path.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxcv.core.struct import static
+from jaxcv.linalg.precision import divide, single
+from jaxcv.linalg.products import row_dots
+from jaxcv.linear.likelihood import Inspection, Likelihood
+from jaxcv.linear.path.proximal import Proximal
+from jaxcv.linear.path.stopping import Pace, longest
+from jaxcv.linear.penalty import Coefficients, Penalty
+from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
+
+_MOST_STEPS = 30  # in a block; if it needs more, one Hessian does not describe it
+_MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker
+_LEAST_AGE = 3  # steps on a Hessian before it may be judged too slow
+_HESSIANS_WORTH = 5  # a new Hessian costs about as much as this many steps
+_SHARE = 0.05  # how closely it pays to minimize a quadratic model; see `Proximal.improve`
+# An inner solve of so many steps was not slowing down, so its result may be so many times too short.
+_STALLED_STEPS, _STALLED_SHORTFALL = 60, 20
+_MIX = -3, 0.7  # the least and the greatest share of the step before, in a mixed step
+_FARTHEST = 3  # the most that one coefficient moves any eta in a step, from a small fit
+# A step is trusted to shrink the gradient by the first times the unknowns over the rows, since
+# many rows keep a Hessian steady, but never by a smaller factor than the second.
+_STEADINESS, _BEST_RATE = 2.5, 0.05
+
+
+class _Hessian(NamedTuple):
+    """The quadratic model that a block shares."""
+
+    coef: Float[Array, " p"]  # where it was taken
+    curvature: Float[Array, " 1"]  # the loss's mean curvature there
+    unit: Float[Array, " p"]  # the scale in which it has a unit diagonal
+    inner: Proximal
+
+
+class _Block(NamedTuple):
+    """The fits in hand, with a row for each penalty."""
+
+    coef: Coefficients
+    seen: Inspection  # at `coef`
+    goal: Coefficients  # where the last step led, before it was mixed with the one before
+    move: Coefficients  # that step
+    done: Bool[Array, " L"]
+    pace: Pace
+    steps: Array | int = 0
+    inner_steps: Array | int = 0
+
+    @staticmethod
+    def opening(coef: Float[Array, " p"], seen: Inspection, size: int) -> "_Block":
+        coef, seen = jax.tree.map(lambda v: jnp.broadcast_to(v, (size, *v.shape)), (coef, seen))
+        ones = jnp.ones_like(coef[:, 0])
+        return _Block(coef, seen, coef, coef, jnp.zeros(size, bool), Pace(ones[0], ones))
+
+
+class _Path(NamedTuple):
+    """All blocks, of which `number` is in hand."""
+
+    number: Array | int
+    block: _Block
+    coef: Float[Array, "blocks size p"]
+    verified: Bool[Array, "blocks size"]
+    going: Array
+    age: Array | int = 0  # steps on the current Hessian
+    stale: Array | bool = False
+
+
+class SharedHessian(Solver):
+    """One loop takes Hessians, and one inside it takes steps, across the ends of blocks."""
+
+    inner: type[Proximal] = static()
+    size: int = static()  # penalties in a block
+
+    def __call__(self, problem: Likelihood, penalty: Penalty, start: Start) -> Solution:
+        L, blocks = len(penalty.lam), in_blocks(len(penalty.lam), self.size)
+        rough, origin = single(problem), start.before(penalty)
+        reach = jnp.abs(rough.x).max(axis=2)
+        reach = jnp.broadcast_to(reach, (problem.outputs, reach.shape[1])).ravel()
+
+        def advance(hessian: _Hessian, path: _Path) -> _Path:
+            same = (path.age > 0) & (path.block.steps > 0)
+            block, slow = _step(
+                problem, penalty.at(blocks[path.number]), reach, hessian, path.block, same
+            )
+            hopeful = (block.steps < _MOST_STEPS) & jnp.isfinite(block.coef).all()
+            hopeful &= block.inner_steps < _MOST_INNER_SOLVES * self.inner.most_steps
+            solved, last = block.done.all(), jax.tree.map(lambda v: v[-1], (block.coef, block.seen))
+            following = _Block.opening(last[0], last[1], blocks.shape[1])
+            return _Path(
+                number=path.number + solved,
+                block=jax.tree.map(partial(jnp.where, solved), following, block),
+                coef=path.coef.at[path.number].set(block.coef),
+                verified=path.verified.at[path.number].set(block.done),
+                going=jnp.where(solved, path.number + 1 < len(blocks), hopeful),
+                age=path.age + 1,
+                # A block's first step, on the last block's Hessian, finds the place for its own.
+                stale=(block.steps == 1) | (slow & (path.age + 1 >= _LEAST_AGE)),
+            )
+
+        def on_a_new_hessian(path: _Path) -> _Path:
+            hessian = self._hessian(rough, penalty.at(blocks[path.number]), path.block)
+            path = path._replace(age=0, stale=False)
+            return lax.while_loop(lambda p: p.going & ~p.stale, partial(advance, hessian), path)
+
+        seen = problem.inspect(origin, penalty.at(blocks[0, 0]))
+        path = _Path(
+            number=0,
+            block=_Block.opening(origin, seen, blocks.shape[1]),
+            coef=jnp.zeros((*blocks.shape, len(origin)), origin.dtype),
+            verified=jnp.zeros(blocks.shape, bool),
+            going=penalty.lam[-1] > 0,  # with no penalty, there may be no optimum or many
+        )
+        path = lax.while_loop(lambda path: path.going, on_a_new_hessian, path)
+        return Solution(path.coef.reshape(-1, len(origin))[:L], path.verified.ravel()[:L])
+
+    def _hessian(self, rough: Likelihood, penalty: Penalty, block: _Block) -> _Hessian:
+        """At the middle one of the fits that are not done."""
+        middle = jnp.argmax(2 * jnp.cumsum(~block.done) >= jnp.sum(~block.done))
+        coef, own = block.coef[middle], penalty.at(middle)
+        matrix, unit = rough.hessian(single(coef), free=own.w1 == 0)
+        near = single(jnp.where(block.done[:, None], coef, block.coef))
+        inner = self.inner.of(matrix, own.scaled(unit), divide(near, unit))
+        return _Hessian(coef, block.seen.curvature[middle], unit.astype(coef.dtype), inner)
+
+
+def _step(
+    problem: Likelihood,
+    penalty: Penalty,
+    reach: Array,
+    hessian: _Hessian,
+    block: _Block,
+    same: Array,
+) -> tuple[_Block, Array]:
+    """One step, perhaps on the `same` Hessian as the last, and whether a new Hessian would pay."""
+    # As a fit grows, its curvature changes mostly as a whole, so scale the Hessian to match.
+    factor = jnp.where(hessian.curvature > 0, block.seen.curvature / hessian.curvature, 1)
+    own = penalty.scaled(hessian.unit).replace(lam=penalty.lam / factor[:, 0])
+    gradient, origin = block.seen.gradient * hessian.unit / factor, divide(block.coef, hessian.unit)
+    goal, inner_steps = hessian.inner.improve(gradient, own, origin, _SHARE, block.done)
+    going = ~block.done[:, None]
+    goal = jnp.where(going, _within_reach(block.coef, goal * hessian.unit, reach), block.coef)
+
+    move, stalled = goal - block.coef, inner_steps >= _STALLED_STEPS
+    pace = block.pace.after(move, block.move * going, (block.coef - block.goal + block.move) * going, same)
+    error = pace.error(goal, move, goal - hessian.coef, reach)
+    error *= jnp.where(stalled, _STALLED_SHORTFALL, 1)
+    error *= jnp.sqrt(jnp.maximum(block.seen.curvature[:, 0], 1))  # large counts magnify it
+    # The gradient was seen before this step, which has shrunk it as the earlier steps did.
+    trusted = min(max(_STEADINESS * goal.shape[1] / len(problem.w), _BEST_RATE), 1)
+    ratio = block.seen.kkt_ratio * jnp.maximum(jnp.where(stalled, 1, pace.rate), trusted)
+    done = block.done | ((ratio <= 1) & (error <= 1) & (block.steps > 0))
+
+    coef = jnp.where((same & ~done)[:, None], _mixed(goal, move, block, penalty), goal)
+    seen = lax.cond(done.all(), lambda: block.seen, lambda: problem.inspect(coef, penalty, block.seen))
+    slow = (~done & (error * pace.rate**_HESSIANS_WORTH > 1)).any()
+    counts = block.steps + 1, block.inner_steps + inner_steps
+    return _Block(coef, seen, goal, move, done, pace, *counts), slow
+
+
+def _mixed(goal: Coefficients, move: Coefficients, block: _Block, penalty: Penalty) -> Coefficients:
+    """Anderson's (1965) acceleration: the mix of two goals whose own step would be shortest."""
+    turn = move - block.move
+    share = jnp.clip(divide(row_dots(turn, move), row_dots(turn, turn)), *_MIX)
+    mixed, (low, high) = goal - share * (goal - block.goal), penalty.piece(jnp.sign(goal))
+    return jnp.where(penalty.off_kinks(goal) & (low < mixed) & (mixed < high), mixed, goal)
+
+
+def _within_reach(coef: Coefficients, goal: Coefficients, reach: Array) -> Coefficients:
+    """A quadratic model says nothing of rows whose eta moves far, so shorten such a step."""
+    share = ((_FARTHEST + longest(coef * reach) / 4) / longest((goal - coef) * reach))[:, None]
+    return jnp.where(share < 1, coef + share * (goal - coef), goal)

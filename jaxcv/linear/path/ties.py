@@ -1,0 +1,210 @@
+"""The last step on a path: where a lasso has several optima, take the one of least norm.
+
+All optima have the same fitted values and gradient. They differ by vectors in the null space of the
+tied columns, whose gradient equals their penalty, and keep those gradients' signs (Tibshirani 2013,
+"The lasso problem and uniqueness"). The one with the least L2 term is the limit of the elastic net.
+It is also the net's own optimum where its L2 term is too weak for a solver to notice.
+
+Coefficients are L×K×q here. K is 1, or counts classes, whose common shift changes no fit.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxcv.design.host import ROWS_A_COLUMN, is_tall
+from jaxcv.linalg.loops import if_needed
+from jaxcv.linalg.precision import accuracy, epsilon, negligible
+from jaxcv.linalg.products import largest, least_pivot, unit_diagonal
+from jaxcv.linear.likelihood import Likelihood
+from jaxcv.linear.path.copies import Copies
+from jaxcv.linear.path.least_norm import least_norm
+from jaxcv.linear.penalty import Coefficients, Penalty
+from jaxcv.linear.problems import Formed, Rows
+from jaxcv.linear.solver import Solution
+
+NEARLY = 1e-3  # a gradient this close to its penalty may be tied; the null space then decides
+_VERY_NEARLY = 1e-5  # likewise for a mere check, where a false alarm costs a fallback
+
+
+class Ties(NamedTuple):
+    """What to do about ties. Each `effort` takes longer to compile than the one before.
+
+    "none" is for a solver that finds its own ties. "flag" leaves unverified any fit whose L2 term
+    is weak, and "check" any whose tied columns are dependent. "settle" moves those fits.
+    """
+
+    effort: Literal["none", "flag", "check", "settle"]
+    capacity: int | None = None  # tied coefficients, besides copies; None for all
+    free: int = 0  # unpenalized columns that the solver was given, if the user chose any
+
+    @property
+    def searches(self) -> bool:
+        return self.effort in ("check", "settle")
+
+    def footprint(self, p: int) -> int:
+        return 4 * min(self.capacity or p, p) ** 2 * self.searches
+
+    def screened(self, penalty: Penalty, solution: Solution) -> Solution:
+        if self.effort != "flag":
+            return solution
+        return solution._replace(verified=solution.verified & ~may_tie(penalty, solution.coef))
+
+    def resolved(
+        self, problem: Formed | Likelihood, penalty: Penalty, solution: Solution
+    ) -> Solution:
+        """The penalized coefficients of least norm among the optima, and then the free ones."""
+        (L, K), present = (len(penalty.lam), problem.outputs), jnp.asarray(problem.present)
+        coef, verified = solution.coef.reshape(L, K, -1), solution.verified
+        own, columns = penalty.of(np.s_[: coef.shape[2]]), problem.weighted_columns()
+        penalized, new = own.w1 > 0, coef
+        if self.free:
+            free = largest(~penalized, self.free)
+            columns, on_free, _ = columns.regressed_on(free, penalized)
+        if self.searches:
+
+            def gradient() -> Array:
+                return problem.gradient(solution.coef).reshape(coef.shape) * penalized
+
+            own = own.replace(
+                w1=jnp.where(penalized, own.w1, 1), w2=jnp.where(penalized, own.w2, 1)
+            )
+            due = verified & may_tie(own, coef * penalized)
+            tied = _Tied(
+                columns,
+                own,
+                present,
+                due,
+                min(self.capacity or coef[0].size, coef[0].size),
+                self.effort == "settle",
+            )
+            new, solved = tied.least_norm(coef * penalized, gradient)
+            new, verified = jnp.where(penalized, new, coef), verified & solved
+        if self.free:
+            fitted = (coef - new * penalized) @ on_free.T
+            if K > 1:
+                fitted -= (present / present.sum() @ fitted)[:, None] * present[:, None]
+            new = new.at[..., free].set(fitted)
+            allowed = own.allows(new).all(axis=1)[:, None, None]
+            new = jnp.where(allowed, new, coef)  # bounds on free columns rule some optima out
+        return Solution(new.reshape(L, -1), verified)
+
+
+def may_tie(penalty: Penalty, coef: Float[Array, "L ... p"]) -> Bool[Array, " L"]:
+    """Which fits use a column whose L2 term is too weak to choose among optima."""
+    used = coef.reshape(len(coef), -1, coef.shape[-1]) != 0
+    return (_weak(penalty) & used).any(axis=(1, 2))
+
+
+def _weak(penalty: Penalty) -> Bool[Array, "L 1 p"]:
+    return (negligible(penalty.l2) & (penalty.l1 > 0))[:, None]
+
+
+class _Tied(NamedTuple):
+    """The search for dependent tied columns."""
+
+    columns: Formed
+    penalty: Penalty
+    present: Bool[Array, " K"]  # the classes that have rows
+    due: Bool[Array, " L"]  # the fits that may have ties
+    capacity: int
+    settles: bool
+
+    def least_norm(self, coef: Array, gradient: Callable[[], Array]) -> Solution:
+        """Each step is skipped if a cheaper test shows that there is nothing to do."""
+        columns, penalty, due = self.columns, self.penalty, self.due
+        band = max(NEARLY if self.settles else _VERY_NEARLY, 10 * accuracy(coef))
+
+        def search(solution: Solution) -> Solution:
+            start, own, movable = solution.coef, self, _weak(penalty) & due[:, None, None]
+            if copies := self.settles and penalty.is_symmetric and Copies.of(columns, penalty):
+                start, movable = self._shifted(copies.merged(coef)), movable & copies.leads
+                own = self._replace(penalty=penalty.replace(w2=penalty.w2 * copies.share))
+            slope = gradient()
+            nearly = penalty.entry(slope) >= (1 - band) * penalty.strength[:, None]
+            signs = jnp.sign(jnp.where(start != 0, start, -slope * nearly)) * movable
+            moved, solved = own._in_runs(*(v.reshape(len(due), -1) for v in (start, signs)))
+            moved = moved.reshape(coef.shape)
+            moved = copies.shared(moved) if copies else moved
+            return Solution(jnp.where(due[:, None, None], moved, coef), solved)
+
+        def unless_independent(solution: Solution) -> Solution:
+            some = columns
+            if isinstance(columns, Rows):
+                if not is_tall(*columns.x.shape):
+                    return search(solution)
+                some = Rows(*(v[: ROWS_A_COLUMN * coef.shape[2]] for v in (columns.x, columns.y)))
+            missed = (some.diagonal() == 0) & (columns.diagonal() > 0)
+            dependent = missed.any() | ~_independent(some.gram().xx)
+            if self.settles:
+                return if_needed(dependent, search, solution)
+            return solution._replace(verified=~(dependent & due))
+
+        return if_needed(
+            due.any(), unless_independent, Solution(self._shifted(coef), jnp.ones_like(due))
+        )
+
+    def _shifted(self, coef: Array) -> Array:
+        """The L1 term lets a column shift between its classes' two medians: go nearest the mean."""
+        if len(self.present) == 1:
+            return coef
+        count, present = self.present.sum(), self.present[:, None]
+        ranked = jnp.sort(jnp.where(present, coef, jnp.inf), axis=1)
+        shift = jnp.clip(
+            coef.sum(axis=1) / count, ranked[:, (count - 1) // 2], ranked[:, count // 2]
+        )
+        low, high = self.penalty.piece(jnp.zeros_like(shift))
+        shift = jnp.clip(shift, ranked[:, count - 1] - high, ranked[:, 0] - low)
+        lasso = (self.due & (self.penalty.ratio == 1))[:, None, None]
+        return jnp.where(lasso, jnp.where(present, coef - shift[:, None], 0), coef)
+
+    def _in_runs(self, coef: Coefficients, signs: Coefficients) -> Solution:
+        """A run of fits shares one null space, for as long as its columns could be independent.
+
+        `signs` are 0 but for the coefficients that may move.
+        """
+        (L, count), K = coef.shape, len(self.present)
+        number, most = jnp.arange(L), jnp.asarray(self.capacity - 1)
+        if isinstance(self.columns, Rows):
+            most = jnp.minimum(most, (self.columns.x.any(axis=1).sum() - 1) * max(K - 1, 1))
+
+        def of_run(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            pending, coef, solved = state
+            entry = jnp.where((signs != 0) & pending[:, None], number[:, None], L).min(axis=0)
+            chosen = largest(-entry, self.capacity)
+            end = jnp.maximum(entry[chosen[most]], pending.argmax() + 1)
+            end = jnp.where(count == self.capacity, L, end)
+            run, fits = pending & (number < end), jnp.sum(entry < end) <= self.capacity
+            own, settled = self._on(
+                chosen, entry[chosen] < end, coef[:, chosen], signs[:, chosen], run & fits
+            )
+            return pending & ~run, coef.at[:, chosen].set(own), solved & (~run | (fits & settled))
+
+        start = self.due, coef, jnp.ones(L, bool)
+        return Solution(*lax.while_loop(lambda state: state[0].any(), of_run, start)[1:])
+
+    def _on(self, chosen: Array, used: Array, coef: Array, signs: Array, due: Array) -> Solution:
+        """Move the `due` fits within the null space of the chosen coefficients that are `used`."""
+        output, column = jnp.divmod(chosen, len(self.penalty.w1))
+        part, both = self.columns.part(column).gram(), used & used[:, None]
+        several, classes = len(self.present) > 1, self.present.sum()
+        coupling = (output == output[:, None]) - several / classes
+        gram, unit = unit_diagonal(jnp.where(both, part.xx * coupling, 0).astype(coef.dtype))
+        same = both & (column == column[:, None]) & several
+        shifts = same & (same.sum(axis=1) == classes)  # which `_shifted` has settled
+        dependent = due.any() & ~_independent(gram + shifts)
+        if not self.settles:
+            return Solution(coef, jnp.full_like(due, ~dependent))
+
+        def move(solution: Solution) -> Solution:
+            return least_norm(gram, unit, part.noise, self.penalty.of(column), coef, signs, due)
+
+        return if_needed(dependent, move, Solution(coef, jnp.ones_like(due)))
+
+
+def _independent(gram: Float[Array, "p p"]) -> Array:
+    return least_pivot(unit_diagonal(gram)[0]) > epsilon(gram) / accuracy(gram)

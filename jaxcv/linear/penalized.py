@@ -1,0 +1,150 @@
+"""The options that penalized linear models share, and the objective that they make."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid
+from jaxcv.core.model import Model
+from jaxcv.core.names import by_name, is_labelled
+from jaxcv.core.parameter import Parameter
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import static
+from jaxcv.design.columns import ColumnMoments
+from jaxcv.design.matrix import Design
+from jaxcv.design.scaling import Scaling
+from jaxcv.linear.bounds import Bounded, read_bounds
+from jaxcv.linear.derivatives import differentiable_predictions
+from jaxcv.linear.fits import Linear
+from jaxcv.linear.loss import Loss
+from jaxcv.linear.penalty import Penalty
+
+L1_RATIO = Parameter("l1_ratio", 0, 1, rule="l1_ratio is from 0 to 1.", larger_is_simpler=True)
+
+
+class Penalized(Model):
+    """A loss, plus the penalty lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
+
+    implicit: ClassVar[bool] = True
+
+    if TYPE_CHECKING:
+
+        @property
+        def l1_ratio(self) -> float: ...
+
+    _: dataclasses.KW_ONLY
+    standardize: bool = static(default=True)
+    intercept: bool = static(default=True)
+    penalty_factor: Any = None
+    bounds: Any = None
+    solver: str = static(default="auto")
+    free: tuple[int, ...] = static(init=False, repr=False)  # the unpenalized columns
+
+    def __post_init__(self) -> None:
+        checks.require_flag("standardize", self.standardize)
+        checks.require_flag("intercept", self.intercept)
+        if self.solver not in ("auto", "exact", "optax"):
+            raise ValueError(f'solver must be "auto", "exact" or "optax"; got {self.solver!r}.')
+        if not (isinstance(self.l1_ratio, numbers.Real) and L1_RATIO.allows(self.l1_ratio)):
+            rule = f"l1_ratio must be a number from 0 to 1; got {self.l1_ratio!r}."
+            raise ValueError(f"{rule} {self.takes_a_grid()}")
+        factor, free = self.penalty_factor, tuple[int, ...]()
+        if is_labelled(factor):  # `for_columns` puts these in order
+            factor = dict(factor) if isinstance(factor, Mapping) else factor.copy()
+        elif factor is not None and not checks.is_traced(factor):
+            factor = _read_factors(factor)
+            free = tuple(np.flatnonzero(factor == 0).tolist())
+        bounds = None if self.bounds is None else read_bounds(self.bounds)
+        vars(self).update(penalty_factor=factor, bounds=bounds, free=free)
+
+    def for_columns(self, columns: list[Any] | None) -> Self:
+        def ordered(name: str, values: Any, default: float) -> Any:
+            return by_name(name, values, "X", columns, default) if is_labelled(values) else values
+
+        limits = zip(self.bounds or (), (-np.inf, np.inf), strict=False)
+        bounds = [ordered("bounds", *limit) for limit in limits] or None
+        return self.replace(
+            penalty_factor=ordered("penalty_factor", self.penalty_factor, 1), bounds=bounds
+        )
+
+    def describe(self, grid: Grid) -> str:
+        if L1_RATIO not in self.tuning:
+            return type(self).__name__
+        ratios = np.unique(grid.get("l1_ratio", self.l1_ratio)).tolist()
+        penalty = {0: "ridge", 1: "lasso"}.get(ratios[0], f"l1_ratio {ratios[0]:g}")
+        if len(ratios) > 1:
+            penalty = f"l1_ratio {ratios[0]:g} to {ratios[-1]:g}"
+        return f"{type(self).__name__} ({penalty})"
+
+    def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
+        """At the top, the fit already has no coefficient to speak of."""
+        return None if upward else super().widened(values, upward, n)
+
+    def check(self, data: Data) -> None:
+        p, limits = data.X.shape[1], [("bounds", v) for v in self.bounds or () if np.ndim(v)]
+        for name, values in [("penalty_factor", self.penalty_factor), *limits]:
+            if values is not None and len(values) != p:
+                raise ValueError(
+                    f"{name} has {len(values)} values, but X has {p} columns. Give one for each column."
+                )
+
+    def admissible(self, grid: Grid) -> Array:
+        allowed, factor = super().admissible(grid), self.penalty_factor
+        if factor is not None:
+            allowed &= jnp.sum(factor > 0) + len(self.free) == len(factor)
+        if self.bounds is not None:
+            allowed &= jnp.all(self.bounds[0] <= 0) & jnp.all(self.bounds[1] >= 0)
+        return allowed
+
+    def loss_for(self, K: int) -> Loss:
+        """The loss, for K targets or classes."""
+        raise NotImplementedError
+
+    def scaling(self, columns: ColumnMoments) -> Scaling:
+        """An infinite penalty factor leaves its column out."""
+        included = True if self.penalty_factor is None else self.penalty_factor < np.inf
+        return Scaling.of(columns, self.standardize, self.intercept, included)
+
+    def penalty(self, grid: Grid, scaling: Scaling) -> Penalty:
+        """On coefficients in the data's units, in JAX or NumPy."""
+        live, xp = scaling.spread > 0, scaling.spread.__array_namespace__()
+
+        def each(values: Any) -> Array:
+            return xp.broadcast_to(xp.asarray(values, scaling.spread.dtype), live.shape)
+
+        factor = each(1 if self.penalty_factor is None else self.penalty_factor)
+        factor, spread = xp.where(factor < np.inf, factor, 1), xp.where(live, scaling.spread, 1)
+        ratio = xp.full_like(grid["lam"], grid.get("l1_ratio", self.l1_ratio))
+        terms = grid["lam"], ratio, factor * spread, factor * spread**2
+        return Penalty(*terms) if self.bounds is None else Bounded(*terms, *map(each, self.bounds))
+
+    def ridge_scale(self, columns: ColumnMoments) -> Float[Array, " p"]:
+        """What to multiply each column by, so that a ridge penalty is the same for all."""
+        scaling = self.scaling(columns)
+        return lax.rsqrt(self.penalty({"lam": jnp.ones(1)}, scaling).w2) * (scaling.spread > 0)
+
+    def solution(self, predictor: Any) -> Linear:
+        coef = predictor.coef
+        return Linear(coef, jnp.broadcast_to(predictor.level, coef.shape[::2]), predictor.centre)
+
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Linear) -> Any:
+        scaling = self.scaling(
+            Design.of(data.X).column_moments(weights.train / weights.train.sum())
+        )
+        spread = jnp.append(self.intercept, scaling.spread)
+        loss, penalty = self.loss_for(data.y.shape[1]), self.penalty(grid, scaling)
+        return differentiable_predictions(loss, penalty, spread, data, weights, solution)
+
+
+def _read_factors(values: Any) -> np.ndarray:
+    factor = checks.as_numbers("penalty_factor", values, ("column",)).astype(float)
+    checks.as_non_negative("penalty_factor", np.where(factor == np.inf, 1, factor), ("column",))
+    factor.flags.writeable = False
+    return factor

@@ -1,0 +1,1 @@
+"""Ridge, for which one decomposition serves the whole grid."""

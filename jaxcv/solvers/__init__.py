@@ -1,1 +1,0 @@
-"""Numerical routines from arrays to arrays. They know nothing of resampling."""
