@@ -3,6 +3,7 @@
 from importlib import resources
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -15,6 +16,13 @@ Y8 = np.array([3, 2, 7, 5, 12, 7, 13, 11], float)
 W8 = np.array([3, 1, 0, 2, 1, 4, 1, 2], float)
 FOUR_FOLDS = jaxcv.Splits.from_labels([0, 1, 2, 3, 0, 1, 2, 3])
 FOLDS_OF_FORTY = jaxcv.Splits.from_labels(np.arange(40) % 4)
+
+
+class PseudoHuber(jaxcv.Loss):
+    delta: float = 2.0
+
+    def value(self, eta, y):
+        return self.delta**2 * (jnp.sqrt(1 + ((y - eta) / self.delta) ** 2) - 1)
 
 
 def forty_rows():
@@ -48,9 +56,10 @@ def regression(n, p, seed=0, rho=0.5, noise=0.5):
 
 
 def outcome_for(model, y):
-    """`regression`'s outcome as counts or classes, if the model needs those."""
-    if isinstance(model, jaxcv.Poisson):
-        return np.round(np.exp((y - y.mean()) / y.std()))
+    """`regression`'s outcome as counts, amounts or classes, if the model needs those."""
+    if isinstance(model, jaxcv.Tweedie):
+        amount = np.exp((y - y.mean()) / y.std())
+        return amount if isinstance(model, jaxcv.Gamma) else np.round(amount)
     return 1.0 * (y + 2 * np.sin(50 * y) > np.median(y)) if model.classifies else y
 
 

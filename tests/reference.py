@@ -1,6 +1,7 @@
 """Plain refits in NumPy and scikit-learn, which take nothing from jaxcv but a model's options."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy import optimize, special
@@ -33,6 +34,33 @@ def polish(xx, xy, l1, l2, coef):
     raise AssertionError("the reference did not converge")
 
 
+def within(low, high, xx, xy, l1, l2, coef):
+    """`polish` under bounds: hold each entry that leaves them, and free any that would gain."""
+    coef, held = coef.clip(low, high), (coef <= low) | (coef >= high)
+    for _ in range(50 * len(coef) + 50):
+        on, goal = ~held, coef.copy()
+        rest = xy[on] - xx[np.ix_(on, held)] @ coef[held]
+        goal[on] = polish(xx[np.ix_(on, on)], rest, l1[on], l2[on], coef[on])
+        if (outside := np.flatnonzero(goal != (edge := goal.clip(low, high)))).size:
+            reach = (edge - coef)[outside] / (goal - coef)[outside]
+            first = outside[reach.argmin()]
+            coef = coef + reach.min() * (goal - coef)
+            coef[first], held[first] = edge[first], True
+            continue
+        coef, slope = goal, xx @ goal - xy + l2 * goal
+        up = (-slope - np.where(coef < 0, -l1, l1)) * (coef < high)
+        down = (slope - np.where(coef > 0, -l1, l1)) * (coef > low)
+        if (gain := np.maximum(up, down) * held).max() <= 1e-13:
+            return coef
+        held[gain.argmax()] = False
+    raise AssertionError("the reference did not converge")
+
+
+def _limits(bounds, p):
+    sides = zip(bounds or (None, None), (-np.inf, np.inf), strict=True)
+    return [np.broadcast_to(none if side is None else side, p) for side, none in sides]
+
+
 def least_norm(Z, coef, gradient, l1, factor, tied=1e-7):
     """The lasso optimum with the least Σ factor·b², by least squares with heavily weighted fits."""
     on = (coef != 0) | (np.abs(gradient) >= l1 * (1 - tied))
@@ -50,7 +78,9 @@ def least_norm(Z, coef, gradient, l1, factor, tied=1e-7):
     return new
 
 
-def linear_path(X, y, w, grid, l1_ratio, standardize=True, intercept=True, penalty_factor=None):
+def linear_path(
+    X, y, w, grid, l1_ratio, standardize=True, intercept=True, penalty_factor=None, bounds=None
+):
     """L×p coefficients and L intercepts for one target."""
     X, y, w = X[w > 0].astype(float), y[w > 0].astype(float), w[w > 0] / w.sum()
     mean_x, mean_y = w @ X, w @ y
@@ -66,7 +96,10 @@ def linear_path(X, y, w, grid, l1_ratio, standardize=True, intercept=True, penal
         starts = _starts(Z, r, grid, l1_ratio) if penalty_factor is None else 0 * coef[:, used]
     for i, lam in enumerate(grid if used.any() else []):
         l1, l2 = lam * l1_ratio * factor, lam * (1 - l1_ratio) * factor
-        if l1.any():
+        if bounds is not None:
+            limits = (side[used] * scale[used] for side in _limits(bounds, len(used)))
+            coef[i, used] = within(*limits, Z.T @ Z, Z.T @ r, l1, l2, 0 * l1)
+        elif l1.any():
             own = polish(xx, xy, l1, l2, starts[i])
             coef[i, used] = (
                 own if l2.max() > 1e-13 else least_norm(Z, own, xy - xx @ own, l1, factor)
@@ -110,7 +143,7 @@ def _starts(Z, r, grid, l1_ratio):
 def linear_predictions(model, X, y, w, grid, new):
     """m×L predictions of a jaxcv linear model's objective."""
     options = (model.l1_ratio, model.standardize, model.intercept, model.penalty_factor)
-    coef, intercept = linear_path(X, y, w, grid, *options)
+    coef, intercept = linear_path(X, y, w, grid, *options, model.bounds)
     return new @ coef.T + intercept
 
 
@@ -141,12 +174,22 @@ def knn_predictions(model, X, y, w, grid, new):
     return np.array(predictions)
 
 
-def _moments(model, eta):
-    """The means, and each row's K×K covariance."""
-    if isinstance(model, jaxcv.Poisson):
-        return np.exp(eta), np.exp(eta)[..., None]
-    mean = special.expit(eta) if eta.shape[1] == 1 else special.softmax(eta, axis=1)
-    return mean, mean[..., None] * (np.eye(eta.shape[1]) - mean[:, None])
+def _mean(model, eta):
+    if isinstance(model, jaxcv.Logistic):
+        return special.expit(eta) if eta.shape[1] == 1 else special.softmax(eta, axis=1)
+    return np.exp(eta) if isinstance(model, jaxcv.Tweedie) else eta
+
+
+def _derivatives(model, eta, Y):
+    """Each row's negative gradient, and its K×K Hessian. A `GLM` has the tests' `PseudoHuber`."""
+    mean = _mean(model, eta)
+    if isinstance(model, jaxcv.Logistic):
+        return Y - mean, mean[..., None] * (np.eye(eta.shape[1]) - mean[:, None])
+    if isinstance(model, jaxcv.Tweedie):
+        share = mean ** (1 - model.power)
+        return share * (Y - mean), (share * (mean + (model.power - 1) * (Y - mean)))[..., None]
+    root = np.hypot(1, (Y - eta) / model.loss.delta)
+    return (Y - eta) / root, root[..., None] ** -3
 
 
 def glm_predictions(model, X, y, w, grid, new, offset=0.0, new_offset=0.0, link=False):
@@ -163,20 +206,25 @@ def glm_predictions(model, X, y, w, grid, new, offset=0.0, new_offset=0.0, link=
     )
     factor = np.ones(len(used)) if model.penalty_factor is None else model.penalty_factor
     K, factor = Y.shape[1], np.append(0, factor[used])[1 - model.intercept :]
+    low, high = (
+        np.append(none, side[used] * scale)[1 - model.intercept :]
+        for none, side in zip((-np.inf, np.inf), _limits(model.bounds, len(used)), strict=True)
+    )
     theta, means = np.zeros((K, len(factor))), {}
     for lam in sorted(grid, reverse=True):
         l1, l2 = lam * model.l1_ratio * factor, lam * (1 - model.l1_ratio) * factor
         for _ in range(200):
-            mean, covariance = _moments(model, Z @ theta.T + offset)
-            pull = (w * (Y - mean).T) @ Z
+            residual, covariance = _derivatives(model, Z @ theta.T + offset, Y)
+            pull = (w * residual.T) @ Z
             on = ((theta != 0) | (np.abs(pull) > l1) | (l1 == 0)).any(axis=0)  # those that may move
             part, old = Z[:, on], theta[:, on].ravel()
             hessian = np.block(
                 [[part.T * (w * covariance[:, a, b]) @ part for b in range(K)] for a in range(K)]
             )
             hessian += 1e-11 * np.eye(len(old))  # a shift of all classes is free
+            limits = (np.tile(side[on], K) for side in (low, high))
             move = (
-                polish(
+                (partial(within, *limits) if model.bounds else polish)(
                     hessian,
                     hessian @ old + pull[:, on].ravel(),
                     np.tile(l1[on], K),
@@ -192,12 +240,12 @@ def glm_predictions(model, X, y, w, grid, new, offset=0.0, new_offset=0.0, link=
                 break
         else:
             raise AssertionError("the reference did not converge")
-        if model.l1_ratio == 1 and lam > 0:
+        if model.l1_ratio == 1 and lam > 0 and not model.bounds:
             shiftless = np.kron(np.eye(K) - (K > 1) / K, np.sqrt(w)[:, None] * Z)
             weights = np.tile(l1, K), np.tile(factor, K)
             theta = least_norm(shiftless, theta.ravel(), pull.ravel(), *weights).reshape(K, -1)
         eta = new @ theta.T + np.reshape(new_offset, (-1, 1))
-        means[lam] = eta if link else _moments(model, eta)[0]
+        means[lam] = eta if link else _mean(model, eta)
     return np.stack([means[lam] for lam in grid], axis=1).reshape(len(new), len(grid), *y.shape[1:])
 
 
@@ -229,7 +277,7 @@ def preprocessed_predictions(model, X, y, w, grid, new):
 def predictions(model, *problem):
     if isinstance(model, jaxcv.KNNRegressor | jaxcv.KNNClassifier):
         return knn_predictions(model, *problem)
-    if isinstance(model, jaxcv.Logistic | jaxcv.Poisson):
+    if isinstance(model, jaxcv.Logistic | jaxcv.GLM | jaxcv.Tweedie):
         return glm_predictions(model, *problem)
     if isinstance(model, jaxcv.KernelRidge):
         return kernel_predictions(model, *problem)
@@ -245,6 +293,13 @@ def losses(model, y, predicted):
     model, y = getattr(model, "model", model), y[:, None]
     if isinstance(model, jaxcv.Poisson):
         return 2 * (special.xlogy(y, y / predicted) - y + predicted)
+    if isinstance(model, jaxcv.Gamma):
+        return 2 * (np.log(predicted / y) + y / predicted - 1)
+    if isinstance(model, jaxcv.Tweedie):
+        a, b = 1 - model.power, 2 - model.power
+        return 2 * (y**b / a / b - y * predicted**a / a + predicted**b / b)
+    if isinstance(model, jaxcv.GLM):
+        return model.loss.delta**2 * (np.hypot(1, (y - predicted) / model.loss.delta) - 1)
     if isinstance(model, jaxcv.Logistic):
         truth = (
             np.sum(y * predicted, axis=2)

@@ -11,7 +11,7 @@ import pytest
 
 import jaxcv
 from tests import reference
-from tests.examples import close, outcome_for, regression
+from tests.examples import PseudoHuber, close, outcome_for, regression
 
 X, Y = regression(48, 4)
 X = X / 3
@@ -32,6 +32,10 @@ MODELS = {
     "knn": jaxcv.KNNRegressor(),
     "logistic": jaxcv.Logistic(0.5),
     "poisson": jaxcv.Poisson(),
+    "gamma": jaxcv.Gamma(),
+    "tweedie": jaxcv.Tweedie(0.5),
+    "own loss": jaxcv.GLM(PseudoHuber()),
+    "bounds": jaxcv.ElasticNet(bounds=(-0.2, 0.5)),
     "kernel": jaxcv.KernelRidge(),
     "optax": jaxcv.OptaxModel(zeros, linear, optax.sgd(0.3, momentum=0.8), steps=400),
     "preprocessed": jaxcv.Preprocessed(jaxcv.PCA(2), jaxcv.Ridge()),

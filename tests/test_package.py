@@ -1,10 +1,12 @@
 """The demonstration, the examples in the docs, and the layers."""
 
+import ast
 import re
 import runpy
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -17,14 +19,8 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
-LAYERS = [
-    "checks cores names runtime struct",
-    "solvers",
-    "metrics splits",
-    "models",
-    "engine",
-    "workflows",
-]
+LAYERS = """core linalg design splits metrics linear models engine inputs reductions results
+workflows sklearn"""
 
 
 def test_the_demonstration(capsys):
@@ -46,17 +42,33 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert "jaxcv" in runpy.run_path(str(script))
 
 
+def imports():
+    """For each module, the modules of jaxcv that it imports at its top level."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("jaxcv/*/**/*.py")
+    }
+    return {
+        name: {
+            whole if (whole := f"{node.module}.{alias.name}") in paths else node.module
+            for node in ast.parse(path.read_text("utf-8")).body
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxcv")
+            for alias in node.names
+        }
+        for name, path in paths.items()
+    }
+
+
 def test_imports_point_down_the_layers():
-    level = {name: i for i, layer in enumerate(LAYERS) for name in layer.split()}
-    imports = [
-        (path.relative_to(ROOT).with_suffix("").parts[1], imported)
-        for path in ROOT.glob("jaxcv/**/*.py")
-        for imported in re.findall(
-            r"^from jaxcv(?:\.| import )(\w+)", path.read_text("utf-8"), re.M
-        )
-    ]
-    assert ("engine", "models") in imports
-    assert [(a, b) for a, b in imports if a in level and level.get(b, len(LAYERS)) > level[a]] == []
+    order = LAYERS.split()
+    pairs = {(a.split(".")[1], b.split(".")[1]) for a, used in imports().items() for b in used}
+    assert ("linear", "design") in pairs
+    assert [(a, b) for a, b in pairs if order.index(b) > order.index(a)] == []
+
+
+def test_imports_form_no_circle():
+    order = list(TopologicalSorter(imports()).static_order())
+    assert order.index("jaxcv.linear.penalty") < order.index("jaxcv.linear.path.driver")
 
 
 def test_optional_packages_are_imported_only_on_use():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxcv.core.cores import one_blas_thread, over_blocks
 from jaxcv.design.columns import ColumnMoments
@@ -13,13 +14,11 @@ _SAME = 1e-9  # a smaller relative difference is rounding
 ROWS_A_COLUMN = 3  # if the columns are independent, so many rows for each usually show it
 
 
-def column_sums(
-    X: np.ndarray, w: np.ndarray, terms: np.ndarray
-) -> tuple[ColumnMoments, np.ndarray]:
+def column_sums(X: NDArray, w: NDArray, terms: NDArray) -> tuple[ColumnMoments, NDArray]:
     """The columns' moments, and the p×K products of the centred columns with n×K `terms`."""
     row, left = X[w.argmax()].astype(float), np.vstack([w, terms.T])
 
-    def add_up(blocks: list[slice]) -> np.ndarray:
+    def add_up(blocks: list[slice]) -> NDArray:
         sums = np.zeros((len(left) + 1, len(row)))
         for rows in blocks:
             block = X[rows] - row
@@ -33,11 +32,11 @@ def column_sums(
     return own, products - np.outer(shift, terms.sum(axis=0))
 
 
-def some_columns(X: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+def some_columns(X: NDArray, chosen: Sequence[int]) -> NDArray:
     return X[:, list(chosen)]
 
 
-def has_more_rows_than(count: int, X: np.ndarray, w: np.ndarray) -> bool:
+def has_more_rows_than(count: int, X: NDArray, w: NDArray) -> bool:
     """Only distinct rows with weight count, so that copies and weights act alike."""
     seen = set()
     for row in np.flatnonzero(w):
@@ -52,14 +51,14 @@ def is_tall(n: int, p: int) -> bool:
     return n >= 2 * p
 
 
-def has_discrete_column(X: np.ndarray) -> bool:
+def has_discrete_column(X: NDArray) -> bool:
     """A guess from a few rows. Such columns are often dependent, as a full set of dummies is."""
     few = np.sort(_spaced(X, _FEW_ROWS), axis=0)
     return bool((np.count_nonzero(np.diff(few, axis=0), axis=0) < len(few) // 2).any())
 
 
 @one_blas_thread()
-def may_be_dependent(X: np.ndarray) -> bool:
+def may_be_dependent(X: NDArray) -> bool:
     """A guess at whether a fit to some training set could use dependent columns."""
     if has_discrete_column(X):
         return True
@@ -74,5 +73,5 @@ def may_be_dependent(X: np.ndarray) -> bool:
     return bool((np.abs(np.diff(products[:, products[0].argsort()])).max(axis=0) < _SAME).any())
 
 
-def _spaced(X: np.ndarray, count: int) -> np.ndarray:
+def _spaced(X: NDArray, count: int) -> NDArray:
     return X[:: max(1, len(X) // count)].astype(float)

@@ -7,9 +7,10 @@ so all resamples can read one X, and form only the parts of their own matrix tha
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.design.columns import ColumnMoments, column_moments, mean_in_parts, pivot
-from jaxcv.design.moments import Moments, moments_of
+from jaxcv.design.moments import Moments, Pivots, Rows, moments_of
+from jaxcv.design.scaling import Scaling
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon, single
 from jaxcv.linalg.products import Triangle, in_panels, row_dots, take
@@ -72,6 +73,9 @@ class Design(Struct):
     def scaled(self, factor: Float[Array, " p"]) -> "Design":
         return self.replace(scale=self.scale * factor)
 
+    def standardized(self, scaling: Scaling) -> "Design":
+        return self.about(scaling.centre).scaled(scaling.unit)
+
     def weighted(self, w: Float[Array, " n"]) -> "Design":
         return self.replace(root=jnp.sqrt(w))
 
@@ -90,9 +94,7 @@ class Design(Struct):
     def columns(self, chosen: Int[Array, "..."]) -> Float[Array, "... n"]:
         """Each chosen column as a row. A position past the end gives zeros."""
         real, at = chosen < len(self.scale), jnp.minimum(chosen, len(self.scale) - 1)
-        middle, shift, scale = (
-            take(v, at)[..., None] for v in (self.pivot, self.shift, self.scale)
-        )
+        middle, shift, scale = (v[at][..., None] for v in (self.pivot, self.shift, self.scale))
         x = take(self.X.T, at) - middle if self.copies is None else take(self.copies.exact, at)
         return (x - shift) * (scale * real[..., None]) * self.root
 
@@ -123,8 +125,6 @@ class Design(Struct):
 
         return sum_in_cache(of_block, self.scale, _KERNEL_COLUMNS).whole()
 
-    def moments(
-        self, y: Array, pivots: tuple[Array, Array], rows: Array | None, w: Array, packed: int = 0
-    ) -> Moments:
+    def moments(self, y: Array, at: Pivots, rows: Rows, w: Array, packed: int = 0) -> Moments:
         """The weighted Gram matrix and the other sums of X and y; see `moments_of`."""
-        return moments_of(self.X, y, pivots, rows, w, packed)
+        return moments_of(self.X, y, at, rows, w, packed)

@@ -4,12 +4,11 @@ They are taken about a pivot, a typical row, so that large offsets do not cancel
 is mostly one value has exact zeros.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.linalg.blocks import Cut, sum_over_rows
 from jaxcv.linalg.products import Triangle, combine_rows, in_panels, take, transposed
 
@@ -17,6 +16,9 @@ _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # rows, so that a block's product outweighs adding it to the sum
 _PACKED_ROWS = 2048  # in a block that a CPU packs, where the many weights of a row share the cache
 _DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
+
+Pivots = tuple[Float[Array, " p"], Float[Array, " T"]]  # typical rows of X and y
+Rows = Int[Array, " m"] | None  # None for all
 
 
 class Moments(Struct):
@@ -29,15 +31,12 @@ class Moments(Struct):
     xy: Float[Array, "p T"]
     yy: Float[Array, " T"]
 
-    def squared_error(self, coef: jax.Array, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def squared_error(self, coef: Array, level: Array) -> tuple[Array, Array]:
         """Σ w·(y − level − x·coef)², as L×T, and the size of the terms that cancel in it."""
         fitted = combine_rows(coef, self.xx)
         linear = level[:, None] * self.x[:, None] - self.xy
-        error = (
-            self.yy
-            + level * (self.w * level - 2 * self.y)
-            + jnp.sum(coef * (fitted + 2 * linear), axis=1)
-        )
+        error = self.yy + level * (self.w * level - 2 * self.y)
+        error += jnp.sum(coef * (fitted + 2 * linear), axis=1)
         spread = jnp.einsum("lpt,p->lt", coef**2, jnp.diagonal(self.xx))
         return error, self.yy + self.w * level**2 + spread
 
@@ -48,25 +47,16 @@ def diagonals_at_once(p: int, platform: str) -> int:
     return 1 if platform == "cpu" else -(-count // -(-count * cells // _DEVICE_CELLS))
 
 
-def moments_of(
-    X: jax.Array,
-    y: jax.Array,
-    pivots: tuple[jax.Array, jax.Array],
-    rows: jax.Array | None,
-    weight: jax.Array,
-    packed: int = 0,
-) -> Moments:
-    """The moments of the given rows, or of all, about the pivots of X and y.
+def moments_of(X: Array, y: Array, at: Pivots, rows: Rows, weight: Array, packed: int) -> Moments:
+    """The moments of some rows, about the pivots of X and y.
 
     Packing halves the arithmetic when many weight vectors are vmapped over the same rows.
     `packed` says how many diagonals of x'x to form at once; `unpacked` makes a matrix of them.
     """
 
-    def of_block(cut: Cut, w: jax.Array) -> Moments:
-        dx, dy = (
-            (cut(v) if rows is None else v.at[cut(rows)].get(mode="clip")) - at
-            for v, at in zip((X, y), pivots, strict=True)
-        )
+    def of_block(cut: Cut, w: Array) -> Moments:
+        dx, dy = (cut(v) if rows is None else v.at[cut(rows)].get(mode="clip") for v in (X, y))
+        dx, dy = dx - at[0], dy - at[1]
         ones_and_y = jnp.hstack([jnp.ones_like(dy[:, :1]), dy])
         xx: PyTree
         if packed:
@@ -84,12 +74,12 @@ def moments_of(
     return total if packed else total.replace(xx=total.xx.whole())
 
 
-def _diagonals(x: jax.Array, w: jax.Array, at_once: int) -> jax.Array:
+def _diagonals(x: Array, w: Array, at_once: int) -> Array:
     """Entry (k, i) is Σ w·x_i·x_(i+k mod p). By symmetry, k up to p/2 covers every pair."""
     p = x.shape[1]
     twice = jnp.concatenate([x.T, x.T])
 
-    def diagonal(k: jax.Array) -> jax.Array:
+    def diagonal(k: Array) -> Array:
         return jnp.tensordot(w, twice[:p] * lax.dynamic_slice_in_dim(twice, k, p), (0, 1))
 
     return lax.map(diagonal, jnp.arange(p // 2 + 1), batch_size=at_once if at_once > 1 else None)

@@ -20,12 +20,10 @@ class Scaling(NamedTuple):
     unit: Float[Array, " p"]
 
     @staticmethod
-    def of(
-        own: ColumnMoments, standardize: bool, intercept: bool, included: Array | bool
-    ) -> "Scaling":
+    def of(own: ColumnMoments, standardize: bool, intercept: bool, kept: Array | bool) -> "Scaling":
         """In JAX or NumPy. Only without an intercept can an unscaled constant be of use."""
         xp = own.mean.__array_namespace__()
-        live = (own.varies | (not (standardize or intercept))) & included
+        live = (own.varies | (not (standardize or intercept))) & kept
         spread = xp.sqrt(xp.where(live & standardize, own.variance, 1)) * live
         squares = own.variance if intercept else own.variance + own.mean**2
         return Scaling(own.mean * intercept, spread, divide(1, xp.sqrt(squares * live)))

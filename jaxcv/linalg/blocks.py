@@ -32,9 +32,7 @@ def sum_over_rows(function: Terms, weight: Array, most: int, skips: bool = False
 
     blocks = jnp.where(weight != 0, jnp.arange(n), 0).max() // size + 1 if skips else count
     zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_block, 0))
-    return lax.fori_loop(
-        0, blocks, lambda i, total: jax.tree.map(jnp.add, total, of_block(i)), zero
-    )
+    return lax.fori_loop(0, blocks, lambda i, sums: jax.tree.map(jnp.add, sums, of_block(i)), zero)
 
 
 def sum_in_cache(function: Terms, weight: Array, most: int, skips: bool = False) -> PyTree:
@@ -54,9 +52,8 @@ def side_by_side(function: Callable[[Cut], Array], n: int, most: int) -> Array:
             first, cut = _block(block, size, n)
             return lax.dynamic_update_slice_in_dim(joined, function(cut), first, -1)
 
-        return lax.fori_loop(
-            0, count, place, jnp.zeros_like(jax.eval_shape(lambda: function(_whole)))
-        )
+        blank = jnp.zeros_like(jax.eval_shape(lambda: function(_whole)))
+        return lax.fori_loop(0, count, place, blank)
 
     return _on_cpu(in_blocks, n, most)
 
@@ -78,11 +75,11 @@ def _block(number: Array | int, size: int, n: int) -> tuple[Array, Cut]:
     """Where it starts, and its `cut`. The last block overlaps the one before."""
     first = jnp.minimum(number * size, n - size)
 
-    def cut(array: jax.Array, axis: int = 0) -> jax.Array:
+    def cut(array: Array, axis: int = 0) -> Array:
         return lax.dynamic_slice_in_dim(array, first, size, axis, allow_negative_indices=False)
 
     return first, cut
 
 
-def _whole(array: jax.Array, axis: int = 0) -> jax.Array:
+def _whole(array: Array, axis: int = 0) -> Array:
     return array

@@ -10,7 +10,6 @@ regularization".
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, PyTree
@@ -28,54 +27,47 @@ Solved = tuple[Float[Array, "L ..."], Bool[Array, " L"]]  # for each shift, and 
 class _Elimination(NamedTuple):
     """A row of the LDL' factors of T + shift·I, for every shift, with the right side carried on."""
 
-    beta: jax.Array  # the entry of T below this row's diagonal
-    multiplier: jax.Array
-    residual: jax.Array  # of the solution so far
-    weight: jax.Array
-    pivot: jax.Array
+    beta: Array  # the entry of T below this row's diagonal
+    multiplier: Array
+    residual: Array  # of the solution so far
+    weight: Array
+    pivot: Array
 
     @staticmethod
-    def start(norm: jax.Array, shift: jax.Array) -> "_Elimination":
+    def start(norm: Array, shift: Array) -> "_Elimination":
         zero = jnp.zeros_like(shift)
         return _Elimination(zero[0], zero, zero + norm, zero, zero)
 
-    def onwards(self, diagonal: jax.Array, beta: jax.Array) -> "_Elimination":
+    def onwards(self, diagonal: Array, beta: Array) -> "_Elimination":
         pivot = diagonal - self.beta * self.multiplier
         pivot = jnp.where((self.residual == 0) & ~(pivot > 0), 1, pivot)
         weight = self.residual / pivot
         return _Elimination(beta, beta / pivot, -weight * beta, weight, pivot)
 
 
-def lanczos(
-    A: jax.Array, b: jax.Array, lam: jax.Array, energy: jax.Array, noise: jax.Array
-) -> Solved:
+def lanczos(A: Array, b: Array, lam: Array, energy: Array, noise: Array) -> Solved:
     """The L×p×1 solutions for a p×1 right side, and which of them are accurate."""
     # One more shift tests the conditioning: its pivots stay positive while the smallest eigenvalue
     # of T + lam·I is large enough that rounding in A does not matter.
     shift = jnp.append(lam, lam.min() - noise * jnp.trace(A) / accuracy(A))
     x, small, conditioned = _by_recurrence(A, b[:, 0], shift, energy[0])
 
-    def finished(*solution: jax.Array) -> Solved:
+    def finished(*solution: Array) -> Solved:
         slow = conditioned & ~small.all()
         return lax.cond(slow, lambda: _by_reflections(A, b[:, 0], shift), lambda: solution)
 
-    x, verified = lax.platform_dependent(
-        x, small & conditioned, cpu=finished, default=lambda *solution: solution
-    )
+    x, verified = lax.platform_dependent(x, small & conditioned, cpu=finished, default=lambda *s: s)
     return x[..., None], verified
 
 
-def _by_recurrence(
-    A: jax.Array, b: jax.Array, shift: jax.Array, energy: Array
-) -> tuple[Array, ...]:
+def _by_recurrence(A: Array, b: Array, shift: Array, energy: Array) -> tuple[Array, ...]:
     """The solutions, which of them have small residuals, and whether T is well conditioned.
 
     A residual r raises the ridge objective |energy − b'x| by at most ‖r‖²/lam, which is the test.
     """
     norm, lam = jnp.sqrt(b @ b), shift[:-1]
-    most, cost = (
-        min(max(len(b) // _ROWS_A_BLOCK, a), z) for a, z in (_MOST_BLOCKS, _REFLECTIONS_COST)
-    )
+    size = len(b) // _ROWS_A_BLOCK
+    most, cost = (min(max(size, low), high) for low, high in (_MOST_BLOCKS, _REFLECTIONS_COST))
     patience = lax.platform_dependent(cpu=lambda: float(cost), default=lambda: jnp.inf)
 
     def step(state: PyTree, _: None) -> PyTree:
@@ -84,12 +76,8 @@ def _by_recurrence(
         alpha = image @ vector
         image = image - alpha * vector - row.beta * previous
         row = row.onwards(alpha + shift, jnp.sqrt(image @ image))
-        return (divide(image, row.beta), vector, row), (
-            vector,
-            row.multiplier,
-            row.weight,
-            row.pivot,
-        )
+        record = vector, row.multiplier, row.weight, row.pivot
+        return (divide(image, row.beta), vector, row), record
 
     def advance(carry: PyTree) -> PyTree:
         block, state, explained, before, _, conditioned, history = carry
@@ -102,7 +90,7 @@ def _by_recurrence(
         history = [old.at[block].set(part) for old, part in zip(history, new, strict=True)]
         return block + 1, state, explained, left, hopeful, conditioned & (pivots > 0).all(), history
 
-    def unfinished(carry: PyTree) -> jax.Array:
+    def unfinished(carry: PyTree) -> Array:
         block, _, _, left, hopeful, conditioned, _ = carry
         return (block < most) & (left > 0).any() & hopeful & conditioned
 
@@ -112,7 +100,7 @@ def _by_recurrence(
     blocks, _, _, left, _, conditioned, history = lax.while_loop(unfinished, advance, carry)
     basis, multipliers, weights = history
 
-    def combine(back: jax.Array, carry: PyTree) -> PyTree:
+    def combine(back: Array, carry: PyTree) -> PyTree:
         block, (later, total) = blocks - 1 - back, carry
         parts = _substitute(later, multipliers[block], weights[block])
         return parts[0], total + transposed(parts[:, :-1]) @ basis[block]
@@ -121,7 +109,7 @@ def _by_recurrence(
     return lax.fori_loop(0, blocks, combine, nothing)[1], left <= 0, conditioned
 
 
-def _by_reflections(A: jax.Array, b: jax.Array, shift: jax.Array) -> Solved:
+def _by_reflections(A: Array, b: Array, shift: Array) -> Solved:
     """With b as a border, the first reflection turns it to e₁."""
     border = jnp.append(0, b)
     bordered = jnp.pad(filled(A), (1, 0)).at[0].set(border).at[:, 0].set(border)
@@ -138,10 +126,10 @@ def _by_reflections(A: jax.Array, b: jax.Array, shift: jax.Array) -> Solved:
     return x, jnp.full(len(x), (pivots > 0).all())
 
 
-def _substitute(later: jax.Array, multipliers: jax.Array, weights: jax.Array) -> jax.Array:
+def _substitute(later: Array, multipliers: Array, weights: Array) -> Array:
     """Backwards through some rows, given the solution in the row after them."""
 
-    def step(later: jax.Array, row: PyTree) -> tuple[jax.Array, jax.Array]:
+    def step(later: Array, row: PyTree) -> tuple[Array, Array]:
         return (row[1] - row[0] * later,) * 2
 
     return lax.scan(step, later, (multipliers, weights), reverse=True)[1]

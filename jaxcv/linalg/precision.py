@@ -8,12 +8,12 @@ _MOST_CANCELLATION = 1e3  # products that have lost over three digits are formed
 MARGIN = 4  # the factor by which rounding errors have been seen to exceed their estimates
 
 
-def epsilon(array: jax.Array) -> float:
+def epsilon(array: Array) -> float:
     """The relative size of one rounding error."""
     return float(jnp.finfo(array.dtype).eps)
 
 
-def accuracy(array: jax.Array) -> float:
+def accuracy(array: Array) -> float:
     """The relative error that a check allows.
 
     In float64 it is a tenth of the 1e-6 promised for curves. In float32 it is the most that
@@ -43,7 +43,7 @@ def single(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda part: part.astype(jnp.float32), tree)
 
 
-def divide(top: jax.Array | float, bottom: jax.Array) -> jax.Array:
+def divide(top: Array | float, bottom: Array) -> Array:
     """top / bottom, and 0 where bottom is 0. NumPy arrays stay in NumPy."""
     where = bottom.__array_namespace__().where
     return where(bottom == 0, 0, top / where(bottom == 0, 1, bottom))

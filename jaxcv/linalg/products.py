@@ -8,25 +8,24 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.linalg.precision import divide
 
 _PANEL, _VECTORS = 96, 32  # rows in a panel: at least, and a multiple of
 _MOST_PANELS, _WORTH_CUTTING = 4, 2e7  # multiplications
 
 
-def transposed(x: jax.Array) -> jax.Array:
+def transposed(x: Array) -> Array:
     """x' as an array of its own, which the compiler cannot fold back into a product."""
     return lax.optimization_barrier(x.mT)
 
 
-def take(values: jax.Array, index: Any) -> jax.Array:
+def take(values: Array, index: Any) -> Array:
     """With no checks on the index, which would cost more than the reading."""
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
@@ -36,13 +35,13 @@ def largest(values: Array, count: int) -> Int[Array, "... count"]:
     return lax.top_k(values.astype(jnp.float32), count)[1]
 
 
-def filled(A: jax.Array) -> jax.Array:
+def filled(A: Array) -> Array:
     """An empty row and column play no part, so give them a harmless eigenvalue."""
     top = jnp.diagonal(A).max()
     return A + jnp.diag(~A.any(axis=1) * jnp.where(top > 0, top, 1))
 
 
-def unit_diagonal(A: jax.Array) -> tuple[jax.Array, jax.Array]:
+def unit_diagonal(A: Array) -> tuple[Array, Array]:
     """A scaled to have one, and the scale."""
     unit = divide(1, jnp.sqrt(jnp.diagonal(A)))
     return A * unit * unit[:, None], unit
@@ -53,22 +52,20 @@ def least_pivot(A: Float[Array, "p p"]) -> Array:
     return jnp.nan_to_num(jnp.diagonal(jnp.linalg.cholesky(filled(A))).min()) ** 2
 
 
-def solver_on(
-    A: Float[Array, "p p"], chosen: Bool[Array, " p"], shift: Array | float
-) -> Callable[[Array], Array]:
+def solver_on(A: Array, chosen: Bool[Array, " p"], shift: ArrayLike) -> Callable[[Array], Array]:
     """Solves with A + shift·I among the `chosen` entries, and leaves the others as they are."""
     system = jnp.where(chosen & chosen[:, None], A, 0) + jnp.diag(jnp.where(chosen, shift, 1))
     return partial(cho_solve, (lax.linalg.cholesky(system, symmetrize_input=False), True))
 
 
-def combine_rows(weights: jax.Array, x: jax.Array) -> jax.Array:
+def combine_rows(weights: Array, x: Array) -> Array:
     """The L×p×T combinations of the n rows of x, with L×n×T weights."""
     L, n, T = weights.shape
     flat = lax.optimization_barrier(weights.swapaxes(1, 2).reshape(-1, n))
     return (flat @ x).reshape(L, T, -1).swapaxes(1, 2)
 
 
-def row_dots(a: jax.Array, b: jax.Array) -> jax.Array:
+def row_dots(a: Array, b: Array) -> Array:
     """The dot product of each row of a with that of b, as a column."""
     return jnp.sum(a * b, axis=-1, keepdims=True)
 
@@ -76,21 +73,19 @@ def row_dots(a: jax.Array, b: jax.Array) -> jax.Array:
 class Triangle(Struct):
     """The blocks of a symmetric matrix, on and below its diagonal. XLA itself forms them all."""
 
-    blocks: list[list[jax.Array]]
+    blocks: list[list[Array]]
 
     @staticmethod
-    def of(panels: list[jax.Array]) -> "Triangle":
+    def of(panels: list[Array]) -> "Triangle":
         """aa', from `in_panels(a)`."""
         return Triangle([[a @ b.T for b in panels[: i + 1]] for i, a in enumerate(panels)])
 
-    def whole(self) -> jax.Array:
-        lower = self.blocks
-        return jnp.block(
-            [[*row, *(below[i].T for below in lower[i + 1 :])] for i, row in enumerate(lower)]
-        )
+    def whole(self) -> Array:
+        low = self.blocks
+        return jnp.block([row + [r[i].T for r in low[i + 1 :]] for i, row in enumerate(low)])
 
 
-def in_panels(a: jax.Array) -> list[jax.Array]:
+def in_panels(a: Array) -> list[Array]:
     """The rows of a in a few runs, each an array of its own."""
     m = len(a)
     count = min(m // _PANEL, _MOST_PANELS) if a.size * m >= _WORTH_CUTTING else 1
@@ -98,6 +93,6 @@ def in_panels(a: jax.Array) -> list[jax.Array]:
     return [lax.optimization_barrier(a[low:high]) for low, high in pairwise([0, *cuts, m])]
 
 
-def row_products(a: jax.Array) -> jax.Array:
+def row_products(a: Array) -> Array:
     """aa'."""
     return Triangle.of(in_panels(a)).whole()

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.linalg.lanczos import Solved
 from jaxcv.linalg.precision import accuracy
 from jaxcv.linalg.products import combine_rows, filled, transposed
@@ -16,10 +16,10 @@ _SHARES = 0.68, 0.82, 1  # the shares of rows that a bootstrap, nested folds and
 NULL = 16  # roundings of the largest eigenvalue, below which another is indistinguishable from 0
 
 # (A, b, lam, energy, noise) to the solutions of (A + lam·I) x = b; see `lanczos`.
-ShiftedSolver = Callable[[jax.Array, jax.Array, jax.Array, jax.Array, jax.Array], Solved]
+ShiftedSolver = Callable[[Array, Array, Array, Array, Array], Solved]
 
 
-def spectrum(A: jax.Array) -> tuple[jax.Array, jax.Array]:
+def spectrum(A: Array) -> tuple[Array, Array]:
     """Eigenvalues and vectors."""
     return jnp.linalg.eigh(filled(A), symmetrize_input=False)
 
@@ -34,7 +34,7 @@ class Diagonalized(Struct):
     verified: Bool[Array, " L"]
 
 
-def diagonalize(A: jax.Array, b: jax.Array, lam: jax.Array, noise: jax.Array) -> Diagonalized:
+def diagonalize(A: Array, b: Array, lam: Array, noise: Array) -> Diagonalized:
     """Dependent columns give directions in which A and b are both rounding noise: drop those."""
     values, vectors = spectrum(A)
     target, floor, diagonal = transposed(vectors) @ b, NULL * noise * values[-1], jnp.diagonal(A)
@@ -47,21 +47,17 @@ def diagonalize(A: jax.Array, b: jax.Array, lam: jax.Array, noise: jax.Array) ->
     return Diagonalized(values, vectors, inverse, target, verified)
 
 
-def eigen(
-    A: jax.Array, b: jax.Array, lam: jax.Array, energy: jax.Array, noise: jax.Array
-) -> Solved:
+def eigen(A: Array, b: Array, lam: Array, energy: Array, noise: Array) -> Solved:
     """A `ShiftedSolver` by eigendecomposition, for any number of right sides."""
     parts = diagonalize(A, b, lam, noise)
     scaled = parts.inverse[..., None] * parts.target
     return combine_rows(scaled, parts.vectors.T), parts.verified
 
 
-def eigen_of_used_rows(
-    A: jax.Array, b: jax.Array, lam: jax.Array, energy: jax.Array, noise: jax.Array
-) -> Solved:
+def eigen_of_used_rows(A: Array, b: Array, lam: Array, energy: Array, noise: Array) -> Solved:
     """`eigen` costs the cube of the rows, so leave out those of weight 0."""
 
-    def on_first(size: int, rows: jax.Array) -> Solved:
+    def on_first(size: int, rows: Array) -> Solved:
         own = rows[:size]
         x, verified = eigen(A[own][:, own], b[own], lam, energy, noise)
         return jnp.zeros((len(lam), *b.shape), b.dtype).at[:, own].set(x), verified

@@ -1,6 +1,7 @@
 """Bounds on the coefficients, as a penalty that is infinite outside them."""
 
 import copy
+from math import inf
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 from jaxcv.core import checks
 from jaxcv.core.names import is_labelled
 from jaxcv.linalg.precision import divide, epsilon
-from jaxcv.linear.penalty import Coefficients, Penalty, Shrinkage
+from jaxcv.linear.penalty import Coefficients, Penalty, Piece, Shrinkage
 
 _ROUNDINGS = 16  # a coefficient this close to a bound is on it, but for changes of unit
 _FORM = "bounds must be (low, high), each a number or one for each column"
@@ -39,9 +40,7 @@ class Bounded(Penalty):
 
     def with_intercepts(self, K: int) -> Self:
         own, first = super().with_intercepts(K), np.s_[:: len(self.low) + 1]
-        return own.replace(
-            low=own.low.at[first].set(-jnp.inf), high=own.high.at[first].set(jnp.inf)
-        )
+        return own.replace(low=own.low.at[first].set(-inf), high=own.high.at[first].set(inf))
 
     def scaled(self, factor: Float[Array, " p"]) -> Self:
         low, high = divide(self.low, factor), divide(self.high, factor)
@@ -49,7 +48,7 @@ class Bounded(Penalty):
 
     def slopes(self, coef: Coefficients) -> tuple[Coefficients, Coefficients]:
         (left, right), (at_low, at_high) = super().slopes(coef), self._reaches(coef)
-        return jnp.where(at_low, -jnp.inf, left), jnp.where(at_high, jnp.inf, right)
+        return jnp.where(at_low, -inf, left), jnp.where(at_high, inf, right)
 
     def entry(self, gradient: Coefficients, error: Array | float = 0) -> Coefficients:
         has_room = ((gradient < error) & (self.high > 0)) | ((gradient > -error) & (self.low < 0))
@@ -61,7 +60,7 @@ class Bounded(Penalty):
     def off_kinks(self, coef: Coefficients) -> Bool[Array, "*L p"]:
         return super().off_kinks(coef) & ~jnp.logical_or(*self._reaches(coef))
 
-    def piece(self, sign: Coefficients) -> tuple[Coefficients, Coefficients]:
+    def piece(self, sign: Coefficients) -> Piece:
         low, high = super().piece(sign)
         return jnp.maximum(low, self.low), jnp.minimum(high, self.high)
 
@@ -107,11 +106,9 @@ def _limit(values: Any, side: int) -> Any:
     given = checks.as_array("bounds", values)
     if given.ndim > 1:
         raise ValueError(f"{_FORM}; got a limit of shape {given.shape}.")
-    given = (
-        np.where(np.equal(given, None), side * np.inf, given) if given.dtype == object else given
-    )
-    limit = checks.as_numbers("bounds", np.atleast_1d(given), ("column",)).astype(float)
-    rule = "As in glmnet, a lower limit is at most 0 and an upper one at least 0. None is no limit."
+    each = [side * inf if one is None else one for one in given.ravel().tolist()]
+    limit = checks.as_numbers("bounds", each, ("column",)).astype(float)
+    rule = "As in glmnet, the limits must have 0 between them. For no limit, give ±np.inf."
     checks.require_all(side * limit >= 0, "bounds", limit, ("column",), rule)
     limit.flags.writeable = False
     return limit.reshape(given.shape)

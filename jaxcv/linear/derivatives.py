@@ -1,6 +1,6 @@
 """Derivatives of a penalized fit, from its optimality conditions and not from how it was found.
 
-On the coefficients that are not held at a kink, F(coef, inputs) = 0. A Newton step from the solution
+On the coefficients that are not at a kink, F(coef, inputs) = 0. A Newton step from the solution
 with a fixed Jacobian goes nowhere, but has the right derivative, −F_coef⁻¹ dF. Each further step
 makes one more order of derivatives right. See Bertrand and others (2020), "Implicit differentiation
 of lasso-type models for hyperparameter optimization".
@@ -15,9 +15,8 @@ from jax.scipy.linalg import cho_solve
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float, PyTree
 
-from jaxcv.core.data import Data
-from jaxcv.core.resamples import Weights
-from jaxcv.design.matrix import Design
+from jaxcv.core import Data, Weights
+from jaxcv.design import Design
 from jaxcv.linalg.precision import epsilon
 from jaxcv.linalg.products import unit_diagonal
 from jaxcv.linear.fits import Linear
@@ -52,9 +51,7 @@ def differentiable_predictions(
         def conditions(coef: Array) -> Array:
             at = jnp.where(moves, coef, held)
             slopes = w * loss.gradient(eta(at).T, data.y.T)
-            gradient = jnp.column_stack(
-                [slopes.sum(axis=1), design.transposed_times(slopes)]
-            ).ravel()
+            gradient = jnp.c_[slopes.sum(axis=1), design.transposed_times(slopes)].ravel()
             return jnp.where(moves, gradient + own.l1 * jnp.sign(start) + own.l2 * at, coef - held)
 
         norm = jnp.where(moves, jnp.where(own.w2 > 0, own.w2, spread**2), 1)

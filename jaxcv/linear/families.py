@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxcv.core.struct import static
+from jaxcv.core import static
 from jaxcv.linalg.products import row_products, take
 from jaxcv.linear.loss import IMPOSSIBLE, Loss
 from jaxcv.metrics.deviance import half_deviance
@@ -29,7 +29,7 @@ class _Family(Loss):
 
 
 class TweedieLoss(_Family):
-    """Half the unit deviance, on a log link. It is convex from Poisson's power, 1, to gamma's, 2."""
+    """Half the unit deviance, on a log link. It is convex for a power from 1 to 2."""
 
     power: float = static()
 

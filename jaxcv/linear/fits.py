@@ -2,14 +2,11 @@
 
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxcv.core.data import Data
-from jaxcv.core.predictor import GRID, Predictor
-from jaxcv.core.struct import static
+from jaxcv.core import GRID, Data, Predictor, static
 from jaxcv.linear.loss import IMPOSSIBLE, Loss
 
 
@@ -26,34 +23,27 @@ class Linear(Predictor):
     def intercept(self) -> Any:
         return self.level - self.centre @ self.coef
 
-    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
-        return (
-            X.__array_namespace__().tensordot(X - self.centre, self.coef, axes=(1, 1)) + self.level
-        )
+    def predict(self, X: Array, offset: Array | None, training: Data) -> Array:
+        xp = X.__array_namespace__()
+        return xp.tensordot(X - self.centre, self.coef, axes=(1, 1)) + self.level
 
     def at(self, index: np.ndarray) -> "Linear":
-        output = np.arange(len(index))
-        return self.replace(
-            coef=self.coef[index, :, output].T[None], level=self.level[index, output][None]
-        )
+        own = index, np.arange(len(index))
+        return self.replace(coef=self.coef.swapaxes(1, 2)[own].T[None], level=self.level[own][None])
 
     def join(self, other: Predictor, axis: int, size: int) -> Predictor:
         if not isinstance(other, Linear):
             return super().join(other, axis, size)
         place = 0 if axis == GRID else -1
         level = other.level + (self.centre - other.centre) @ other.coef
-        return self.replace(
-            coef=np.concatenate([self.coef, other.coef], place),
-            level=np.concatenate([self.level, level], place),
-        )
+        coef = np.concatenate([self.coef, other.coef], place)
+        return self.replace(coef=coef, level=np.concatenate([self.level, level], place))
 
     @classmethod
     def average(cls, members: list[Any]) -> "Linear | None":
         centre = members[0].centre
         levels = [one.level + (centre - one.centre) @ one.coef for one in members]
-        return Linear(
-            np.mean([one.coef for one in members], axis=0), np.mean(levels, axis=0), centre
-        )
+        return Linear(np.mean([one.coef for one in members], 0), np.mean(levels, 0), centre)
 
 
 class Linked(Linear):

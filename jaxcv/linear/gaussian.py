@@ -4,10 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxcv.core.data import Data, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.parameter import LAM, Parameter
-from jaxcv.core.struct import static
+from jaxcv.core import LAM, Data, Method, Parameter, Shape, static
 from jaxcv.design import host
 from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.grids import Extent, penalty_grid

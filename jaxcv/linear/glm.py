@@ -3,19 +3,15 @@
 import numbers
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxcv.core import checks
-from jaxcv.core.data import Data, Grid, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core import LAM, Data, Grid, Method, Parameter, Shape, checks, static
 from jaxcv.core.runtime import standard_settings
-from jaxcv.core.struct import static
 from jaxcv.design import host
 from jaxcv.linear.families import BinomialLoss, MultinomialLoss, TweedieLoss
 from jaxcv.linear.grids import Extent, penalty_grid
@@ -30,6 +26,7 @@ from jaxcv.metrics.scorer import Scorer
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _EXTENT = Extent(margin=1 + 1e-6, l1_depth=(1e-2, 1e-4), ridge_depth=(1e-6, 1e-8))
 _MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
+_SLIGHT = 1e-3  # of the largest of the rows' derivatives: a smaller fault may be rounding
 
 
 class _Generalized(Penalized):
@@ -44,16 +41,15 @@ class _Generalized(Penalized):
         return methods_for(Task.of(self, shape))
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
-        _, slopes, curvature = self._at_null_fit(data, self.free)
+        slopes, curvature, *_ = self._at_null_fit(data, self.free)
         mean = float(np.average(curvature.mean(axis=1), weights=data.weight))
         return penalty_grid(self.replace(**others), data, slopes, mean, _EXTENT)
 
     def check(self, data: Data) -> None:
         super().check(data)
         if data.y.shape[1] > 1 and not self.classifies:
-            raise ValueError(
-                f"{type(self).__name__} takes a y with one column. Fit each target in turn."
-            )
+            name = type(self).__name__
+            raise ValueError(f"{name} takes a y with one column. Fit each target in turn.")
 
     def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
         if not self.free:
@@ -70,15 +66,10 @@ class _Generalized(Penalized):
     @standard_settings()
     def _at_null_fit(self, data: Data, columns: Sequence[int] = ()) -> list[np.ndarray]:
         """See `null_derivatives`. It runs at once, even under a caller's `jit`."""
-        own = data.replace(
-            X=host.some_columns(data.X, columns), weight=data.weight.astype(data.dtype)
-        )
-        plain = self.replace(penalty_factor=None, bounds=None)
-        with (
-            jax.enable_x64(data.dtype == np.float64),
-            jax.core.eval_context(),
-            jax.default_matmul_precision("highest"),
-        ):
+        X, w = host.some_columns(data.X, columns), data.weight.astype(data.dtype)
+        plain, own = self.replace(penalty_factor=None, bounds=None), data.replace(X=X, weight=w)
+        x64 = jax.enable_x64(data.dtype == np.float64)
+        with x64, jax.core.eval_context(), jax.default_matmul_precision("highest"):
             return [np.asarray(part, float) for part in null_derivatives(plain, own)]
 
 
@@ -94,17 +85,24 @@ class Logistic(_Generalized):
         return BinomialLoss() if K == 1 else MultinomialLoss()
 
 
-class _LogLink(_Generalized):
-    """A model whose variance is its mean to some `power`. Its metric is its own deviance."""
+class Tweedie(_Generalized):
+    """Tweedie regression with a log link, for amounts that may be 0. scikit-learn's alpha is lam.
+
+    The variance is the mean to some `power`, from 1 to 2. The metric is the model's own deviance.
+    """
 
     takes_offset: ClassVar[bool] = True
 
-    if TYPE_CHECKING:
-
-        @property
-        def power(self) -> float: ...
-
     l1_ratio: float = static(default=0.0)
+    power: float = static(default=1.5)
+
+    def __post_init__(self) -> None:
+        if type(self) is Tweedie and isinstance(self.l1_ratio, float) and self.l1_ratio > 1:
+            raise ValueError(f"l1_ratio is from 0 to 1. Did you mean power={self.l1_ratio}?")
+        super().__post_init__()
+        if not (isinstance(self.power, numbers.Real) and 1 <= float(self.power) <= 2):
+            raise ValueError(f"power must be a number from 1 to 2; got {self.power!r}.")
+        vars(self).update(power=float(self.power))
 
     @property
     def metric(self) -> Any:
@@ -115,46 +113,24 @@ class _LogLink(_Generalized):
 
     def check(self, data: Data) -> None:
         super().check(data)
-        good, needs = (
-            (data.y >= 0, "counts, rates or amounts")
-            if self.power < 2
-            else (data.y > 0, "outcomes above 0")
-        )
+        good = data.y >= 0 if self.power < 2 else data.y > 0
+        needs = "counts, rates or amounts" if self.power < 2 else "outcomes above 0"
         checks.require_all(good, "y", data.y, ("row",), f"{type(self).__name__} needs {needs}.")
-        if data.offset is not None:
+        if (offset := data.offset) is not None:
             remedy = "It is the logarithm of the exposure: pass np.log(exposure)."
-            checks.require_all(
-                np.abs(data.offset) < _MOST_OFFSET, "offset", data.offset, ("row",), remedy
-            )
+            checks.require_all(abs(offset) < _MOST_OFFSET, "offset", offset, ("row",), remedy)
 
 
-class Poisson(_LogLink):
+class Poisson(Tweedie):
     """Poisson regression with a log link. `offset` is the logarithm of each row's exposure."""
 
-    power: ClassVar[float] = 1
+    power: float = static(default=1, init=False, repr=False)
 
 
-class Gamma(_LogLink):
+class Gamma(Tweedie):
     """Gamma regression with a log link, for positive outcomes. scikit-learn's alpha is lam."""
 
-    power: ClassVar[float] = 2
-
-
-class Tweedie(_LogLink):
-    """Tweedie regression with a log link, for amounts that may be 0. scikit-learn's alpha is lam.
-
-    `power` is from 1, which is `Poisson`, to 2, which is `Gamma`.
-    """
-
-    power: float = static(default=1.5)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (isinstance(self.power, numbers.Real) and 1 <= float(self.power) <= 2):
-            raise ValueError(
-                f"power must be a number from 1 to 2, where the loss is convex; got {self.power!r}."
-            )
-        vars(self).update(power=float(self.power))
+    power: float = static(default=2, init=False, repr=False)
 
 
 class GLM(_Generalized):
@@ -168,13 +144,9 @@ class GLM(_Generalized):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.loss, Loss):
-            raise ValueError(
-                f"loss must be an instance of a subclass of jaxcv.Loss; got {self.loss!r}."
-            )
+            raise ValueError(f"loss must be an instance of a jaxcv.Loss; got {self.loss!r}.")
         if not all(isinstance(option, Hashable) for option in vars(self.loss).values()):
-            raise ValueError(
-                f"A loss's options must be numbers, text or tuples; got {self.loss!r}."
-            )
+            raise ValueError(f"A loss's options must be numbers, text or tuples: {self.loss!r}.")
 
     @property
     def metric(self) -> Any:
@@ -192,26 +164,21 @@ class GLM(_Generalized):
         try:
             shape = jax.eval_shape(self.loss.value, rows, rows).shape
         except jax.errors.JAXTypeError as error:
-            raise ValueError(
-                f"{name} could not be traced. Write it with jax.numpy, and jnp.where for branches."
-            ) from error
+            remedy = "Write it with jax.numpy, and jnp.where for branches."
+            raise ValueError(f"{name} could not be traced. {remedy}") from error
         if shape != rows.shape:
             raise ValueError(f"{name} must give one number for each row; got shape {shape} for 3.")
-        value, slope, curvature = self._at_null_fit(data)
-        finite, least = np.isfinite(value + slope + curvature), -1e-3 * np.abs(curvature).max()
-        checks.require_all(
-            finite, "y", data.y, ("row",), f"{name} or its derivatives are not finite there."
-        )
-        checks.require_all(
-            curvature >= least, "y", data.y, ("row",), f"{name} is not convex in eta there."
-        )
+        slope, curvature, value, derivative = self._at_null_fit(data)
+        for good, fault in [
+            (np.isfinite(value + slope + curvature), "and its derivatives must be finite"),
+            (curvature >= -_SLIGHT * abs(curvature).max(), "must be convex in eta"),
+            (~(abs(slope - derivative) > _SLIGHT * abs(slope).max()), "must match `gradient`"),
+        ]:
+            checks.require_all(good, "y", data.y, ("row",), f"There, {name} {fault}.")
 
     def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
-        if self._at_null_fit(data)[2].any():
-            return None
-        return (
-            "the loss has no curvature at the best constant fit. It must be smooth, with no kink."
-        )
+        flat = "the loss has no curvature at the best constant fit. It must have no kink."
+        return None if self._at_null_fit(data)[1].any() else flat
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcv.core.data import Data
+from jaxcv.core import Data
 from jaxcv.design import host
 from jaxcv.linear.penalized import Penalized
 
@@ -20,9 +20,7 @@ class Extent(NamedTuple):
 
     margin: float  # lifts the top clear of the solver's tolerance, so that no column is in use
     l1_depth: tuple[float, float]  # the lowest penalty over the highest
-    ridge_depth: tuple[
-        float, float
-    ]  # likewise over the trace, were all columns as small as the least
+    ridge_depth: tuple[float, float]  # over the trace, were all columns as small as the least
 
 
 def penalty_grid(
@@ -30,7 +28,7 @@ def penalty_grid(
 ) -> np.ndarray:
     """SIZE penalties, evenly spaced in logarithm, from the simplest fit down.
 
-    The rows' gradients, `slopes`, and their mean `curvature` are at the fit with no penalized column.
+    The rows' `slopes` and mean `curvature` are those of the fit with no penalized column.
     """
     w, ratio = data.weight / data.weight.sum(dtype=float), model.l1_ratio
     columns, gradient = host.column_sums(data.X, w, w[:, None] * slopes)
@@ -45,9 +43,8 @@ def penalty_grid(
         return np.geomspace(1, extent.l1_depth[tall], SIZE)
     sizes, w1 = (curvature or 1) / np.asarray(penalty.w2)[used], np.asarray(penalty.w1)[used]
     if ratio < _LEAST_RATIO:
-        return np.geomspace(
-            _RIDGE_TOP * sizes.sum(), extent.ridge_depth[tall] * sizes.min() * len(sizes), SIZE
-        )
+        bottom = extent.ridge_depth[tall] * sizes.min() * len(sizes)
+        return np.geomspace(_RIDGE_TOP * sizes.sum(), bottom, SIZE)
     scaled = gradient.T * scaling.unit
     scaled[scaled**2 <= _NOISE**2 * (w @ slopes**2)[:, None]] = 0
     top = float(penalty.entry(scaled).max()) * extent.margin / ratio or 1.0

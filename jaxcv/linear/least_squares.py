@@ -11,13 +11,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
-from jaxcv.core.data import Data, Grid, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.resamples import Resamples, Weights
-from jaxcv.core.struct import static
-from jaxcv.design.columns import ColumnMoments, deviations, pivot
-from jaxcv.design.matrix import ColumnCopies, Design
-from jaxcv.design.moments import Moments, unpacked
+from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
+from jaxcv.design import (
+    ColumnCopies,
+    ColumnMoments,
+    Design,
+    Moments,
+    Pivots,
+    deviations,
+    pivot,
+    unpacked,
+)
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.penalized import Penalized
@@ -26,8 +30,6 @@ from jaxcv.linear.solver import Solver
 
 _FEW_ROWS = 100  # that cost less to predict than a quadratic form's kernels take to start
 _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
-
-Pivots = tuple[Float[Array, " p"], Float[Array, " T"]]  # typical rows of X and y
 
 
 class Centred(NamedTuple):
@@ -70,9 +72,8 @@ class LeastSquares(Method):
             coef = coef.at[:, free].set(on_y - on_x @ coef)
         coef = penalty.project(jnp.where(scaling.unit > 0, coef.mT * scaling.unit, 0)).mT
         level = jnp.broadcast_to(own.mean_y * model.intercept, coef.shape[::2])
-        return _Fit(Linear(coef, level, scaling.centre), own.scored), verified & keeps_digits(
-            problem.noise
-        )
+        verified &= keeps_digits(problem.noise)
+        return _Fit(Linear(coef, level, scaling.centre), own.scored), verified
 
     def export(self, data: Data, shared: PyTree, fit: _Fit) -> Linear:
         return fit.linear
@@ -106,10 +107,8 @@ class FromDesign(LeastSquares):
         w, design = weights.train / weights.train.sum(), Design.of(data.X, shared)
         (y, mean_y), columns = deviations(data.y, w), design.column_moments(w)
         design, y = (design.centred(w), y) if self.model.intercept else (design, data.y)
-        noise = design.noise(columns.variance)
-        return Centred(
-            OnDesign(design.weighted(w), jnp.sqrt(w)[:, None] * y, noise), columns, mean_y
-        )
+        y, noise = jnp.sqrt(w)[:, None] * y, design.noise(columns.variance)
+        return Centred(OnDesign(design.weighted(w), y, noise), columns, mean_y)
 
 
 class FromWeights(LeastSquares):
@@ -145,9 +144,8 @@ class FromTotal(LeastSquares):
         own = centre(jax.tree.map(jnp.subtract, total, scored), total, pivots, self.model.intercept)
         if len(weights.test) <= 2 * len(pivots[0]) + _FEW_ROWS:
             return own
-        return own._replace(
-            scored=jax.tree.map(partial(jnp.where, weights.index == self.B), total, scored)
-        )
+        refit = weights.index == self.B  # which scores all rows
+        return own._replace(scored=jax.tree.map(partial(jnp.where, refit), total, scored))
 
 
 class FromFolds(LeastSquares):

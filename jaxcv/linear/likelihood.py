@@ -13,8 +13,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxcv.core.struct import Struct
-from jaxcv.design.matrix import Design
+from jaxcv.core import Struct
+from jaxcv.design import Design
 from jaxcv.linalg.blocks import Cut, side_by_side, sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.linalg.products import take, unit_diagonal
@@ -60,17 +60,12 @@ class Likelihood(Struct):
         return _products(coef.reshape(*coef.shape[:-1], self.outputs, -1), self.x, 1) + self.offset
 
     def gradient(self, coef: Coefficients) -> Coefficients:
-        def of_block(part: Likelihood) -> Array:
-            return _products(self.loss.gradient(part.eta(coef), part.y) * part.w, part.x, 2)
-
-        each = self._by_blocks(of_block, self._rows_in_cache(coef))
-        if len(self.y) > len(self.x):  # a shift of all classes is flat, so drop its rounding
-            each -= each.mean(axis=-2, keepdims=True)
-        return each.reshape(coef.shape)
+        return self._sums(coef, sizes=False)[0]
 
     def inspect(self, coef: Array, penalty: Penalty, near: Inspection | None = None) -> Inspection:
         """Given an inspection `near` these fits, only the gradient is taken afresh."""
-        gradient, (slack, curvature) = self.gradient(coef), near[2:] if near else self._sizes(coef)
+        gradient, *sizes = self._sums(coef, sizes=near is None)
+        slack, curvature = near[2:] if near else (_slack(coef, *sizes), sizes[1])
         ratio = kkt_ratio(gradient, coef, penalty, slack).max(axis=-1)
         return Inspection(gradient, ratio, slack, curvature)
 
@@ -90,25 +85,21 @@ class Likelihood(Struct):
             hessian += jnp.where(same, shift * shift[:, None], 0)
         return unit_diagonal(hessian)
 
-    def _sizes(self, coef: Coefficients) -> tuple[Array, Array]:
-        """The `slack` and `curvature` of an `Inspection`."""
+    def _sums(self, coef: Coefficients, sizes: bool) -> list[Array]:
+        """The gradient, and with `sizes` the rows' mean squared gradient and mean curvature."""
 
         def of_block(part: Likelihood) -> list[Array]:
-            eta = part.eta(coef)
-            terms = self.loss.gradient(eta, part.y) ** 2, self.loss.curvature(eta, part.y)
-            return [(each @ part.w).sum(axis=-1, keepdims=True) for each in terms]
+            eta = part.eta(coef.astype(self.x.dtype))
+            slopes = self.loss.gradient(eta, part.y)
+            terms = (slopes**2, self.loss.curvature(eta, part.y)) if sizes else ()
+            means = [(term @ part.w).sum(axis=-1, keepdims=True) for term in terms]
+            return [v.astype(coef.dtype) for v in (_products(slopes * part.w, part.x, 2), *means)]
 
-        squares, curvature = self._by_blocks(of_block, self._rows_in_cache(coef))
-        size = jnp.sqrt(squares) + _PERFECT_FIT * jnp.maximum(curvature, 1)
-        noise = _ROUNDINGS * epsilon(coef)
-        # Rounding in eta reaches the gradient through the curvature, which a diverged fit lacks.
-        slack = max(_GRADIENT_SLACK, noise) * size
-        slack += noise * curvature * jnp.abs(coef).sum(axis=-1, keepdims=True)
-        return jnp.where(jnp.isfinite(slack), slack, 0), curvature
-
-    def _rows_in_cache(self, coef: Coefficients) -> int:
-        q = self.x.shape[1]
-        return max(_LEAST_BLOCK, _BLOCK_CELLS // (len(self.x) * q + 2 * coef.size // q))
+        cells_a_row = self.x[..., 0].size + 2 * coef.size // self.x.shape[1]
+        each, *means = self._by_blocks(of_block, max(_LEAST_BLOCK, _BLOCK_CELLS // cells_a_row))
+        if len(self.y) > len(self.x):  # a shift of all classes is flat, so drop its rounding
+            each -= each.mean(axis=-2, keepdims=True)
+        return [each.reshape(coef.shape), *means]
 
     def _by_blocks(self, function: Callable[["Likelihood"], PyTree], rows: int) -> PyTree:
         def of_block(cut: Cut, w: Array) -> PyTree:
@@ -149,6 +140,15 @@ class LikelihoodOnDesign(Struct):
         both = gradient, jnp.broadcast_to(error, gradient.shape)
         gradient, error = (jnp.pad(v, ((0, 0), (1, 0))).reshape(len(coef), -1) for v in both)
         return gradient, error
+
+
+def _slack(coef: Coefficients, squares: Array, curvature: Array) -> Float[Array, "*L 1"]:
+    size = jnp.sqrt(squares) + _PERFECT_FIT * jnp.maximum(curvature, 1)
+    noise = _ROUNDINGS * epsilon(coef)
+    # Rounding in eta reaches the gradient through the curvature, which a diverged fit lacks.
+    slack = max(_GRADIENT_SLACK, noise) * size
+    slack += noise * curvature * jnp.abs(coef).sum(axis=-1, keepdims=True)
+    return jnp.where(jnp.isfinite(slack), slack, 0)
 
 
 def _products(rows: Float[Array, "... K _"], x: Float[Array, "#K q n"], axis: int) -> Array:

@@ -1,6 +1,6 @@
 """What a linear model needs to know about its loss.
 
-Inside the library, outcomes y have shape (K, n), for K outputs, and linear predictors eta have shape
+Inside the library, outcomes y have shape (K, n), for K outputs, and linear predictors eta have
 (..., K, n). K is 1 but for the multinomial, so a loss that treats each entry alone can ignore it.
 """
 
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcv.core.struct import Struct, static
+from jaxcv.core import Struct, static
 from jaxcv.linalg.loops import increasing_root
 from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.linalg.products import row_products

@@ -9,18 +9,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
-from jaxcv.core.data import Data, Grid, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.resamples import Resamples, Weights
-from jaxcv.core.struct import static
-from jaxcv.design.matrix import ColumnCopies, Design
-from jaxcv.design.scaling import Scaling
+from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
+from jaxcv.design import ColumnCopies, Design, Scaling
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, keeps_digits, rank_tolerance
 from jaxcv.linalg.products import take
 from jaxcv.linear.fits import Linked
 from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign
-from jaxcv.linear.loss import Rescaled
+from jaxcv.linear.loss import Loss, Rescaled
 from jaxcv.linear.path.damped_newton import DampedNewton
 from jaxcv.linear.path.driver import Driver, flat_positions
 from jaxcv.linear.penalized import Penalized
@@ -42,11 +38,7 @@ class MaximumLikelihood(Method):
     def footprint(self, shape: Shape) -> int:
         n, p, K, L = shape[:4]
         q = min(n, p) if self.form == "rotated" else self.solver.sets[-1][0] or p
-        return (
-            4 * n * (p * (self.form != "by_column") + (q + 10) * K)
-            + 4 * (q * K) ** 2
-            + 4 * L * p * K
-        )
+        return 4 * (n * (p * (self.form != "by_column") + (q + 10) * K) + (q * K) ** 2 + L * p * K)
 
     def effort(self) -> int:
         return _NEWTON_STEPS
@@ -62,31 +54,21 @@ class MaximumLikelihood(Method):
         design, free = Design.of(data.X, shared), np.array(model.free, int)
         columns = design.column_moments(w)
         scaling = model.scaling(columns)
-        design, penalty = (
-            design.about(scaling.centre).scaled(scaling.unit),
-            model.penalty(grid, scaling),
-        )
-        scaled, accurate = (
-            penalty.scaled(scaling.nonzero_unit),
-            keeps_digits(design.noise(columns.variance)),
-        )
+        design, penalty = design.standardized(scaling), model.penalty(grid, scaling)
+        scaled, noise = penalty.scaled(scaling.nonzero_unit), design.noise(columns.variance)
         if self.form == "rotated":
             design, scaled, basis = _rotated(design, w, scaled, free)
             free = np.arange(len(scaled.w1) - len(free), len(scaled.w1))
 
         rows = jnp.flatnonzero(w, size=len(w), fill_value=jnp.argmax(w))  # training rows first
-        null = _Null.of(
-            model, data, rows, take(w, rows) * (jnp.arange(len(w)) < jnp.count_nonzero(w))
-        )
+        null = _Null.of(model, data, rows, w[rows] * (jnp.arange(len(w)) < jnp.count_nonzero(w)))
         problem, start = LikelihoodOnDesign(design, rows, null.problem), null.start(len(scaled.w1))
         each = scaled.replace(lam=scaled.lam / null.size).with_intercepts(K).scaled(null.unit)
         coef, verified = self.solver(problem, each, Start.of(start.ravel()))
         if model.free:  # there is an optimum at every penalty, or at none, as for these alone
-            own = np.append(0, 1 + free)
-            place = flat_positions(own[None], start.shape[1], K)
-            verified &= _unpenalized(
-                problem.part(own[None]), each.of(place), start[:, own]
-            ).verified
+            own = jnp.append(0, 1 + free)[None]
+            place = flat_positions(own, start.shape[1], K)
+            verified &= _unpenalized(problem.part(own), each.of(place), start[:, own]).verified
 
         coef = null.unit * coef.reshape(len(coef), K, -1)
         level, coef = coef[..., 0], coef[..., 1:]
@@ -95,9 +77,8 @@ class MaximumLikelihood(Method):
             coef, verified = if_needed((scaled.lam == 0).any(), shortest, Solution(coef, verified))
         coef = penalty.project((coef @ basis.T if self.form == "rotated" else coef) * scaling.unit)
         level -= level.mean(axis=1, keepdims=True) * (K > 1)  # a shift of all classes is no change
-        return Linked(
-            coef.mT, level + null.limit, scaling.centre, model.loss_for(K)
-        ), verified & accurate
+        fit = Linked(coef.mT, level + null.limit, scaling.centre, model.loss_for(K))
+        return fit, verified & keeps_digits(noise)
 
 
 class _Null(NamedTuple):
@@ -128,8 +109,11 @@ class _Null(NamedTuple):
 
 
 @jax.jit
-def null_derivatives(model: Penalized, data: Data) -> tuple[Array, Array, Array]:
-    """Each row's loss, gradient and curvature, at the unpenalized fit to the few columns of X."""
+def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
+    """Each row's gradient and curvature, at the unpenalized fit to the few columns of X.
+
+    A user's loss also gives its value and that value's derivative, to be checked.
+    """
     w, (n, p), K = data.weight / data.weight.sum(), data.X.shape, data.y.shape[1]
     rows = jnp.where(w > 0, jnp.arange(n), jnp.argmax(w))
     null = _Null.of(model, data, rows, w)
@@ -137,16 +121,11 @@ def null_derivatives(model: Penalized, data: Data) -> tuple[Array, Array, Array]
     if p:
         design, zeros = Design.of(data.X), jnp.zeros_like(coef)
         scaling = Scaling.of(design.column_moments(w), False, model.intercept, True)
-        problem = LikelihoodOnDesign(
-            design.about(scaling.centre).scaled(scaling.unit), rows, problem
-        ).dense()
+        problem = LikelihoodOnDesign(design.standardized(scaling), rows, problem).dense()
         coef = _unpenalized(problem, Penalty(zeros, zeros, zeros, zeros), coef).coef[0]
     loss, eta = model.loss_for(K), null.unit * problem.eta(coef)
-    return (
-        loss.value(eta, problem.y).T,
-        loss.gradient(eta, problem.y).T,
-        loss.curvature(eta, problem.y).T,
-    )
+    more: list = [] if loss.on_link_scale else [loss.value, partial(Loss.gradient, loss)]
+    return [f(eta, problem.y).T for f in (loss.gradient, loss.curvature, *more)]
 
 
 def _unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution:
@@ -154,9 +133,7 @@ def _unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solutio
     return DampedNewton()(problem, penalty.replace(lam=none, ratio=none), Start.of(start.ravel()))
 
 
-def _rotated(
-    design: Design, w: Array, penalty: Penalty, free: np.ndarray
-) -> tuple[Design, Penalty, Array]:
+def _rotated(design: Design, w: Array, penalty: Penalty, free: np.ndarray) -> PyTree:
     """At most n principal components and then the free columns, their penalty, and the basis."""
     scale = divide(1, jnp.sqrt(penalty.w2))
     x = design.weighted(w).scaled(scale).dense()

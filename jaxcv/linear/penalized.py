@@ -10,16 +10,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcv.core import checks
-from jaxcv.core.data import Data, Grid
-from jaxcv.core.model import Model
+from jaxcv.core import Data, Grid, Model, Parameter, Weights, checks, static
 from jaxcv.core.names import by_name, is_labelled
-from jaxcv.core.parameter import Parameter
-from jaxcv.core.resamples import Weights
-from jaxcv.core.struct import static
-from jaxcv.design.columns import ColumnMoments
-from jaxcv.design.matrix import Design
-from jaxcv.design.scaling import Scaling
+from jaxcv.design import ColumnMoments, Design, Scaling
 from jaxcv.linear.bounds import Bounded, read_bounds
 from jaxcv.linear.derivatives import differentiable_predictions
 from jaxcv.linear.fits import Linear
@@ -70,9 +63,8 @@ class Penalized(Model):
 
         limits = zip(self.bounds or (), (-np.inf, np.inf), strict=False)
         bounds = [ordered("bounds", *limit) for limit in limits] or None
-        return self.replace(
-            penalty_factor=ordered("penalty_factor", self.penalty_factor, 1), bounds=bounds
-        )
+        factor = ordered("penalty_factor", self.penalty_factor, 1)
+        return self.replace(penalty_factor=factor, bounds=bounds)
 
     def describe(self, grid: Grid) -> str:
         if L1_RATIO not in self.tuning:
@@ -91,9 +83,8 @@ class Penalized(Model):
         p, limits = data.X.shape[1], [("bounds", v) for v in self.bounds or () if np.ndim(v)]
         for name, values in [("penalty_factor", self.penalty_factor), *limits]:
             if values is not None and len(values) != p:
-                raise ValueError(
-                    f"{name} has {len(values)} values, but X has {p} columns. Give one for each column."
-                )
+                fault = f"{name} has {len(values)} values, but X has {p} columns."
+                raise ValueError(f"{fault} Give one for each column.")
 
     def admissible(self, grid: Grid) -> Array:
         allowed, factor = super().admissible(grid), self.penalty_factor
@@ -135,9 +126,8 @@ class Penalized(Model):
         return Linear(coef, jnp.broadcast_to(predictor.level, coef.shape[::2]), predictor.centre)
 
     def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Linear) -> Any:
-        scaling = self.scaling(
-            Design.of(data.X).column_moments(weights.train / weights.train.sum())
-        )
+        w = weights.train / weights.train.sum()
+        scaling = self.scaling(Design.of(data.X).column_moments(w))
         spread = jnp.append(self.intercept, scaling.spread)
         loss, penalty = self.loss_for(data.y.shape[1]), self.penalty(grid, scaling)
         return differentiable_predictions(loss, penalty, spread, data, weights, solution)

@@ -3,7 +3,7 @@
     lam · Σ_j (ratio · w1_j · |b_j| + (1 − ratio)/2 · w2_j · b_j²)
 
 It is a quadratic plus a function that is linear between kinks. Solvers learn of the kinks from
-these methods alone, so a subclass with others, such as `bounds.Bounded`, needs no solver of its own.
+these methods alone, so a subclass with others, like `bounds.Bounded`, needs no solver of its own.
 Coefficients have a row for each of the L penalties, or are one vector after `at`.
 """
 
@@ -14,11 +14,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.linalg.precision import accuracy, divide
 from jaxcv.linalg.products import take
 
 Coefficients = Float[Array, "*L p"]
+Piece = tuple[Coefficients, Coefficients]  # the ends of an interval that has no kink inside it
 
 
 class Shrinkage(Struct):
@@ -31,19 +32,16 @@ class Shrinkage(Struct):
 
     def __call__(self, point: Coefficients) -> Coefficients:
         low, high = point * self.slope + self.if_positive, point * self.slope + self.if_negative
-        return jnp.where(
-            low > self.to_zero, low, jnp.where(high < self.to_zero, high, self.to_zero)
-        )
+        zero = self.to_zero
+        return jnp.where(low > zero, low, jnp.where(high < zero, high, zero))
 
     def slope_at(self, point: Coefficients) -> Coefficients:
         return self.slope * (self(point) != self.to_zero)
 
     def shifted(self, point: Coefficients) -> Self:
         """The same map, with its argument measured from `point`."""
-        step = point * self.slope
-        return self.replace(
-            if_positive=self.if_positive + step, if_negative=self.if_negative + step
-        )
+        up = point * self.slope
+        return self.replace(if_positive=self.if_positive + up, if_negative=self.if_negative + up)
 
     def measured(self, convert: Callable[[Array], Array]) -> Self:
         """The same map, with each change in another origin or unit."""
@@ -78,9 +76,8 @@ class Penalty(Struct):
 
     def by_column(self, change: Callable[[Array], Array]) -> Self:
         """With a `change` made to each array that has an entry for each coefficient."""
-        return jax.tree.map(change, self.replace(lam=None, ratio=None)).replace(
-            lam=self.lam, ratio=self.ratio
-        )
+        changed = jax.tree.map(change, self.replace(lam=None, ratio=None))
+        return changed.replace(lam=self.lam, ratio=self.ratio)
 
     def of(self, columns: Array | slice) -> Self:
         return self.by_column(lambda values: take(values, columns))
@@ -119,8 +116,8 @@ class Penalty(Struct):
         """Which coefficients a small change in the data would move."""
         return (coef != 0) | (self.l1 == 0)
 
-    def piece(self, sign: Coefficients) -> tuple[Coefficients, Coefficients]:
-        """The ends of the interval, on this side of 0, that has no kink inside it."""
+    def piece(self, sign: Coefficients) -> Piece:
+        """The one on this side of 0."""
         side = sign * self.l1
         return jnp.where(side > 0, 0 * side, -jnp.inf), jnp.where(side < 0, 0 * side, jnp.inf)
 

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxcv.core.struct import Struct
-from jaxcv.design.matrix import Design
+from jaxcv.core import Struct
+from jaxcv.design import Design
 from jaxcv.linalg.precision import accuracy, epsilon, rank_tolerance
 from jaxcv.linalg.products import row_products, take
 from jaxcv.linalg.shifted import spectrum
@@ -68,7 +68,7 @@ class Gram(_OneOutput):
         return self.replace(xx=self.xx * factor * factor[:, None], xy=(self.xy.T * factor).T)
 
     def regressed_on(self, free: Array, others: Array) -> tuple["Gram", Array, Array]:
-        """The residuals of y and the `others` on the `free` columns, and the coefficients of x and y.
+        """The residuals of y and the `others` on the `free` columns, and their coefficients.
 
         The residuals' noise is infinite if rounding could be all that is left of a column.
         """
@@ -78,9 +78,7 @@ class Gram(_OneOutput):
         on_x, on_y = inverse @ cross, inverse @ self.xy[free]
         xx, yy = self.xx - cross.T @ on_x, self.yy - jnp.sum(self.xy[free] * on_y, axis=0)
         sure = (~others | (self.diagonal() == 0) | (jnp.diagonal(xx) > noise / accuracy(xx))).all()
-        rest = Gram(
-            xx, self.xy - cross.T @ on_y, jnp.maximum(yy, 0), jnp.where(sure, noise, jnp.inf)
-        )
+        rest = Gram(xx, self.xy - cross.T @ on_y, yy.clip(0), jnp.where(sure, noise, jnp.inf))
         return rest.scaled(others), on_x, on_y
 
 

@@ -14,9 +14,7 @@ def separating(x: np.ndarray, y: np.ndarray, counts: bool, intercept: bool) -> n
     from scipy import optimize, sparse  # slow to import, and needed here alone
 
     x = x - intercept * np.median(x, axis=0)
-    x = np.column_stack(
-        [np.full(len(x), intercept), x / np.where(x.any(axis=0), np.abs(x).max(axis=0), 1)]
-    )
+    x = np.c_[np.full(len(x), intercept), x / np.where(x.any(axis=0), np.abs(x).max(axis=0), 1)]
     if counts:  # a mean may fall where nothing was counted, and must stay elsewhere
         gains = sparse.csr_array(np.vstack([-x, x[y[:, 0] > 0]]))
     else:  # each row's own class must lose nothing to any other
@@ -26,13 +24,8 @@ def separating(x: np.ndarray, y: np.ndarray, counts: bool, intercept: bool) -> n
         contrast = y[row] - np.eye(y.shape[1])[other]
         gains = sparse.hstack([sparse.csr_array(c[:, None] * x[row]) for c in contrast.T])
     both, q = sparse.hstack([gains, -gains]), x.shape[1]  # its positive and negative parts
-    found = optimize.linprog(
-        np.tile(np.arange(q) > 0, both.shape[1] // q),
-        A_ub=-both,
-        b_ub=np.zeros(both.shape[0]),
-        A_eq=both.sum(axis=0).reshape(1, -1),
-        b_eq=[1],
-    )
+    length, total = np.tile(np.arange(q) > 0, both.shape[1] // q), both.sum(axis=0).reshape(1, -1)
+    found = optimize.linprog(length, -both, np.zeros(both.shape[0]), A_eq=total, b_eq=[1])
     if not found.success:
         return np.empty(0, int)
     size = found.x.reshape(-1, q).max(axis=0)[1:]

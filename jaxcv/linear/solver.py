@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.linalg.loops import map_over
 from jaxcv.linalg.precision import divide
 from jaxcv.linear.penalty import Penalty
@@ -55,15 +55,12 @@ class Solver(Struct):
         start = Start.of(jnp.zeros_like(penalty.w1))
         if self.takes_all_targets:
             return self(problem, penalty, start)
-        coef, verified = map_over(
-            lambda t: self(problem.target(t), penalty, start), jnp.arange(problem.targets)
-        )
+        targets = jnp.arange(problem.targets)
+        coef, verified = map_over(lambda t: self(problem.target(t), penalty, start), targets)
         return Solution(jnp.moveaxis(coef, 0, -1), verified.all(axis=0))
 
 
-def extrapolated(
-    at: Float[Array, " m"], rows: Float[Array, "m p"], to: Float[Array, " m"]
-) -> Array:
+def extrapolated(at: Array, rows: Float[Array, "m p"], to: Array) -> Float[Array, "m p"]:
     """Rows at other points, on the line through the first and last. One that is known stays."""
     way = jnp.clip(divide(to - at[-1], at[-1] - at[0]), 0, _FARTHEST)[:, None]
     return jnp.where((to == at)[:, None], rows, rows[-1] + way * (rows[-1] - rows[0]))

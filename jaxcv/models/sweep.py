@@ -5,10 +5,7 @@ from typing import Any
 
 import jax
 
-from jaxcv.core.data import Data, Grid, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.predictor import Predictor
-from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights
 
 
 class Sweep(Method):

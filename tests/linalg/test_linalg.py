@@ -49,7 +49,8 @@ def test_shifted_systems_are_solved_whatever_the_spectrum(seed, decades, empty):
     x = np.linalg.qr(rng.normal(size=(150, 150)))[0] * np.logspace(0, -decades / 2, 150)
     x[rng.choice(150, empty, replace=False)] = 0
     A, b = x @ x.T, x @ rng.normal(size=(150, 1))
-    solutions, verified = jax.jit(lanczos)(A, b, lam, np.zeros(1), np.finfo(float).eps)
+    with jax.default_device(jax.devices("cpu")[0]):  # elsewhere, another route takes hard spectra
+        solutions, verified = jax.jit(lanczos)(A, b, lam, np.zeros(1), np.finfo(float).eps)
     exact = np.linalg.solve(A + lam[:, None, None] * np.eye(150), b)
     assert verified.all()
     assert (

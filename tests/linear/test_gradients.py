@@ -7,7 +7,7 @@ import pytest
 
 import jaxcv
 from tests import reference
-from tests.examples import close, outcome_for, regression
+from tests.examples import PseudoHuber, close, outcome_for, regression
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -16,6 +16,10 @@ MODELS = {
     "wide lasso": lambda factor: jaxcv.Lasso(penalty_factor=factor, standardize=False),
     "multinomial": lambda factor: jaxcv.Logistic(0.5, penalty_factor=factor, solver="exact"),
     "poisson": lambda factor: jaxcv.Poisson(penalty_factor=factor, solver="exact"),
+    "gamma": lambda factor: jaxcv.Gamma(penalty_factor=factor, solver="exact"),
+    "tweedie": lambda factor: jaxcv.Tweedie(0.5, 1.3, penalty_factor=factor, solver="exact"),
+    "own loss": lambda factor: jaxcv.GLM(PseudoHuber(), penalty_factor=factor, solver="exact"),
+    "bounds": lambda factor: jaxcv.Lasso(penalty_factor=factor, bounds=(-0.05, 0.1)),
     "kernel": lambda factor: jaxcv.KernelRidge(gamma=factor.mean() / 10),
 }
 

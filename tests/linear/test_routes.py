@@ -40,9 +40,12 @@ class Case(NamedTuple):
         return X, y
 
     def methods(self, platform):
+        return self.model.methods(self.shape(platform))
+
+    def shape(self, platform):
         layout, grid = self.scheme.weights(self.n).layout, {"lam": self.grid}
         sizes, X = (self.n, self.p, self.T, self.L), self.data()[0]
-        return self.model.methods(Shape(*sizes, layout, True, grid, platform, self.streamed, X))
+        return Shape(*sizes, layout, True, grid, platform, self.streamed, X)
 
 
 def with_a_free_column(kind, p, **options):
@@ -137,6 +140,7 @@ def alone(monkeypatch):
         result = jaxcv.resample(model, X, targets, case.scheme, case.grid, memory=memory)
         assert set(map(form, ran)) == {wanted}
         assert result.converged.all()
+        assert result.methods == {ran[-1].name: len(result.scores)}
         train, test = (
             np.vstack([v, np.ones(case.n)]) for v in result.splits.matrices(np.array([0, 2]))
         )
@@ -150,6 +154,28 @@ def alone(monkeypatch):
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_route_alone(route, alone):
     alone(*ROUTES[route])
+
+
+def test_every_named_route_is_among_those():
+    table = routing.routes(routing.Task.of(Ridge(), CASES[0].shape("cpu")))
+    tested = {method.name for case in CASES for method in case.methods("cpu")}
+    assert sorted(name for name, _, _ in table) == sorted(tested)
+    assert len(table) <= 12
+
+
+BOUNDED = [
+    Case(Lasso(bounds=(0, 0.3)), 120, 60),
+    Case(ElasticNet(bounds=(-0.05, 0.1)), 20, 300),
+    Case(Logistic(0.5, bounds=(-0.1, 0.2)), 60, 6),
+]
+
+
+@pytest.mark.parametrize(
+    ("case", "place"),
+    [(0, 0), (0, 1), (1, 0), (1, 1), (1, 2), (2, 0), (2, 1)],
+)
+def test_a_route_alone_under_bounds(case, place, alone):
+    alone(BOUNDED[case], "cpu", place)
 
 
 @pytest.fixture

@@ -115,10 +115,14 @@ def test_multinomial_with_several_ratios():
     check("LogisticRegressionCV", scale(X), y, rtol=1e-5, solver="saga", **TIGHT, **options)
 
 
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV"])
+def test_positive(name):
+    check(name, scale(X), Y, W, positive=True, alphas=8, **TIGHT)
+
+
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (ours.LassoCV(positive=True), "cannot honour positive"),
         (ours.ElasticNetCV(l1_ratio=0), "no automatic grid"),
         (ours.ElasticNetCV(l1_ratio=[0.5, 2]), "l1_ratio must be"),
         (ours.RidgeCV(alphas=[1, -1]), "alphas has -1"),

@@ -7,20 +7,19 @@ See Osborne, Presnell and Turlach (2000), "A new approach to variable selection 
 problems".
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
-from jaxcv.core.struct import static
+from jaxcv.core import static
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, epsilon
 from jaxcv.linalg.products import least_pivot, solver_on
 from jaxcv.linear.path.optimality import kkt_ratio, optimal, resolved, rounding, well_conditioned
-from jaxcv.linear.penalty import Penalty
+from jaxcv.linear.penalty import Penalty, Piece
 from jaxcv.linear.problems import Formed, Gram, Rows
 from jaxcv.linear.solver import Solution, Solver, Start
 
@@ -56,7 +55,7 @@ def _along_path(
             guess = first.coef[at]
             better = optimal(gram, own, guess) | (objective(own, guess) < objective(own, previous))
             previous, steps = jnp.where(better, guess, previous), steps * ~first.verified[at]
-        return (descend(gram, own, previous, steps, problem.gradient),) * 2
+        return (descend(problem, gram, own, previous, steps),) * 2
 
     coef = lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
     unique = (penalty.lam > 0) | (accuracy(coef) * least_pivot(gram.xx) > gram.noise)
@@ -74,47 +73,37 @@ class _Iterate(NamedTuple):
     owed: Array | int  # steps that are still to be taken on this active set
 
 
-def descend(
-    gram: Gram,
-    penalty: Penalty,
-    coef: Array,
-    last_steps: Array | int,
-    gradient: Callable[[Array], Array],
-) -> Float[Array, " p"]:
-    """The optimum at one penalty, from `coef`. At least `last_steps` are on its final active set."""
+def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, least: ArrayLike) -> Array:
+    """The optimum at one penalty, from `coef`, with the `least` steps on its final active set."""
     # Dependent columns make the system singular. A slight damping turns that into a long step,
     # which ends where one of them reaches a kink.
     damping = 4 * len(coef) * epsilon(coef)
 
     def inspected(coef: Array, sign: Array, at_minimum: Any, steps: Any, owed: Any) -> _Iterate:
-        slope = gradient(coef)
+        slope = problem.gradient(coef)
         broken = ~(kkt_ratio(slope, coef, penalty, rounding(gram, coef)) <= 1)
         entering = at_minimum & broken & (sign == 0)
         sign = jnp.where(entering, jnp.sign(jnp.where(coef != 0, coef, -slope)), sign)
-        owed = jnp.where(entering.any(), last_steps, owed)
+        owed = jnp.where(entering.any(), least, owed)
         hopeful = (steps < 4 * len(coef) + _SPARE_STEPS) & jnp.isfinite(coef).all()
         return _Iterate(coef, sign, slope, hopeful & (broken.any() | (owed > 0)), steps, owed)
 
     def step(last: _Iterate) -> _Iterate:
-        active, total = (
-            last.sign != 0,
-            last.gradient + penalty.l2 * last.coef + penalty.l1 * last.sign,
-        )
+        active = last.sign != 0
+        total = last.gradient + penalty.l2 * last.coef + penalty.l1 * last.sign
         move = solver_on(gram.xx, active, penalty.l2 + damping)(jnp.where(active, -total, 0))
-        coef, stopped = up_to_a_kink(last.coef, move, *penalty.piece(last.sign))
-        owed = jnp.where(stopped.any(), last_steps, last.owed - 1)
+        coef, stopped = up_to_a_kink(last.coef, move, penalty.piece(last.sign))
+        owed = jnp.where(stopped.any(), least, last.owed - 1)
         return inspected(coef, last.sign * ~stopped, ~stopped.any(), last.steps + 1, owed)
 
     coef = penalty.project(jnp.where(jnp.isfinite(coef).all(), coef, 0))
-    first = inspected(coef, jnp.sign(coef) * penalty.off_kinks(coef), True, 0, last_steps)
+    first = inspected(coef, jnp.sign(coef) * penalty.off_kinks(coef), True, 0, least)
     return lax.while_loop(lambda last: last.unfinished, step, first).coef
 
 
-def up_to_a_kink(
-    coef: Array, move: Array, low: Array, high: Array, slack: Array | float = 0
-) -> tuple[Array, Array]:
-    """Take as much of a `move` as stays between `low` and `high`, and say which entries stop it."""
-    edge = jnp.where(move > 0, high, low)
+def up_to_a_kink(coef: Array, move: Array, piece: Piece, slack: ArrayLike = 0) -> tuple[Array, ...]:
+    """Take as much of a `move` as stays on a `piece`, and say which entries stop it."""
+    edge = jnp.where(move > 0, piece[1], piece[0])
     crosses = jnp.sign(move) * (coef + move - edge) > slack
     share = jnp.where(crosses, jnp.maximum((edge - coef) / move, 0), 1)
     stopped = crosses & (share <= share.min())

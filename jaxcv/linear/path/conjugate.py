@@ -1,10 +1,10 @@
 """Penalized least squares through its residual r, which has n entries however wide the fit is.
 
-At the optimum, b = shrink(x'r) and r = y − x b, where `shrink` is the penalty's proximal map with no
-step size. That is the minimum of a piecewise quadratic in r, the dual problem, whose Hessian is
-I + x diag(moving / l2) x'. Nonlinear conjugate gradients (Polak and Ribière 1969) find it for a block
-of penalties at once, with one such Hessian as their preconditioner. They slow down as the L2 term
-falls, and then need a new Hessian every few steps. A lasso is beyond them.
+At the optimum, b = shrink(x'r) and r = y − x b, where `shrink` is the penalty's proximal map with
+no step size. That is the minimum of a piecewise quadratic in r, the dual problem, whose Hessian is
+I + x diag(moving / l2) x'. Nonlinear conjugate gradients (Polak and Ribière 1969) find it for a
+block of penalties at once, with one such Hessian as their preconditioner. They slow down as the L2
+term falls, and then need a new Hessian every few steps. A lasso is beyond them.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, PyTree
 
-from jaxcv.core.struct import static
+from jaxcv.core import static
 from jaxcv.linalg.precision import divide, single
 from jaxcv.linalg.products import row_dots, row_products, transposed
 from jaxcv.linalg.sweeps import inverse
@@ -72,17 +72,12 @@ class ConjugateGradients(Solver):
             size = jnp.sqrt(row_dots(gap, gap))
             unit = size + (size == 0)  # the steps work on changes, in units of the gap
             changes = guess.shrink.measured(lambda coef: (coef - guess.coef) / unit)
-            steps, change, moved = self._descend(
-                columns, preconditioner, *cast((gap / unit, changes))
-            )
+            gap, changes = cast((gap / unit, changes))
+            steps, change, moved = self._descend(columns, preconditioner, gap, changes)
             # A small l2 would magnify the rounding in a new x'r, so carry an exact one on.
             shrink = None if self.rough else guess.shrink.shifted(size * moved)
-            return (
-                runs + 1,
-                steps,
-                preconditioner,
-                _Guess.of(problem, penalty, guess.r + size * change, shrink),
-            )
+            guess = _Guess.of(problem, penalty, guess.r + size * change, shrink)
+            return runs + 1, steps, preconditioner, guess
 
         over_lam = (problem.y - start.coef @ problem.x.T) / start.lam[:, None]  # it changes slowly
         r = extrapolated(jnp.log(start.lam), over_lam, jnp.log(penalty.lam)) * penalty.lam[:, None]
@@ -90,9 +85,7 @@ class ConjugateGradients(Solver):
         end = lax.while_loop(lambda c: (c[0] < self.runs) & ~c[-1].solved.all(), run, first)[-1]
         return Solution(end.coef, end.solved)
 
-    def _descend(
-        self, columns: Array, preconditioner: Array, gap: Array, shrink: Shrinkage
-    ) -> PyTree:
+    def _descend(self, columns: Array, inverse: Array, gap: Array, shrink: Shrinkage) -> PyTree:
         """The steps taken, and the changes in r and in x'r that close the `gap` to the residual."""
 
         def step(state: PyTree) -> PyTree:
@@ -104,7 +97,7 @@ class ConjugateGradients(Solver):
                 return plain + row_dots(along * shrink.slope_at(moved), along)
 
             def trial(_: int, search: PyTree) -> PyTree:
-                """Newton's step for the length, or halfway between one too short and one too long."""
+                """Newton's step for the length, or bisection if that leaves its bracket."""
                 length, short, long = search
                 there = moved + length * along
                 fall = slope - length * plain - row_dots(shrink(there) - shrink(moved), along)
@@ -118,14 +111,14 @@ class ConjugateGradients(Solver):
             length = lax.fori_loop(0, self.trials, trial, search)[0]
             change, moved = change + length * direction, moved + length * along
             left = gap - change - shrink(moved) @ columns
-            new = left @ preconditioner
+            new = left @ inverse
             turn = jnp.maximum(divide(row_dots(left, new - scaled), size), 0)
             return steps + 1, change, moved, left, new + turn * direction, new, row_dots(left, new)
 
         def unfinished(state: PyTree) -> Array:
             return (state[0] < self.steps) & (state[-1] > _SHARE**2 * size).any()
 
-        scaled = gap @ preconditioner
+        scaled = gap @ inverse
         size = row_dots(gap, scaled)
         first = 0, jnp.zeros_like(gap), jnp.zeros_like(shrink.slope), gap, scaled, scaled, size
         return lax.while_loop(unfinished, step, first)[:3]

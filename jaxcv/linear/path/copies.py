@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.linalg.precision import accuracy
 from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.problems import Formed, Gram
@@ -41,12 +41,12 @@ class Copies(Struct):
         return Copies(leader, scale / scale[leader], ease / total[leader])
 
     @property
-    def leads(self) -> jax.Array:
+    def leads(self) -> Array:
         return self.leader == jnp.arange(len(self.leader))
 
-    def merged(self, coef: jax.Array) -> jax.Array:
+    def merged(self, coef: Array) -> Array:
         """The same fits, with each set's effect on its leader. Columns are the last axis."""
         return jnp.zeros_like(coef).at[..., self.leader].add(coef * self.ratio)
 
-    def shared(self, merged: jax.Array) -> jax.Array:
+    def shared(self, merged: Array) -> Array:
         return merged[..., self.leader] * (self.share / self.ratio)

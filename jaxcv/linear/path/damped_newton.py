@@ -51,7 +51,7 @@ class DampedNewton(Solver):
                 partial(_step, problem, own),
                 _Iterate(guess, problem.eta(guess), problem.gradient(guess)),
             )
-            return (last, end.coef), Solution(end.coef, end.verified)
+            return (last, end.coef), Solution(end.coef, jnp.asarray(end.verified))
 
         return lax.scan(solve_one, (origin, origin), jnp.arange(len(penalty.lam)))[1]
 
@@ -61,7 +61,7 @@ def _step(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     origin, zero = divide(last.coef, unit), jnp.zeros_like(penalty.lam)
     model = Gram(hessian, hessian @ origin - last.gradient * unit, yy=zero, noise=zero)
     # One step is always taken, because in float32 the inner tolerance is the looser one.
-    goal = unit * descend(model, penalty.scaled(unit), origin, 1, model.gradient)
+    goal = unit * descend(model, model, penalty.scaled(unit), origin, 1)
     coef, eta = _line_search(problem, penalty, last, goal)
 
     seen, change = problem.inspect(coef, penalty), eta - last.eta

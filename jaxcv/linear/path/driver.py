@@ -20,8 +20,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxcv.core.data import Paths
-from jaxcv.core.struct import static
+from jaxcv.core import Paths, static
 from jaxcv.linalg.loops import map_over
 from jaxcv.linalg.precision import accuracy, divide
 from jaxcv.linalg.products import largest
@@ -38,6 +37,7 @@ _GROWTH, _SPARE = 1.5, 48
 _VISITED = 3  # the columns that a whole path uses are at most so many times those in a set
 
 Sets = tuple[tuple[int | None, Solver], ...]
+_Visit = tuple[Solution, Bool[Array, " p"]]  # a path, and the columns that it used or nearly did
 
 
 class _Round(NamedTuple):
@@ -77,18 +77,18 @@ class Driver(Solver):
             solution = self._path(problem, dense, penalty.at(path[order]), start)
             return jax.tree.map(lambda part: part[jnp.argsort(order)], solution)
 
-        solutions = map_over(along, self.paths.table)
+        solutions = map_over(along, jnp.asarray(self.paths.table))
         return jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:])[self.paths.back], solutions)
 
     def _path(self, problem: Any, dense: Any, penalty: Penalty, start: Start) -> Solution:
         """Solve one path, whose penalties descend, and then deal with any ties among optima."""
         everything = jnp.ones_like(penalty.w1, bool)
 
-        def as_lasso() -> tuple[Solution, Array]:
+        def as_lasso() -> _Visit:
             assert self.lasso is not None
             return self.lasso(problem, penalty, start), everything
 
-        def by_sets() -> tuple[Solution, Array]:
+        def by_sets() -> _Visit:
             size, solver = self.sets[0]
             if size is None and self.block is None:
                 return self.ties.screened(penalty, solver(dense, penalty, start)), everything
@@ -103,11 +103,9 @@ class Driver(Solver):
             return solution
         if self.persists or self.lasso or not (size := self.sets[-1][0]):
             return self.ties.resolved(dense, penalty, solution)
-        return self._finished_in_part(problem, penalty, solution, visited, size)
+        return self._ties_in_part(problem, penalty, (solution, visited), size)
 
-    def _in_blocks(
-        self, problem: Any, dense: Any, penalty: Penalty, start: Start
-    ) -> tuple[Solution, Array]:
+    def _in_blocks(self, problem: Any, dense: Any, penalty: Penalty, start: Start) -> _Visit:
         (L, P), K = penalty.l1.shape, problem.outputs
         blocks, sizes = in_blocks(L, self.block or L), [size or P for size, _ in self.sets]
         m = blocks.shape[1]
@@ -123,12 +121,8 @@ class Driver(Solver):
             coef, solved = solver(problem.part(chosen), own.of(place), start)
             scores = entry_scores(own, *problem.screen(chosen, coef))
             solved &= (own.strength[:, 0] > 0) | (K * size == P)  # or no column can be left out
-            return (
-                jnp.zeros_like(scores).at[:, place].set(coef),
-                solved,
-                scores,
-                scores.at[:, place].set(0),
-            )
+            coef = jnp.zeros_like(scores).at[:, place].set(coef)
+            return coef, solved, scores, scores.at[:, place].set(0)
 
         def solve(own: Penalty, last: _Round) -> _Round:
             most = _GROWTH * jnp.sum(last.rank >= IN_USE) + _SPARE * (1 + last.number)
@@ -143,9 +137,8 @@ class Driver(Solver):
             now, ahead = scores.max(axis=0), 2 * scores[-1] - scores.min(axis=0)
             rank = jnp.where(used, 2 * IN_USE, jnp.where(again, now, ahead))
             visited = last.visited | used | (now >= 1 - NEARLY) & ~again
-            return _Round(
-                Start(own.lam, coef), rank, visited, solved & complete, again, last.number + 1
-            )
+            fits = Start(own.lam, coef)
+            return _Round(fits, rank, visited, solved & complete, again, last.number + 1)
 
         def solve_block(last: _Round, index: Array) -> tuple[_Round, Solution]:
             end = lax.while_loop(lambda round: round.again, partial(solve, penalty.at(index)), last)
@@ -154,9 +147,7 @@ class Driver(Solver):
             return following, Solution(end.fits.coef, end.verified)
 
         intercepts = jnp.zeros((K, 1), int)  # `start` has no other coefficients
-        gradient, error = problem.screen(
-            intercepts, start.coef[:, flat_positions(intercepts, P // K, K)]
-        )
+        gradient, error = problem.screen(intercepts, start.coef[:, :: P // K])
         top = jnp.maximum(divide(penalty.entry(gradient).max(), penalty.ratio[0]), penalty.lam[0])
         rank = entry_scores(penalty.at(blocks[0, -1:]), gradient, error)[0]
         fits, free = Start(jnp.full(m, top), start.coef.repeat(m, axis=0)), penalty.w1 == 0
@@ -164,11 +155,9 @@ class Driver(Solver):
         last, solution = lax.scan(solve_block, first, blocks)
         return jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:])[:L], solution), last.visited
 
-    def _finished_in_part(
-        self, problem: Any, penalty: Penalty, solution: Solution, visited: Array, size: int
-    ) -> Solution:
+    def _ties_in_part(self, problem: Any, penalty: Penalty, visit: _Visit, size: int) -> Solution:
         """Only the columns that a path has visited can be tied, so form those alone."""
-        K, (coef, verified) = problem.outputs, solution
+        K, ((coef, verified), visited) = problem.outputs, visit
         visited = visited.reshape(K, -1).any(axis=0)
         count = min(len(visited), _VISITED * K * size)
         chosen = largest(visited, count)[None]

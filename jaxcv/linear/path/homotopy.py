@@ -11,7 +11,6 @@ costs O(p·block) however correlated the columns are. See Efron, Hastie, Johnsto
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PyTree
@@ -47,14 +46,14 @@ class Segments(NamedTuple):
     changes: Float[Array, "events p"]  # each takes scale·change·change' from the swept matrix
     scales: Float[Array, " events"]
 
-    def holding(self, lam: jax.Array) -> jax.Array:
+    def holding(self, lam: Array) -> Array:
         return jnp.argmax(self.ends <= lam[..., None], axis=-1)
 
-    def at(self, lam: jax.Array) -> jax.Array:
+    def at(self, lam: Array) -> Array:
         segment = self.holding(lam)
         return self.u[segment] - lam[:, None] * self.v[segment]
 
-    def refined(self, swept: jax.Array, lam: jax.Array, gradient: jax.Array) -> jax.Array:
+    def refined(self, swept: Array, lam: Array, gradient: Array) -> Array:
         """`at(lam)` after a Newton step on its `gradient`, which squares a small relative error.
 
         `swept` is the matrix before the first event.
@@ -66,7 +65,7 @@ class Segments(NamedTuple):
         undone = jnp.where(past, gradient @ changes.T * self.scales, 0) @ changes
         return self.at(lam) - jnp.where(active, 2 * gradient - gradient @ swept + undone, 0)
 
-    def trusted(self, noise: jax.Array) -> jax.Array:
+    def trusted(self, noise: Array) -> Array:
         """The penalty below which the active columns are too nearly dependent for x'x's rounding.
 
         The size of an event's change is a lower bound on that of their inverse.
@@ -76,7 +75,7 @@ class Segments(NamedTuple):
         size = jnp.abs(self.scales) * jnp.sum(self.changes**2, axis=1)
         return jnp.where(negligible(1 / size, noise), self.ends, 0).max()
 
-    def change(self, count: Array | int, columns: Array | slice = slice(None)) -> jax.Array:
+    def change(self, count: Array | int, columns: Array | slice = slice(None)) -> Array:
         """What the first `count` events take from the swept matrix, among some columns."""
         due = (jnp.arange(len(self.ends)) < count)[:, None]
         changes = take(self.changes.T, columns).T
@@ -105,9 +104,8 @@ class Homotopy(Solver):
 
         zero, top = jnp.zeros_like(w), jnp.asarray(jnp.inf, w.dtype)
         path, coef = Path(problem.xy, zero, zero, problem.diagonal()), jnp.zeros_like(penalty.l1)
-        _, _, trusted, *_, coef = lax.while_loop(
-            unfinished, advance, (0, top, zero[0], problem.xx, path, coef)
-        )
+        first = 0, top, zero[0], problem.xx, path, coef
+        _, _, trusted, *_, coef = lax.while_loop(unfinished, advance, first)
         unique = (grid > 0) | ((coef != 0) | (problem.diagonal() == 0)).all(axis=1)
         exact = optimal(problem, penalty, coef) & resolved(problem, penalty, coef)
         return Solution(coef, exact & unique & (grid >= trusted))
@@ -132,13 +130,11 @@ class SharingCopies(Homotopy):
         return if_needed(tied.any(), share, solution)
 
 
-def follow(swept: jax.Array, path: Path, w: jax.Array, size: int) -> tuple[Path, Segments]:
+def follow(swept: Array, path: Path, w: Array, size: int) -> tuple[Path, Segments]:
     """Through the next `size` events, for the penalty weights `w`."""
     p = len(w)
     column = jnp.arange(p, dtype=jnp.int32)
-    smallest_pivot = (
-        epsilon(w) / accuracy(w) / 100
-    )  # below this, a column depends on the active ones
+    smallest_pivot = epsilon(w) / accuracy(w) / 100  # of a column that the active ones do not span
 
     def event(carry: PyTree, t: Array) -> PyTree:
         (u, v, sign, diagonal), changes, scales = carry

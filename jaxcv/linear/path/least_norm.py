@@ -71,7 +71,7 @@ def _descend(seen: Array, penalty: Penalty, start: Array, sign: Array) -> tuple[
         coef, moving, _, steps = state
         gradient = slope(coef, moving)
         move = -gradient * moving
-        new, stopped = up_to_a_kink(coef, move, low, high, noise * size)
+        new, stopped = up_to_a_kink(coef, move, (low, high), noise * size)
         settled = ~stopped.any() & (jnp.abs(move).max() <= _SMALL * size)
         has_room = jnp.where(gradient < 0, coef < high, coef > low)
         entering = settled & ~moving & ~held & has_room & (jnp.abs(gradient) > noise * size)

@@ -5,7 +5,7 @@ inexact, and these functions say how inexact it may be.
 """
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import MARGIN, accuracy, epsilon, negligible
@@ -20,11 +20,7 @@ _TIED = 0.1  # of `accuracy`: a gradient does not come this close to its penalty
 
 
 def kkt_ratio(
-    gradient: Coefficients,
-    coef: Coefficients,
-    penalty: Penalty,
-    slack: Array,
-    share: Array | float = 1,
+    gradient: Array, coef: Coefficients, penalty: Penalty, slack: Array, share: ArrayLike = 1
 ) -> Coefficients:
     """Each coefficient's violation of its condition, over what is allowed.
 
@@ -42,10 +38,8 @@ def rounding(problem: Formed, coef: Coefficients) -> Float[Array, "*L 1"]:
     return _ROUNDINGS * epsilon(coef) * terms
 
 
-def optimal(
-    problem: Formed, penalty: Penalty, coef: Coefficients, share: Array | float = 1
-) -> Bool[Array, "*L"]:
-    """Huge coefficients that cancel magnify the rounding in x'x, so they fail too."""
+def optimal(problem: Formed, penalty: Penalty, coef: Coefficients, share: ArrayLike = 1) -> Array:
+    """Which fits meet them. Huge coefficients that cancel fail too, for their rounding."""
     ratios = kkt_ratio(problem.gradient(coef), coef, penalty, rounding(problem, coef), share)
     modest = problem.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * problem.yy
     return (ratios <= 1).all(axis=-1) & modest
@@ -59,9 +53,8 @@ def converged(problem: Formed, penalty: Penalty, coef: Coefficients) -> Bool[Arr
     columns only the L2 term holds the coefficients, so measure the error against that too.
     """
     held = penalty.l2 * jnp.abs(coef).max(axis=-1, keepdims=True) / penalty.l1
-    return optimal(
-        problem, penalty, coef, jnp.fmin(jnp.where(penalty.l2 > 0, held, 1), _ITERATION_SHARE)
-    )
+    share = jnp.fmin(jnp.where(penalty.l2 > 0, held, 1), _ITERATION_SHARE)
+    return optimal(problem, penalty, coef, share)
 
 
 def resolved(problem: Formed, penalty: Penalty, coef: Coefficients) -> Bool[Array, "#L"]:
@@ -75,9 +68,8 @@ def resolved(problem: Formed, penalty: Penalty, coef: Coefficients) -> Bool[Arra
     noise = rounding(problem, coef)
     slack = _RESOLVED * penalty.l1 - noise / _ROUNDINGS
     strict = (kkt_ratio(problem.gradient(coef), coef, penalty, slack) <= 1).all(axis=-1)
-    flattest = penalty.l2.min(axis=-1) + (
-        least_pivot(problem.xx) if isinstance(problem, Gram) else 0
-    )
+    least = least_pivot(problem.xx) if isinstance(problem, Gram) else 0
+    flattest = least + penalty.l2.min(axis=-1)
     return strict | (noise[:, 0] <= accuracy(coef) * jnp.sqrt(problem.yy * flattest))
 
 

@@ -12,15 +12,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
-from jaxcv.core.struct import Struct
+from jaxcv.core import Struct
 from jaxcv.linalg.precision import divide, single
 from jaxcv.linalg.products import row_dots
 from jaxcv.linalg.sweeps import inverse
 from jaxcv.linear.penalty import Coefficients, Penalty, Shrinkage
 
 _BLOCK = 4  # steps between convergence tests
-_AT_KINK, _MOVING, _SMOOTH = 2.2, 0.15, 1e-4  # stiffness: at a kink, off one, and with none at all
-_LOOSEST, _STIFFEST = 0.02, 0.7  # the range of a common factor on the first two
+_SMOOTH = 1e-4  # the stiffness of a coefficient that has no kink
+_LOOSEST, _STIFFEST = 0.02, 0.7  # the range of a common factor on the others'
+_MIX = -3, 0.7  # the least and the greatest share of the step before, in a mixed step
 _RELAXATION = 1.65  # the length of a step of splitting, over the plain method's
 _POWER_STEPS, _MARGIN = 20, 1.05  # the power method approaches the largest eigenvalue from below
 _MOMENTUM = 0.95
@@ -30,6 +31,7 @@ class Proximal(Struct):
     """A method that has been set up for one Hessian, which has a unit diagonal."""
 
     most_steps: ClassVar[int]  # in one call of `improve`
+    stride: ClassVar[int] = 1  # steps in one call of `advance`
 
     stiffness: Float[Array, "#p"]  # the reciprocal of each coefficient's step size
     matrix: Float[Array, "p p"]
@@ -49,32 +51,25 @@ class Proximal(Struct):
         raise NotImplementedError
 
     def improve(
-        self,
-        gradient: Coefficients,
-        penalty: Penalty,
-        coef: Coefficients,
-        share: float,
-        done: Array,
+        self, gradient: Array, penalty: Penalty, coef: Coefficients, share: float, done: Array
     ) -> tuple[Coefficients, Array]:
         """Step from `coef`, where the quadratic has this `gradient`, and count the steps.
 
         Stop once a few add less than a `share` to the change, in each row that is not `done`.
         """
-        shrink = penalty.proximal(gradient, coef, self.stiffness)
+        shrink, calls = penalty.proximal(gradient, coef, self.stiffness), _BLOCK // self.stride
         shrink = single(shrink.replace(slope=shrink.slope * self.stiffness))
 
         def block(carry: PyTree) -> PyTree:
             steps, state, before, _ = carry
-            state = lax.fori_loop(0, _BLOCK, lambda _, state: self.advance(shrink, state), state)
+            state = lax.fori_loop(0, calls, lambda _, state: self.advance(shrink, state), state)
             change = self.change(shrink, state)
             squares = (change - before) ** 2 - (share * change) ** 2
             return steps + _BLOCK, state, change, (done | ~(squares.sum(axis=1) > 0)).all()
 
         first = 0, self.start(shrink), jnp.zeros_like(shrink.to_zero), done.all()
-        steps, _, change, _ = lax.while_loop(
-            lambda c: (c[0] < self.most_steps) & ~c[3], block, first
-        )
-        return penalty.moved(coef, change), steps
+        end = lax.while_loop(lambda c: (c[0] < self.most_steps) & ~c[3], block, first)
+        return penalty.moved(coef, end[2]), jnp.asarray(end[0])
 
 
 class Splitting(Proximal):
@@ -86,6 +81,7 @@ class Splitting(Proximal):
     """
 
     most_steps: ClassVar[int] = 200
+    stiffnesses: ClassVar[tuple[float, float]] = 2.2, 0.15  # at a kink, and off one
 
     @classmethod
     def of(cls, hessian: Array, penalty: Penalty, coef: Coefficients) -> "Splitting":
@@ -93,7 +89,8 @@ class Splitting(Proximal):
         moving = jnp.mean(penalty.off_kinks(coef), axis=0, dtype=coef.dtype)
         strength = (moving @ penalty.l1) / (jnp.abs(coef).mean(axis=0) @ (penalty.l1 > 0))
         factor = jnp.fmin(jnp.maximum(jnp.sqrt(strength), _LOOSEST), _STIFFEST).astype(coef.dtype)
-        kinked = factor * _AT_KINK * (_MOVING / _AT_KINK) ** jnp.sqrt(moving)
+        at_kink, off_kink = cls.stiffnesses
+        kinked = factor * at_kink * (off_kink / at_kink) ** jnp.sqrt(moving)
         stiffness = single(jnp.where(penalty.has_kinks(), kinked, _SMOOTH) + penalty.l2)
         identity = jnp.eye(len(hessian), dtype=hessian.dtype)
         response = inverse(hessian + stiffness * identity) * stiffness[:, None]
@@ -108,6 +105,26 @@ class Splitting(Proximal):
 
     def change(self, shrink: Shrinkage, state: Coefficients) -> Coefficients:
         return shrink(state)
+
+
+class Accelerated(Splitting):
+    """With Anderson's acceleration. It does not suit classes, whose common shift is flat."""
+
+    stride: ClassVar[int] = 2
+    stiffnesses: ClassVar[tuple[float, float]] = 1.0, 0.1
+
+    def start(self, shrink: Shrinkage) -> PyTree:
+        point = super().start(shrink)
+        return point, point, jnp.zeros_like(point)
+
+    def advance(self, shrink: Shrinkage, state: PyTree) -> PyTree:
+        point, last_goal, last_move = state
+        goal = super().advance(shrink, super().advance(shrink, point))
+        back = anderson(goal - point, last_move, self.stiffness) * last_move.any()
+        return goal - back * (goal - last_goal), goal, goal - point
+
+    def change(self, shrink: Shrinkage, state: PyTree) -> Coefficients:
+        return shrink(state[0])
 
 
 class Momentum(Proximal):
@@ -142,6 +159,12 @@ class Momentum(Proximal):
 
     def change(self, shrink: Shrinkage, state: PyTree) -> Coefficients:
         return state[0]
+
+
+def anderson(move: Coefficients, before: Coefficients, weight: Array | float = 1) -> Array:
+    """Anderson (1965): the earlier step's share in the mix whose own step would be shortest."""
+    turn = weight * (move - before)
+    return jnp.clip(divide(row_dots(turn, move), row_dots(turn, move - before)), *_MIX)
 
 
 def _optimizer() -> Any:

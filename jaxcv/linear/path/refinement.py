@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
-from jaxcv.core.struct import static
+from jaxcv.core import static
 from jaxcv.linalg.precision import divide, single
 from jaxcv.linalg.products import unit_diagonal
 from jaxcv.linear.path.optimality import converged, resolved, well_conditioned
@@ -46,9 +46,8 @@ class Refinement(Solver):
         size = jnp.sqrt(problem.yy) + (problem.yy == 0)  # so that y's units cannot overflow float32
         hessian, unit = unit_diagonal(single(problem).gram().xx)
         unit = unit.astype(size.dtype)
-        own = penalty.replace(w1=penalty.w1 / size / size, w2=penalty.w2 / size / size).scaled(
-            unit * size
-        )
+        own = penalty.replace(w1=penalty.w1 / size / size, w2=penalty.w2 / size / size)
+        own = own.scaled(unit * size)
 
         def set_up(coef: Coefficients) -> Proximal:
             return self.inner.of(hessian, own.at(len(coef) // 2), single(coef))

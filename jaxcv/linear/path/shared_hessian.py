@@ -3,8 +3,8 @@
 A step minimizes the penalty plus a quadratic model of the loss (Lee, Sun and Saunders 2014,
 "Proximal Newton-type methods for minimizing composite functions"). Neighbouring penalties step
 together, as the rows of a matrix, so that their gradients are one product. They share one Hessian,
-in float32, which changes how fast they converge but not to what. There is no line search: a block
-that does not converge is left unverified, with the rest of its path.
+in float32, which changes how fast they converge but not to what. Gradients are in float32 too, till
+the end is near. There is no line search: a block that fails is left unverified, as are later ones.
 """
 
 from functools import partial
@@ -15,27 +15,35 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxcv.core.struct import static
+from jaxcv.core import static
 from jaxcv.linalg.precision import divide, single
-from jaxcv.linalg.products import row_dots
 from jaxcv.linear.likelihood import Inspection, Likelihood
-from jaxcv.linear.path.proximal import Proximal
-from jaxcv.linear.path.stopping import Pace, longest
+from jaxcv.linear.path.proximal import Proximal, anderson
+from jaxcv.linear.path.stopping import BLURRED, Pace, longest
 from jaxcv.linear.penalty import Coefficients, Penalty
 from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
 
 _MOST_STEPS = 30  # in a block; if it needs more, one Hessian does not describe it
 _MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker
+_MOST_ROUGH_STEPS, _FINE = 12, 1e-6  # float32 gradients serve for so many, down to this length
 _LEAST_AGE = 3  # steps on a Hessian before it may be judged too slow
 _HESSIANS_WORTH = 5  # a new Hessian costs about as much as this many steps
 _SHARE = 0.05  # how closely it pays to minimize a quadratic model; see `Proximal.improve`
-# An inner solve of so many steps was not slowing down, so its result may be so many times too short.
+# An inner solve of so many steps was not slowing down, so it may be so many times too short.
 _STALLED_STEPS, _STALLED_SHORTFALL = 60, 20
-_MIX = -3, 0.7  # the least and the greatest share of the step before, in a mixed step
 _FARTHEST = 3  # the most that one coefficient moves any eta in a step, from a small fit
 # A step is trusted to shrink the gradient by the first times the unknowns over the rows, since
 # many rows keep a Hessian steady, but never by a smaller factor than the second.
 _STEADINESS, _BEST_RATE = 2.5, 0.05
+
+
+class _Setting(NamedTuple):
+    """What stays the same through a block."""
+
+    problem: Likelihood
+    rough: Likelihood  # the same, in float32
+    reach: Float[Array, " p"]  # each column's largest entry
+    penalty: Penalty
 
 
 class _Hessian(NamedTuple):
@@ -58,6 +66,7 @@ class _Block(NamedTuple):
     pace: Pace
     steps: Array | int = 0
     inner_steps: Array | int = 0
+    exact_gradients: Array | int = 0
 
     @staticmethod
     def opening(coef: Float[Array, " p"], seen: Inspection, size: int) -> "_Block":
@@ -91,10 +100,8 @@ class SharedHessian(Solver):
         reach = jnp.broadcast_to(reach, (problem.outputs, reach.shape[1])).ravel()
 
         def advance(hessian: _Hessian, path: _Path) -> _Path:
-            same = (path.age > 0) & (path.block.steps > 0)
-            block, slow = _step(
-                problem, penalty.at(blocks[path.number]), reach, hessian, path.block, same
-            )
+            own, same = penalty.at(blocks[path.number]), jnp.minimum(path.age, path.block.steps) > 0
+            block, slow = _step(_Setting(problem, rough, reach, own), hessian, path.block, same)
             hopeful = (block.steps < _MOST_STEPS) & jnp.isfinite(block.coef).all()
             hopeful &= block.inner_steps < _MOST_INNER_SOLVES * self.inner.most_steps
             solved, last = block.done.all(), jax.tree.map(lambda v: v[-1], (block.coef, block.seen))
@@ -116,13 +123,9 @@ class SharedHessian(Solver):
             return lax.while_loop(lambda p: p.going & ~p.stale, partial(advance, hessian), path)
 
         seen = problem.inspect(origin, penalty.at(blocks[0, 0]))
-        path = _Path(
-            number=0,
-            block=_Block.opening(origin, seen, blocks.shape[1]),
-            coef=jnp.zeros((*blocks.shape, len(origin)), origin.dtype),
-            verified=jnp.zeros(blocks.shape, bool),
-            going=penalty.lam[-1] > 0,  # with no penalty, there may be no optimum or many
-        )
+        block, none = _Block.opening(origin, seen, blocks.shape[1]), jnp.zeros(blocks.shape, bool)
+        coef = jnp.zeros((*blocks.shape, len(origin)), origin.dtype)
+        path = _Path(0, block, coef, none, going=penalty.lam[-1] > 0)  # at 0, it may diverge
         path = lax.while_loop(lambda path: path.going, on_a_new_hessian, path)
         return Solution(path.coef.reshape(-1, len(origin))[:L], path.verified.ravel()[:L])
 
@@ -136,15 +139,9 @@ class SharedHessian(Solver):
         return _Hessian(coef, block.seen.curvature[middle], unit.astype(coef.dtype), inner)
 
 
-def _step(
-    problem: Likelihood,
-    penalty: Penalty,
-    reach: Array,
-    hessian: _Hessian,
-    block: _Block,
-    same: Array,
-) -> tuple[_Block, Array]:
+def _step(setting: _Setting, hessian: _Hessian, block: _Block, same: Array) -> tuple[_Block, Array]:
     """One step, perhaps on the `same` Hessian as the last, and whether a new Hessian would pay."""
+    problem, rough, reach, penalty = setting
     # As a fit grows, its curvature changes mostly as a whole, so scale the Hessian to match.
     factor = jnp.where(hessian.curvature > 0, block.seen.curvature / hessian.curvature, 1)
     own = penalty.scaled(hessian.unit).replace(lam=penalty.lam / factor[:, 0])
@@ -154,7 +151,8 @@ def _step(
     goal = jnp.where(going, _within_reach(block.coef, goal * hessian.unit, reach), block.coef)
 
     move, stalled = goal - block.coef, inner_steps >= _STALLED_STEPS
-    pace = block.pace.after(move, block.move * going, (block.coef - block.goal + block.move) * going, same)
+    before, shift = block.move * going, (block.coef - block.goal + block.move) * going
+    pace = block.pace.after(move, before, shift, same, jnp.asarray(block.exact_gradients > 1))
     error = pace.error(goal, move, goal - hessian.coef, reach)
     error *= jnp.where(stalled, _STALLED_SHORTFALL, 1)
     error *= jnp.sqrt(jnp.maximum(block.seen.curvature[:, 0], 1))  # large counts magnify it
@@ -164,17 +162,24 @@ def _step(
     done = block.done | ((ratio <= 1) & (error <= 1) & (block.steps > 0))
 
     coef = jnp.where((same & ~done)[:, None], _mixed(goal, move, block, penalty), goal)
-    seen = lax.cond(done.all(), lambda: block.seen, lambda: problem.inspect(coef, penalty, block.seen))
+    length, previous = longest(move).max(), longest(before).max()
+    far = (block.steps < _MOST_ROUGH_STEPS) & (block.exact_gradients == 0)
+    far &= (length * pace.rate > _FINE) & ((length >= BLURRED) | (2 * length <= previous))
+    ways = [
+        lambda: block.seen,
+        lambda: problem.inspect(coef, penalty, block.seen),
+        lambda: rough.inspect(coef, penalty)._replace(kkt_ratio=jnp.full_like(error, jnp.inf)),
+    ]
+    seen = lax.switch(jnp.where(done.all(), 0, 1 + far), ways)
     slow = (~done & (error * pace.rate**_HESSIANS_WORTH > 1)).any()
-    counts = block.steps + 1, block.inner_steps + inner_steps
+    counts = block.steps + 1, block.inner_steps + inner_steps, block.exact_gradients + ~far
     return _Block(coef, seen, goal, move, done, pace, *counts), slow
 
 
 def _mixed(goal: Coefficients, move: Coefficients, block: _Block, penalty: Penalty) -> Coefficients:
-    """Anderson's (1965) acceleration: the mix of two goals whose own step would be shortest."""
-    turn = move - block.move
-    share = jnp.clip(divide(row_dots(turn, move), row_dots(turn, turn)), *_MIX)
-    mixed, (low, high) = goal - share * (goal - block.goal), penalty.piece(jnp.sign(goal))
+    """The mix of this goal and the last, for the coefficients that it takes across no kink."""
+    mixed = goal - anderson(move, block.move) * (goal - block.goal)
+    low, high = penalty.piece(jnp.sign(goal))
     return jnp.where(penalty.off_kinks(goal) & (low < mixed) & (mixed < high), mixed, goal)
 
 

@@ -13,13 +13,11 @@ from jaxtyping import Array, Float
 from jaxcv.linalg.precision import accuracy, epsilon
 from jaxcv.linear.penalty import Coefficients
 
+BLURRED = 1e-4  # the length of step that a gradient in float32 may blur
 _FASTEST = 0.02  # steps are never assumed to shrink by a smaller factor than this
 _LEAST_LEFT, _MOST_LEFT = 0.25, 1e4  # the range of the distance left, over the last step's length
 _USUAL_REACH = 4  # a column's largest entry, over its root mean square
-_LOOSEST, _ROUNDINGS = (
-    3e-4,
-    2500,
-)  # the most error in a coefficient, unless so many roundings are more
+_LOOSEST, _ROUNDINGS = 3e-4, 2500  # the most error in a coefficient, or this many roundings if more
 
 
 class Pace(NamedTuple):
@@ -28,16 +26,17 @@ class Pace(NamedTuple):
     rate: Float[Array, ""]  # the factor by which the longest step shrinks
     overstated: Float[Array, " L"]  # how many times the Hessian overstates the curvature
 
-    def after(self, move: Array, before: Array, shift: Array, same_hessian: Array) -> "Pace":
-        """From two steps in a row, whose starts are `shift` apart. A stopped fit's are zero."""
-        floor = 1e3 * epsilon(move)  # a shorter step is rounding
+    def after(self, move: Array, before: Array, shift: Array, same: Array, exact: Array) -> "Pace":
+        """From two steps in a row, whose starts are `shift` apart. A stopped fit's are zero.
+
+        They may be on the `same` Hessian, and may both be from `exact` gradients.
+        """
+        floor = jnp.where(exact, 1e3 * epsilon(move), BLURRED)  # a shorter step is rounding
         length, previous, apart, change = map(longest, (move, before, shift, move - before))
         rate = jnp.clip(length.max() / previous.max(), _FASTEST, 1)
         overstated = jnp.clip(apart / change, jnp.sqrt(self.overstated), _MOST_LEFT)
-        return Pace(
-            jnp.where(previous.max() > floor, rate, self.rate),
-            jnp.where(same_hessian & (apart > 10 * floor), overstated, self.overstated),
-        )
+        overstated = jnp.where(same & (apart > 10 * floor), overstated, self.overstated)
+        return Pace(jnp.where(previous.max() > floor, rate, self.rate), overstated)
 
     def error(self, coef: Array, move: Array, distance: Array, reach: Array) -> Float[Array, " L"]:
         """The distance left after `move`, over what is allowed.
@@ -49,9 +48,8 @@ class Pace(NamedTuple):
         unusual = jnp.maximum(reach - _USUAL_REACH, 0)
         fallen = jnp.minimum(jnp.exp(unusual * jnp.abs(distance)), _MOST_LEFT)
         left = jnp.maximum(self.overstated[:, None] - 1, _LEAST_LEFT * fallen)
-        allowed = jnp.maximum(
-            min(accuracy(coef), _LOOSEST), _ROUNDINGS * epsilon(coef) * longest(coef)
-        )
+        rounding = _ROUNDINGS * epsilon(coef) * longest(coef)
+        allowed = jnp.maximum(min(accuracy(coef), _LOOSEST), rounding)
         return longest(move * left * (1 + unusual / _USUAL_REACH)) / allowed
 
 

@@ -30,6 +30,8 @@ from jaxcv.linear.solver import Solution
 NEARLY = 1e-3  # a gradient this close to its penalty may be tied; the null space then decides
 _VERY_NEARLY = 1e-5  # likewise for a mere check, where a false alarm costs a fallback
 
+Effort = Literal["none", "flag", "check", "settle"]
+
 
 class Ties(NamedTuple):
     """What to do about ties. Each `effort` takes longer to compile than the one before.
@@ -38,7 +40,7 @@ class Ties(NamedTuple):
     is weak, and "check" any whose tied columns are dependent. "settle" moves those fits.
     """
 
-    effort: Literal["none", "flag", "check", "settle"]
+    effort: Effort = "none"
     capacity: int | None = None  # tied coefficients, besides copies; None for all
     free: int = 0  # unpenalized columns that the solver was given, if the user chose any
 
@@ -54,12 +56,10 @@ class Ties(NamedTuple):
             return solution
         return solution._replace(verified=solution.verified & ~may_tie(penalty, solution.coef))
 
-    def resolved(
-        self, problem: Formed | Likelihood, penalty: Penalty, solution: Solution
-    ) -> Solution:
+    def resolved(self, problem: Formed | Likelihood, penalty: Penalty, fits: Solution) -> Solution:
         """The penalized coefficients of least norm among the optima, and then the free ones."""
         (L, K), present = (len(penalty.lam), problem.outputs), jnp.asarray(problem.present)
-        coef, verified = solution.coef.reshape(L, K, -1), solution.verified
+        coef, verified = fits.coef.reshape(L, K, -1), fits.verified
         own, columns = penalty.of(np.s_[: coef.shape[2]]), problem.weighted_columns()
         penalized, new = own.w1 > 0, coef
         if self.free:
@@ -68,20 +68,12 @@ class Ties(NamedTuple):
         if self.searches:
 
             def gradient() -> Array:
-                return problem.gradient(solution.coef).reshape(coef.shape) * penalized
+                return problem.gradient(fits.coef).reshape(coef.shape) * penalized
 
-            own = own.replace(
-                w1=jnp.where(penalized, own.w1, 1), w2=jnp.where(penalized, own.w2, 1)
-            )
+            own = own.replace(w1=own.w1 + ~penalized, w2=own.w2 + ~penalized)
             due = verified & may_tie(own, coef * penalized)
-            tied = _Tied(
-                columns,
-                own,
-                present,
-                due,
-                min(self.capacity or coef[0].size, coef[0].size),
-                self.effort == "settle",
-            )
+            capacity = min(self.capacity or coef[0].size, coef[0].size)
+            tied = _Tied(columns, own, present, due, capacity, self.effort == "settle")
             new, solved = tied.least_norm(coef * penalized, gradient)
             new, verified = jnp.where(penalized, new, coef), verified & solved
         if self.free:
@@ -144,9 +136,8 @@ class _Tied(NamedTuple):
                 return if_needed(dependent, search, solution)
             return solution._replace(verified=~(dependent & due))
 
-        return if_needed(
-            due.any(), unless_independent, Solution(self._shifted(coef), jnp.ones_like(due))
-        )
+        shifted = Solution(self._shifted(coef), jnp.ones_like(due))
+        return if_needed(due.any(), unless_independent, shifted)
 
     def _shifted(self, coef: Array) -> Array:
         """The L1 term lets a column shift between its classes' two medians: go nearest the mean."""
@@ -154,9 +145,7 @@ class _Tied(NamedTuple):
             return coef
         count, present = self.present.sum(), self.present[:, None]
         ranked = jnp.sort(jnp.where(present, coef, jnp.inf), axis=1)
-        shift = jnp.clip(
-            coef.sum(axis=1) / count, ranked[:, (count - 1) // 2], ranked[:, count // 2]
-        )
+        shift = (coef.sum(axis=1) / count).clip(ranked[:, (count - 1) // 2], ranked[:, count // 2])
         low, high = self.penalty.piece(jnp.zeros_like(shift))
         shift = jnp.clip(shift, ranked[:, count - 1] - high, ranked[:, 0] - low)
         lasso = (self.due & (self.penalty.ratio == 1))[:, None, None]
@@ -179,9 +168,8 @@ class _Tied(NamedTuple):
             end = jnp.maximum(entry[chosen[most]], pending.argmax() + 1)
             end = jnp.where(count == self.capacity, L, end)
             run, fits = pending & (number < end), jnp.sum(entry < end) <= self.capacity
-            own, settled = self._on(
-                chosen, entry[chosen] < end, coef[:, chosen], signs[:, chosen], run & fits
-            )
+            used = entry[chosen] < end
+            own, settled = self._on(chosen, used, coef[:, chosen], signs[:, chosen], run & fits)
             return pending & ~run, coef.at[:, chosen].set(own), solved & (~run | (fits & settled))
 
         start = self.due, coef, jnp.ones(L, bool)

@@ -10,13 +10,12 @@ against all columns. Then go on from the last point up to which all passed, with
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcv.core.struct import static
+from jaxcv.core import static
 from jaxcv.linalg.precision import accuracy
 from jaxcv.linalg.products import largest, take, transposed
 from jaxcv.linalg.sweeps import sweep, swept_rows
@@ -28,10 +27,7 @@ from jaxcv.linear.problems import OnDesign, Rows
 from jaxcv.linear.solver import Solution, Solver, Start
 
 _KNOTS = 1 / 32, 1 / 8, 3 / 8, 2 / 3, 1  # shares of a stretch that are checked as if on the grid
-_LEAST_POINTS, _LEAST_STRETCHES = (
-    20,
-    5,
-)  # a stretch checks so many grid values, or L over the second
+_LEAST_POINTS, _LEAST_STRETCHES = 20, 5  # a stretch checks so many values, or L over the second
 _INTAKE, _ROWS = 32, 200  # columns that come in for each so many rows, and at least twice that
 _MOST_SETBACKS = 8  # stretches in a row that get nowhere
 
@@ -47,7 +43,7 @@ class _Kept(NamedTuple):
 
     @staticmethod
     def of(
-        chosen: jax.Array, swept: jax.Array, segments: Segments, events: Array, rank: Array, n: int
+        chosen: Array, swept: Array, segments: Segments, events: Array, rank: Array, n: int
     ) -> "_Kept":
         """The n best of a set, after some `events` from where it had this swept matrix."""
         stay = largest(jnp.where(segments.sign[events] != 0, jnp.inf, rank), n)
@@ -55,7 +51,7 @@ class _Kept(NamedTuple):
         line = (each[events, stay] for each in (segments.u, segments.v, segments.sign))
         return _Kept(chosen[stay], before - segments.change(events, stay), *line)
 
-    def resumed(self, part: Rows, w: jax.Array, afresh: bool) -> tuple[jax.Array, Path]:
+    def resumed(self, part: Rows, w: Array, afresh: bool) -> tuple[Array, Path]:
         """The swept matrix and the path onwards, for these columns and those after them in `part`.
 
         u and v are corrected by their residuals, so that their rounding does not build up.
@@ -63,9 +59,8 @@ class _Kept(NamedTuple):
         n, x = len(self.sign), part.x.T
         u, v, sign = (jnp.pad(each, (0, len(x) - n)) for each in (self.u, self.v, self.sign))
         residuals = jnp.stack([part.y, 0 * part.y]) - jnp.stack([u, v]) @ x
-        products = (
-            ((residuals if afresh else jnp.vstack([x[n:], residuals])) @ x.T).at[-1].add(sign * w)
-        )
+        products = (residuals if afresh else jnp.vstack([x[n:], residuals])) @ x.T
+        products = products.at[-1].add(sign * w)
         if afresh:
             swept = sweep(part.gram().xx, jnp.count_nonzero(sign))
             rows = swept_rows(products, swept, sign != 0)
@@ -151,7 +146,7 @@ class WideHomotopy(Solver):
                 jnp.where(reached < known.reached, 0, known.setbacks + 1),
             )
 
-        def unfinished(known: _Progress) -> jax.Array:
+        def unfinished(known: _Progress) -> Array:
             most = EVENTS_PER_COLUMN * (n + intake) // intake + L
             hopeful = (known.stretches < most) & (known.setbacks < _MOST_SETBACKS)
             return hopeful & (known.reached > lowest)
@@ -164,7 +159,7 @@ class WideHomotopy(Solver):
         return Solution(end.coef, end.verified)
 
 
-def _checkpoints(segments: Segments, grid: jax.Array, top: jax.Array, lowest: Array) -> Array:
+def _checkpoints(segments: Segments, grid: Array, top: Array, lowest: Array) -> Array:
     """The grid values on a stretch, and a few other points in case it has none, downwards."""
     # Midway between events, no coefficient is in doubt about its sign.
     last = np.int32(np.multiply(_KNOTS, len(segments.ends))) - 1

@@ -15,11 +15,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PyTree
 
-from jaxcv.core.data import Data, Grid, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.predictor import Predictor
-from jaxcv.core.resamples import Resamples, Weights
-from jaxcv.design.matrix import Design
+from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights
+from jaxcv.design import Design
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
@@ -62,7 +59,7 @@ class _Fit(NamedTuple):
 
 
 class PartialFractions(Method):
-    """Where a fit is nearly perfect, the fractions cancel digits, and errors are summed directly."""
+    """Where a fit is nearly perfect, the fractions cancel digits, so errors are summed directly."""
 
     source: LeastSquares  # for its way to a resample's problem
 
@@ -93,9 +90,8 @@ class PartialFractions(Method):
         accurate = (problem.noise * total <= accuracy(lam) * error).all()
         level, centre = (mean * model.intercept for mean in (own.mean_y, own.columns.mean))
         fit = Factored(basis * factor[:, None], parts.inverse, parts.target, level, centre)
-        return _Fit(fit, parts.values, error, accurate), parts.verified & keeps_digits(
-            problem.noise
-        )
+        verified = parts.verified & keeps_digits(problem.noise)
+        return _Fit(fit, parts.values, error, accurate), verified
 
     def export(self, data: Data, shared: PyTree, fit: _Fit) -> Factored:
         return fit.factored
@@ -112,14 +108,11 @@ class PartialFractions(Method):
 
         def directly(cut: Cut, w: Array) -> Array:
             x, y = scored(cut(rows), w)
-            return lax.map(
-                lambda one: jnp.sum((y - x * one @ own.target) ** 2, axis=0), own.inverse
-            )
+            return lax.map(lambda one: jnp.sum((y - x * one @ own.target) ** 2, 0), own.inverse)
 
         error, accurate = fit[2:] if weights.refit else _by_fractions(fit, *scored(rows, w))
-        return if_needed(
-            ~accurate, lambda _: sum_in_cache(directly, w, _BLOCK), error
-        ), jnp.asarray(True)
+        error = if_needed(~accurate, lambda _: sum_in_cache(directly, w, _BLOCK), error)
+        return error, jnp.asarray(True)
 
 
 def _by_fractions(fit: _Fit, x: Float[Array, "m k"], y: Float[Array, "m T"]) -> tuple[Array, Array]:

@@ -7,19 +7,13 @@ See Saunders, Gammerman and Vovk (1998), "Ridge regression learning algorithm in
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from jaxcv.core.data import Data, Grid, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.predictor import Predictor
-from jaxcv.core.resamples import Resamples, Weights
-from jaxcv.core.struct import Struct, static
-from jaxcv.design.columns import ColumnMoments, deviations
-from jaxcv.design.matrix import Design
+from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Struct, Weights, static
+from jaxcv.design import ColumnMoments, Design, deviations
 from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.linalg.shifted import ShiftedSolver
 from jaxcv.linear.fits import Linear
@@ -33,7 +27,7 @@ class DualFit(Struct):
     dual: Float[Array, "L n T"]
     level: Float[Array, "L T"]
 
-    def combine(self, kernel: jax.Array) -> jax.Array:
+    def combine(self, kernel: Array) -> Array:
         """Predictions from the m×n kernel between new rows and the training rows."""
         return jnp.tensordot(kernel, self.dual.swapaxes(1, 2), (1, 2)) + self.level
 
@@ -47,7 +41,7 @@ class Kernel(Struct):
         """The kernel of a resample with these weights, or None if all have this one."""
         return None
 
-    def matrix(self, data: Data) -> jax.Array:
+    def matrix(self, data: Data) -> Array:
         raise NotImplementedError
 
     def predictor(self, data: Data, fit: DualFit) -> Predictor:
@@ -152,7 +146,7 @@ class OneDecomposition(Method):
 
     def fit(
         self, data: Data, shared: _Spectrum, weights: Weights, grid: Grid
-    ) -> tuple[_Removal, jax.Array]:
+    ) -> tuple[_Removal, Array]:
         shift = grid["lam"] * (len(data.y) - weights.test.sum())
         own = weights.scored(shared.vectors) * weights.test[:, None]
         padding = jnp.diag(1 - weights.test)
@@ -172,7 +166,7 @@ class OneDecomposition(Method):
     def export(self, data: Data, shared: _Spectrum, fit: _Removal) -> Predictor:
         return self.kernel.predictor(data, self._dual(data, shared, fit))
 
-    def held_out(self, data: Data, shared: _Spectrum, weights: Weights, fit: _Removal) -> jax.Array:
+    def held_out(self, data: Data, shared: _Spectrum, weights: Weights, fit: _Removal) -> Array:
         if weights.refit:
             return self._dual(data, shared, fit).combine(weights.scored(shared.matrix))
         residual = fit.residual if weights.places is None else fit.residual[:, weights.places]
@@ -188,7 +182,7 @@ class OneDecomposition(Method):
         return DualFit(dual, level * self.kernel.intercept)
 
 
-def _centred(matrix: jax.Array, y: jax.Array, w: jax.Array, intercept: bool) -> tuple[Array, ...]:
+def _centred(matrix: Array, y: Array, w: Array, intercept: bool) -> tuple[Array, ...]:
     """The centred kernel and y, the means of both, and the kernel's relative rounding error."""
     level, mean = jnp.zeros_like(y[0]), jnp.zeros_like(w)
     if intercept:

@@ -6,23 +6,19 @@ the columns' scale does not depend on the resample. See Golub, Heath and Wahba (
 cross-validation as a method for choosing a good ridge parameter".
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxcv.core.data import Data, Grid, Shape
-from jaxcv.core.method import Method
-from jaxcv.core.predictor import Predictor
-from jaxcv.core.resamples import Resamples, Weights
-from jaxcv.core.struct import static
-from jaxcv.design.matrix import Design
+from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights, static
+from jaxcv.design import Design
 from jaxcv.linalg.precision import accuracy
 from jaxcv.linalg.shifted import spectrum
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.least_squares import centre, total_moments
 from jaxcv.linear.penalized import Penalized
+from jaxcv.linear.problems import Gram
 
 
 class _Shared(NamedTuple):
@@ -58,15 +54,13 @@ class RankOneRidge(Method):
         pivots, total = total_moments(data)
         own = centre(total, total, pivots, self.model.intercept)
         factor = self.model.ridge_scale(own.columns)
-        gram = own.problem.dense().scaled(factor)
+        gram = cast(Gram, own.problem).scaled(factor)
         values, vectors = spectrum(gram.xx)
         middle, level = (mean * self.model.intercept for mean in (own.columns.mean, own.mean_y))
         basis, target = vectors * factor[:, None], vectors.T @ gram.xy
         return _Shared(values, basis, target, middle, level, total.w, gram.noise)
 
-    def fit(
-        self, data: Data, shared: _Shared, weights: Weights, grid: Grid
-    ) -> tuple[_Fit, jax.Array]:
+    def fit(self, data: Data, shared: _Shared, weights: Weights, grid: Grid) -> tuple[_Fit, Array]:
         row = Design.of(data.X).rows(weights.rows).about(shared.centre).times(shared.basis)[0]
         share = weights.test[0] / shared.total
         # With equal weights every row has the same penalty, and its sums become matrix products.
@@ -85,7 +79,7 @@ class RankOneRidge(Method):
         coef = shared.basis @ (target / (shared.values + fit.shift[:, None])[..., None])
         return Linear(coef, shared.level - removed * self.model.intercept, shared.centre)
 
-    def held_out(self, data: Data, shared: _Shared, weights: Weights, fit: _Fit) -> jax.Array:
+    def held_out(self, data: Data, shared: _Shared, weights: Weights, fit: _Fit) -> Array:
         if weights.refit:
             return super().held_out(data, shared, weights, fit)
         return weights.scored(data.y)[:, None] - fit.residual

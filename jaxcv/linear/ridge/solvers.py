@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcv.core.struct import static
-from jaxcv.design.matrix import Design
+from jaxcv.core import static
+from jaxcv.design import Design
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, epsilon, rank_tolerance
 from jaxcv.linalg.products import combine_rows, transposed
@@ -40,10 +40,8 @@ class Shifted(Solver):
         if isinstance(own, Gram):
             coef, verified = self.solve(own.xx, own.xy, penalty.lam, own.yy, own.noise)
         else:
-            no_energy = jnp.zeros_like(own.y[0])
-            dual, verified = self.solve(
-                own.design.row_products(), own.y, penalty.lam, no_energy, own.noise
-            )
+            kernel, no_energy = own.design.row_products(), jnp.zeros_like(own.y[0])
+            dual, verified = self.solve(kernel, own.y, penalty.lam, no_energy, own.noise)
             coef = from_dual(own.design, dual)
         return Solution(coef * factor[:, None], verified)
 
@@ -89,8 +87,6 @@ class SingularFirst(Singular):
         ridge = if_needed(smooth.any(), lambda _: Singular()(problem, penalty, start), nothing)
         solved, huge = ridge.verified & smooth, jnp.finfo(zeros.dtype).max ** 0.5
         # An overwhelming penalty makes the values that are solved already cost nothing more.
-        others = penalty.replace(
-            lam=jnp.where(solved, huge, penalty.lam), ratio=jnp.where(solved, 1, penalty.ratio)
-        )
-        coef, verified = self.rest.on_targets(problem, others)
+        lam, ratio = jnp.where(solved, huge, penalty.lam), jnp.where(solved, 1, penalty.ratio)
+        coef, verified = self.rest.on_targets(problem, penalty.replace(lam=lam, ratio=ratio))
         return Solution(jnp.where(solved[:, None, None], ridge.coef, coef), solved | verified)
