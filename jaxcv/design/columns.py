@@ -1,4 +1,4 @@
-"""Where each column lies, and how much it varies, with no cancellation by a large offset."""
+"""The mean and spread of each column, safe from a large offset, and the scaling that follows."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxcv.linalg.blocks import sum_in_cache
-from jaxcv.linalg.precision import epsilon
+from jaxcv.linalg.precision import divide, epsilon
 
 _BLOCK_CELLS, _LEAST_BLOCK = 2**15, 8  # the numbers in a block that stays in cache; its least rows
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
@@ -30,6 +30,32 @@ class ColumnMoments(NamedTuple):
     def varies(self) -> Bool[Array, " p"]:
         """Whether a column varies by more than its own rounding."""
         return self.variance > (2 * epsilon(self.mean) * self.mean) ** 2
+
+
+class Scaling(NamedTuple):
+    """Solvers see each column less its `centre` and times its `unit`, so that it has length 1.
+
+    The penalty is on a coefficient times its column's `spread`. The last two are 0 for a column
+    that gets no coefficient.
+    """
+
+    centre: Float[Array, " p"]
+    spread: Float[Array, " p"]
+    unit: Float[Array, " p"]
+
+    @staticmethod
+    def of(own: ColumnMoments, standardize: bool, intercept: bool, kept: Array | bool) -> "Scaling":
+        """In JAX or NumPy. Only without an intercept can an unscaled constant be of use."""
+        xp = own.mean.__array_namespace__()
+        live = (own.varies | (not (standardize or intercept))) & kept
+        spread = xp.sqrt(xp.where(live & standardize, own.variance, 1)) * live
+        squares = own.variance if intercept else own.variance + own.mean**2
+        return Scaling(own.mean * intercept, spread, divide(1, xp.sqrt(squares * live)))
+
+    @property
+    def nonzero_unit(self) -> Float[Array, " p"]:
+        """What to scale a penalty by, so that one which was positive stays so."""
+        return self.unit + (self.unit == 0)
 
 
 def column_moments(values: Float[Array, "n p"], w: Float[Array, " n"]) -> ColumnMoments:

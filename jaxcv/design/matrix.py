@@ -8,24 +8,20 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxcv.core import Struct
-from jaxcv.design.columns import ColumnMoments, column_moments, mean_in_parts, pivot
+from jaxcv.design.columns import ColumnMoments, Scaling, column_moments, mean_in_parts, pivot
 from jaxcv.design.moments import Moments, Pivots, Rows, moments_of
-from jaxcv.design.scaling import Scaling
 from jaxcv.linalg.blocks import Cut, sum_in_cache
-from jaxcv.linalg.precision import divide, epsilon, single
-from jaxcv.linalg.products import Triangle, in_panels, row_dots, take
+from jaxcv.linalg.precision import divide, epsilon
+from jaxcv.linalg.products import Triangle, in_panels, take
 
 _KERNEL_COLUMNS = 512  # at a time, so that a block of `row_products` stays in cache
-_ROUNDINGS = 16  # in a float32 product with a column, each the size of the other vector
 
 
-class ColumnCopies(Struct):
-    """X less a pivot, stored twice more for solvers that pick a few of many columns."""
+class ColumnCopy(Struct):
+    """X less a pivot, stored by column, for solvers that pick a few of many columns."""
 
     pivot: Float[Array, " p"]
-    exact: Float[Array, "p n"]
-    rough: Float[Array, "n p"]  # in float32, with each column divided by its length
-    length: Float[Array, " p"]
+    columns: Float[Array, "p n"]
 
 
 class Design(Struct):
@@ -39,20 +35,18 @@ class Design(Struct):
     shift: Float[Array, " p"]
     scale: Float[Array, " p"]
     root: Float[Array, " n"]  # of the rows' weights
-    copies: ColumnCopies | None
+    copy: ColumnCopy | None
 
     @staticmethod
-    def of(X: Float[Array, "n p"], copies: ColumnCopies | None = None) -> "Design":
-        """X itself. `copies` come from `copied`, once for all resamples."""
+    def of(X: Float[Array, "n p"], copy: ColumnCopy | None = None) -> "Design":
+        """X itself. A `copy` comes from `copied`, once for all resamples."""
         zeros = jnp.zeros_like(X[0])
-        return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]), copies).about(zeros)
+        return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]), copy).about(zeros)
 
-    def copied(self, centred: bool) -> ColumnCopies:
+    def copied(self, centred: bool) -> ColumnCopy:
         """For designs that will be `centred`, or will not."""
         middle = self.typical_row() * centred
-        x = self.X - middle
-        length = jnp.sqrt(jnp.sum(x.T**2, axis=1))
-        return ColumnCopies(middle, x.T, single(x * divide(1, length)), length)
+        return ColumnCopy(middle, (self.X - middle).T)
 
     def typical_row(self) -> Float[Array, " p"]:
         return pivot(self.X)
@@ -63,7 +57,7 @@ class Design(Struct):
 
     def about(self, centre: Float[Array, " p"], rest: Array | float = 0) -> "Design":
         """With `centre + rest` taken from each row of X."""
-        middle = centre if self.copies is None else self.copies.pivot
+        middle = centre if self.copy is None else self.copy.pivot
         return self.replace(pivot=middle, shift=centre - middle + rest)
 
     def centred(self, w: Float[Array, " n"]) -> "Design":
@@ -81,11 +75,11 @@ class Design(Struct):
 
     def rows(self, index: Int[Array, " m"]) -> "Design":
         X, root = (part.at[index].get(mode="clip") for part in (self.X, self.root))
-        return self.replace(X=X, root=root, copies=None)
+        return self.replace(X=X, root=root, copy=None)
 
     def noise(self, variance: Float[Array, " p"]) -> Float[Array, ""]:
         """The relative rounding error of columns. A shared pivot may be far from these rows."""
-        far = 0 if self.copies is None else divide(self.shift**2, variance).max()
+        far = 0 if self.copy is None else divide(self.shift**2, variance).max()
         return epsilon(variance) * jnp.sqrt(jnp.ones_like(variance[0]) + far)
 
     def dense(self) -> Float[Array, "n p"]:
@@ -95,7 +89,7 @@ class Design(Struct):
         """Each chosen column as a row. A position past the end gives zeros."""
         real, at = chosen < len(self.scale), jnp.minimum(chosen, len(self.scale) - 1)
         middle, shift, scale = (v[at][..., None] for v in (self.pivot, self.shift, self.scale))
-        x = take(self.X.T, at) - middle if self.copies is None else take(self.copies.exact, at)
+        x = take(self.X.T, at) - middle if self.copy is None else take(self.copy.columns, at)
         return (x - shift) * (scale * real[..., None]) * self.root
 
     def times(self, coef: Float[Array, "p k"]) -> Float[Array, "n k"]:
@@ -103,18 +97,11 @@ class Design(Struct):
 
     def transposed_times(self, rows: Float[Array, "k n"]) -> Float[Array, "k p"]:
         """The product of each row with each column."""
-        return (rows * self.root) @ (self.X - self.pivot - self.shift) * self.scale
-
-    def screen(self, rows: Float[Array, "k n"]) -> tuple[Float[Array, "k p"], Array | float]:
-        """`transposed_times`, in float32 if there are copies, and the most that this adds."""
-        if self.copies is None:
-            return self.transposed_times(rows), 0
-        rows, length = rows * self.root, self.copies.length
-        size = jnp.sqrt(row_dots(rows, rows))
-        products = single(divide(rows, size)) @ self.copies.rough
-        error = _ROUNDINGS * epsilon(products) * (products.dtype != rows.dtype)
-        shifted = products * size * length - rows.sum(axis=1, keepdims=True) * self.shift
-        return shifted * self.scale, error * size * length * self.scale
+        rows = rows * self.root
+        if self.copy is None:
+            return rows @ (self.X - self.pivot - self.shift) * self.scale
+        products = (self.copy.columns @ rows.T).T
+        return (products - rows.sum(axis=1, keepdims=True) * self.shift) * self.scale
 
     def row_products(self) -> Float[Array, "n n"]:
         """The matrix times its transpose."""

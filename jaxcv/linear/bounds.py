@@ -50,9 +50,9 @@ class Bounded(Penalty):
         (left, right), (at_low, at_high) = super().slopes(coef), self._reaches(coef)
         return jnp.where(at_low, -inf, left), jnp.where(at_high, inf, right)
 
-    def entry(self, gradient: Coefficients, error: Array | float = 0) -> Coefficients:
-        has_room = ((gradient < error) & (self.high > 0)) | ((gradient > -error) & (self.low < 0))
-        return super().entry(gradient, error) * has_room
+    def entry(self, gradient: Coefficients) -> Coefficients:
+        has_room = ((gradient < 0) & (self.high > 0)) | ((gradient > 0) & (self.low < 0))
+        return super().entry(gradient) * has_room
 
     def has_kinks(self) -> Bool[Array, "*L p"]:
         return super().has_kinks() | jnp.isfinite(self.low) | jnp.isfinite(self.high)

@@ -3,7 +3,6 @@
 `FromDesign` reads the rows. The others work from moments, and differ in how a resample gets them.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
 from jaxcv.design import (
-    ColumnCopies,
+    ColumnCopy,
     ColumnMoments,
     Design,
     Moments,
@@ -28,7 +27,6 @@ from jaxcv.linear.penalized import Penalized
 from jaxcv.linear.problems import Gram, OnDesign, Squares
 from jaxcv.linear.solver import Solver
 
-_FEW_ROWS = 100  # that cost less to predict than a quadratic form's kernels take to start
 _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
 
 
@@ -94,16 +92,16 @@ class LeastSquares(Method):
 class FromDesign(LeastSquares):
     """Centre the resample's own rows, so that nothing cancels."""
 
-    by_column: bool = static(default=False)  # whether resamples share `ColumnCopies`
+    by_column: bool = static(default=False)  # whether resamples share `ColumnCopy`
 
     def footprint(self, shape: Shape) -> int:
         formed = self.model.free or not self.by_column
         return super().footprint(shape) + 3 * (shape.n if formed else 1) * (shape.p + shape.K)
 
-    def prepare(self, data: Data, folds: Resamples | None) -> ColumnCopies | None:
+    def prepare(self, data: Data, folds: Resamples | None) -> ColumnCopy | None:
         return Design.of(data.X).copied(self.model.intercept) if self.by_column else None
 
-    def centred(self, data: Data, shared: ColumnCopies | None, weights: Weights) -> Centred:
+    def centred(self, data: Data, shared: ColumnCopy | None, weights: Weights) -> Centred:
         w, design = weights.train / weights.train.sum(), Design.of(data.X, shared)
         (y, mean_y), columns = deviations(data.y, w), design.column_moments(w)
         design, y = (design.centred(w), y) if self.model.intercept else (design, data.y)
@@ -133,19 +131,14 @@ class FromWeights(LeastSquares):
 class FromTotal(LeastSquares):
     """Subtract the moments of the scored rows from those of all rows."""
 
-    B: int  # the number of resamples, which is the index of the refit
-
     def prepare(self, data: Data, folds: Resamples | None) -> tuple[Pivots, Moments]:
         return total_moments(data)
 
     def centred(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Centred:
         pivots, total = shared
         scored = Design.of(data.X).moments(data.y, pivots, weights.rows, weights.test)
-        own = centre(jax.tree.map(jnp.subtract, total, scored), total, pivots, self.model.intercept)
-        if len(weights.test) <= 2 * len(pivots[0]) + _FEW_ROWS:
-            return own
-        refit = weights.index == self.B  # which scores all rows
-        return own._replace(scored=jax.tree.map(partial(jnp.where, refit), total, scored))
+        own = jax.tree.map(jnp.subtract, total, scored)
+        return centre(own, total, pivots, self.model.intercept)
 
 
 class FromFolds(LeastSquares):

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxcv.core import Struct
 from jaxcv.design import Design
-from jaxcv.linalg.blocks import Cut, side_by_side, sum_in_cache
+from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.linalg.products import take, unit_diagonal
 from jaxcv.linear.loss import Loss
@@ -121,25 +121,19 @@ class LikelihoodOnDesign(Struct):
         return self.bare.outputs
 
     def dense(self) -> Likelihood:
-        def of_block(cut: Cut) -> Array:
-            columns = self.design.rows(cut(self.order)).dense().T
-            return jnp.concatenate([cut(self.bare.x, 2), columns[None]], axis=1)
-
-        rows = max(_LEAST_BLOCK, _BLOCK_CELLS // 2 // len(self.design.scale))
-        return self.bare.replace(x=side_by_side(of_block, len(self.order), rows))
+        columns = self.design.rows(self.order).dense().T
+        return self.bare.replace(x=jnp.concatenate([self.bare.x, columns[None]], axis=1))
 
     def part(self, chosen: Int[Array, "#K q"]) -> Likelihood:
         columns = take(self.design.columns(jnp.maximum(chosen - 1, 0)), np.s_[..., self.order])
         return self.bare.replace(x=jnp.where(chosen[..., None] == 0, self.bare.x, columns))
 
-    def screen(self, chosen: Int[Array, "K q"], coef: Coefficients) -> tuple[Array, Array]:
+    def screen(self, chosen: Int[Array, "K q"], coef: Coefficients) -> Coefficients:
         """As for `OnDesign`. The intercepts are always in the set, and get zeros here."""
         own = self.bare.loss.gradient(self.part(chosen).eta(coef), self.bare.y) * self.bare.w
         own = own.reshape(-1, len(self.order))
-        gradient, error = self.design.screen(jnp.zeros_like(own).at[:, self.order].add(own))
-        both = gradient, jnp.broadcast_to(error, gradient.shape)
-        gradient, error = (jnp.pad(v, ((0, 0), (1, 0))).reshape(len(coef), -1) for v in both)
-        return gradient, error
+        gradient = self.design.transposed_times(jnp.zeros_like(own).at[:, self.order].add(own))
+        return jnp.pad(gradient, ((0, 0), (1, 0))).reshape(len(coef), -1)
 
 
 def _slack(coef: Coefficients, squares: Array, curvature: Array) -> Float[Array, "*L 1"]:

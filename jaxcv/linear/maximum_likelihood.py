@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
-from jaxcv.design import ColumnCopies, Design, Scaling
+from jaxcv.design import ColumnCopy, Design, Scaling
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, keeps_digits, rank_tolerance
 from jaxcv.linalg.products import take
@@ -31,7 +31,7 @@ class MaximumLikelihood(Method):
 
     model: Penalized
     solver: Driver
-    # Wide data is read "by_column", through `ColumnCopies`, or "rotated" to at most n columns,
+    # Wide data is read "by_column", through `ColumnCopy`, or "rotated" to at most n columns,
     # which a ridge penalty allows.
     form: Literal["plain", "by_column", "rotated"] = static()
 
@@ -46,7 +46,7 @@ class MaximumLikelihood(Method):
     def vectorizes_up_to(self) -> int:
         return 0
 
-    def prepare(self, data: Data, folds: Resamples | None) -> ColumnCopies | None:
+    def prepare(self, data: Data, folds: Resamples | None) -> ColumnCopy | None:
         return Design.of(data.X).copied(self.model.intercept) if self.form == "by_column" else None
 
     def fit(self, data: Data, shared: PyTree, weights: Weights, grid: Grid) -> tuple[Linked, Array]:

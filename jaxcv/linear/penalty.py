@@ -102,12 +102,12 @@ class Penalty(Struct):
         (left, right), smooth = self.slopes(coef), gradient + self.l2 * coef
         return jnp.maximum(smooth + left, -smooth - right)
 
-    def entry(self, gradient: Coefficients, error: Array | float = 0) -> Coefficients:
-        """The `strength` below which a coefficient leaves 0, if the gradient is within `error`.
+    def entry(self, gradient: Coefficients) -> Coefficients:
+        """The `strength` below which a coefficient leaves 0, at this gradient.
 
         At the fit with no penalized column, the largest of these is the largest that is of use.
         """
-        return divide(abs(gradient) + error, self.w1)
+        return divide(abs(gradient), self.w1)
 
     def has_kinks(self) -> Bool[Array, "*L p"]:
         return self.l1 > 0

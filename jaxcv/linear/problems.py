@@ -60,8 +60,8 @@ class Gram(_OneOutput):
     def gradient(self, coef: Coefficients) -> Coefficients:
         return coef @ self.xx - self.xy
 
-    def screen(self, chosen: Int[Array, "1 q"], coef: Float[Array, "L q"]) -> tuple[Array, float]:
-        return coef @ take(self.xx, chosen[0]) - self.xy, 0
+    def screen(self, chosen: Int[Array, "1 q"], coef: Float[Array, "L q"]) -> Coefficients:
+        return coef @ take(self.xx, chosen[0]) - self.xy
 
     def scaled(self, factor: Float[Array, " p"]) -> "Gram":
         """With each column of x multiplied by its factor."""
@@ -141,17 +141,17 @@ class OnDesign(_OneOutput):
     def part(self, chosen: Int[Array, "... q"]) -> Rows:
         return Rows(self.design.columns(chosen.ravel()).T, self.y)
 
-    def screen(self, chosen: Int[Array, "... q"], coef: Float[Array, "L q"]) -> tuple[Array, Any]:
-        """The gradient in all columns, of fits on the `chosen` ones, and its greatest error."""
-        return self.design.screen(coef @ self.part(chosen).x.T - self.y)
+    def screen(self, chosen: Int[Array, "... q"], coef: Float[Array, "L q"]) -> Coefficients:
+        """The gradient in all columns, of fits on the `chosen` ones."""
+        return self.design.transposed_times(coef @ self.part(chosen).x.T - self.y)
 
     def scaled(self, factor: Float[Array, " p"]) -> "OnDesign":
         return self.replace(design=self.design.scaled(factor))
 
     def regressed_on(self, free: Array, others: Array) -> tuple["OnDesign", Array, Array]:
         rest, on_x, on_y = self.dense().regressed_on(free, others)
-        copies = self.design.copies and Design.of(rest.x).copied(centred=False)
-        return OnDesign(Design.of(rest.x, copies), rest.y, self.noise), on_x, on_y
+        copy = self.design.copy and Design.of(rest.x).copied(centred=False)
+        return OnDesign(Design.of(rest.x, copy), rest.y, self.noise), on_x, on_y
 
 
 Squares = Gram | OnDesign  # a whole problem

@@ -260,7 +260,7 @@ def _from_moments(task: Task, solver: Solver) -> LeastSquares:
     # Keeping every fold's moments must not take much more room than the data does.
     if partition and B * shape.p <= 4 * shape.n and shape.p + 10 >= B:
         return FromFolds(model, solver)
-    return FromTotal(model, solver, B)
+    return FromTotal(model, solver)
 
 
 def _wide_lasso_path(task: Task, refines: bool) -> Solver | None:

@@ -119,7 +119,7 @@ class Driver(Solver):
             place = flat_positions(chosen, P // K, K)
             start = Start(last.fits.lam, last.fits.coef[:, place])
             coef, solved = solver(problem.part(chosen), own.of(place), start)
-            scores = entry_scores(own, *problem.screen(chosen, coef))
+            scores = entry_scores(own, problem.screen(chosen, coef))
             solved &= (own.strength[:, 0] > 0) | (K * size == P)  # or no column can be left out
             coef = jnp.zeros_like(scores).at[:, place].set(coef)
             return coef, solved, scores, scores.at[:, place].set(0)
@@ -147,9 +147,9 @@ class Driver(Solver):
             return following, Solution(end.fits.coef, end.verified)
 
         intercepts = jnp.zeros((K, 1), int)  # `start` has no other coefficients
-        gradient, error = problem.screen(intercepts, start.coef[:, :: P // K])
+        gradient = problem.screen(intercepts, start.coef[:, :: P // K])
         top = jnp.maximum(divide(penalty.entry(gradient).max(), penalty.ratio[0]), penalty.lam[0])
-        rank = entry_scores(penalty.at(blocks[0, -1:]), gradient, error)[0]
+        rank = entry_scores(penalty.at(blocks[0, -1:]), gradient)[0]
         fits, free = Start(jnp.full(m, top), start.coef.repeat(m, axis=0)), penalty.w1 == 0
         first = _Round(fits, jnp.where(free, 2 * IN_USE, rank), free, jnp.zeros(m, bool), True)
         last, solution = lax.scan(solve_block, first, blocks)
@@ -173,7 +173,7 @@ def flat_positions(chosen: Int[Array, "#K size"], q: int, K: int) -> Array:
     return (chosen + q * jnp.arange(K)[:, None]).ravel()
 
 
-def entry_scores(penalty: Penalty, gradient: Coefficients, error: Array | float) -> Coefficients:
+def entry_scores(penalty: Penalty, gradient: Coefficients) -> Coefficients:
     """The scores of all columns at each penalty. With no L1 term in any, all are needed."""
-    scores = penalty.entry(gradient, error) * divide(1, penalty.strength * (1 + accuracy(gradient)))
+    scores = penalty.entry(gradient) * divide(1, penalty.strength * (1 + accuracy(gradient)))
     return jnp.where(penalty.strength.any(), jnp.minimum(scores, IN_USE / 4), IN_USE)

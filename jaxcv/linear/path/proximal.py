@@ -48,6 +48,7 @@ class Proximal(Struct):
         raise NotImplementedError
 
     def change(self, shrink: Shrinkage, state: PyTree) -> Coefficients:
+        """The change in the coefficients that a `state` stands for."""
         raise NotImplementedError
 
     def improve(

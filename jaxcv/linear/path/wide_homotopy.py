@@ -29,6 +29,7 @@ from jaxcv.linear.solver import Solution, Solver, Start
 _KNOTS = 1 / 32, 1 / 8, 3 / 8, 2 / 3, 1  # shares of a stretch that are checked as if on the grid
 _LEAST_POINTS, _LEAST_STRETCHES = 20, 5  # a stretch checks so many values, or L over the second
 _INTAKE, _ROWS = 32, 200  # columns that come in for each so many rows, and at least twice that
+_CLEAR = 1 - 1e-6  # the highest score of a column that is surely not tied
 _MOST_SETBACKS = 8  # stretches in a row that get nowhere
 
 
@@ -119,13 +120,13 @@ class WideHomotopy(Solver):
                 fit = segments.refined(swept, points, part.gradient(fit) + own.l1 * jnp.sign(fit))
                 noise *= accuracy(fit) ** 0.5
             everywhere = penalty.replace(lam=points, ratio=own.ratio)
-            scores = entry_scores(everywhere, *problem.screen(chosen, fit))
+            scores = entry_scores(everywhere, problem.screen(chosen, fit))
             outside = jnp.ones(p, bool).at[chosen].set(False, mode="drop")
             passes = optimal(part, own, fit) & resolved(part, own, fit)
             passes &= points >= segments.trusted(noise)
-            if not self.refines:  # a tied column outside the set fails the rough check below
+            if not self.refines:
                 passes &= ~tied_zeros(part, own, fit).any(axis=1)
-            passes &= ~(outside & ~(scores <= 1)).any(axis=1)
+            passes &= ~(outside & ~(scores <= (1 if self.refines else _CLEAR))).any(axis=1)
             passed = jnp.argmin(jnp.append(passes, False))
 
             reached = jnp.append(known.reached, points)[passed]
@@ -151,7 +152,7 @@ class WideHomotopy(Solver):
             hopeful = (known.stretches < most) & (known.setbacks < _MOST_SETBACKS)
             return hopeful & (known.reached > lowest)
 
-        outlook = penalty.entry(*problem.screen(jnp.zeros(1, int), jnp.zeros((1, 1), y.dtype)))[0]
+        outlook = penalty.entry(problem.screen(jnp.zeros(1, int), jnp.zeros((1, 1), y.dtype)))[0]
         top, zeros = outlook.max(), partial(jnp.zeros, dtype=y.dtype)
         nothing = _Kept(jnp.full(n, p, jnp.int32), zeros((n, n)), zeros(n), zeros(n), zeros(n))
         first = _Progress(top, nothing, outlook, zeros((L, p)), (grid >= top) & (grid > 0))
