@@ -11,16 +11,8 @@ from jax import lax
 from jaxtyping import Array, Float, PyTree
 
 from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
-from jaxcv.design import (
-    ColumnCopy,
-    ColumnMoments,
-    Design,
-    Moments,
-    Pivots,
-    deviations,
-    pivot,
-    unpacked,
-)
+from jaxcv.design import ColumnCopy, Design, Moments, Pivots, unpacked
+from jaxcv.design.columns import ColumnMoments, deviations, pivot
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.penalized import Penalized
@@ -76,9 +68,7 @@ class LeastSquares(Method):
     def export(self, data: Data, shared: PyTree, fit: _Fit) -> Linear:
         return fit.linear
 
-    def squared_error(
-        self, data: Data, shared: PyTree, weights: Weights, fit: _Fit
-    ) -> tuple[Array, Array] | None:
+    def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: _Fit) -> PyTree:
         """A quadratic form in the scored rows' moments, and whether enough digits are left."""
         if fit.scored is None:
             return None

@@ -16,10 +16,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxcv.core import static
-from jaxcv.linalg.precision import divide, single
+from jaxcv.linalg.precision import accuracy, divide, epsilon, single
 from jaxcv.linear.likelihood import Inspection, Likelihood
 from jaxcv.linear.path.proximal import Proximal, anderson
-from jaxcv.linear.path.stopping import BLURRED, Pace, longest
 from jaxcv.linear.penalty import Coefficients, Penalty
 from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
 
@@ -35,6 +34,48 @@ _FARTHEST = 3  # the most that one coefficient moves any eta in a step, from a s
 # A step is trusted to shrink the gradient by the first times the unknowns over the rows, since
 # many rows keep a Hessian steady, but never by a smaller factor than the second.
 _STEADINESS, _BEST_RATE = 2.5, 0.05
+_BLURRED = 1e-4  # the length of step that a gradient in float32 may blur
+_FASTEST = 0.02  # steps are never assumed to shrink by a smaller factor than this
+_LEAST_LEFT, _MOST_LEFT = 0.25, 1e4  # the range of the distance left, over the last step's length
+_USUAL_REACH = 4  # a column's largest entry, over its root mean square
+_LOOSEST, _ROUNDINGS = 3e-4, 2500  # the most error in a coefficient, or this many roundings if more
+
+
+class _Pace(NamedTuple):
+    """What the steps so far show about each fit's distance from the optimum.
+
+    A small gradient does not show it where the loss is nearly flat. Nor does a short step: one on
+    a Hessian that overstates the curvature c times is c times too short, though it shrinks slowly.
+    """
+
+    rate: Float[Array, ""]  # the factor by which the longest step shrinks
+    overstated: Float[Array, " L"]  # how many times the Hessian overstates the curvature
+
+    def after(self, move: Array, before: Array, shift: Array, same: Array, exact: Array) -> "_Pace":
+        """From two steps in a row, whose starts are `shift` apart. A stopped fit's are zero.
+
+        They may be on the `same` Hessian, and may both be from `exact` gradients.
+        """
+        floor = jnp.where(exact, 1e3 * epsilon(move), _BLURRED)  # a shorter step is rounding
+        length, previous, apart, change = map(_longest, (move, before, shift, move - before))
+        rate = jnp.clip(length.max() / previous.max(), _FASTEST, 1)
+        overstated = jnp.clip(apart / change, jnp.sqrt(self.overstated), _MOST_LEFT)
+        overstated = jnp.where(same & (apart > 10 * floor), overstated, self.overstated)
+        return _Pace(jnp.where(previous.max() > floor, rate, self.rate), overstated)
+
+    def error(self, coef: Array, move: Array, distance: Array, reach: Array) -> Float[Array, " L"]:
+        """The distance left after `move`, over what is allowed.
+
+        `distance` is from where the Hessian was taken, and `reach` is each column's largest entry.
+        A column with a long reach acts on a few rows. It moves their predictions far, and their
+        curvature can have fallen exponentially without showing in the other columns' steps.
+        """
+        unusual = jnp.maximum(reach - _USUAL_REACH, 0)
+        fallen = jnp.minimum(jnp.exp(unusual * jnp.abs(distance)), _MOST_LEFT)
+        left = jnp.maximum(self.overstated[:, None] - 1, _LEAST_LEFT * fallen)
+        rounding = _ROUNDINGS * epsilon(coef) * _longest(coef)
+        allowed = jnp.maximum(min(accuracy(coef), _LOOSEST), rounding)
+        return _longest(move * left * (1 + unusual / _USUAL_REACH)) / allowed
 
 
 class _Setting(NamedTuple):
@@ -63,7 +104,7 @@ class _Block(NamedTuple):
     goal: Coefficients  # where the last step led, before it was mixed with the one before
     move: Coefficients  # that step
     done: Bool[Array, " L"]
-    pace: Pace
+    pace: _Pace
     steps: Array | int = 0
     inner_steps: Array | int = 0
     exact_gradients: Array | int = 0
@@ -72,7 +113,7 @@ class _Block(NamedTuple):
     def opening(coef: Float[Array, " p"], seen: Inspection, size: int) -> "_Block":
         coef, seen = jax.tree.map(lambda v: jnp.broadcast_to(v, (size, *v.shape)), (coef, seen))
         ones = jnp.ones_like(coef[:, 0])
-        return _Block(coef, seen, coef, coef, jnp.zeros(size, bool), Pace(ones[0], ones))
+        return _Block(coef, seen, coef, coef, jnp.zeros(size, bool), _Pace(ones[0], ones))
 
 
 class _Path(NamedTuple):
@@ -162,9 +203,9 @@ def _step(setting: _Setting, hessian: _Hessian, block: _Block, same: Array) -> t
     done = block.done | ((ratio <= 1) & (error <= 1) & (block.steps > 0))
 
     coef = jnp.where((same & ~done)[:, None], _mixed(goal, move, block, penalty), goal)
-    length, previous = longest(move).max(), longest(before).max()
+    length, previous = _longest(move).max(), _longest(before).max()
     far = (block.steps < _MOST_ROUGH_STEPS) & (block.exact_gradients == 0)
-    far &= (length * pace.rate > _FINE) & ((length >= BLURRED) | (2 * length <= previous))
+    far &= (length * pace.rate > _FINE) & ((length >= _BLURRED) | (2 * length <= previous))
     ways = [
         lambda: block.seen,
         lambda: problem.inspect(coef, penalty, block.seen),
@@ -185,5 +226,9 @@ def _mixed(goal: Coefficients, move: Coefficients, block: _Block, penalty: Penal
 
 def _within_reach(coef: Coefficients, goal: Coefficients, reach: Array) -> Coefficients:
     """A quadratic model says nothing of rows whose eta moves far, so shorten such a step."""
-    share = ((_FARTHEST + longest(coef * reach) / 4) / longest((goal - coef) * reach))[:, None]
+    share = ((_FARTHEST + _longest(coef * reach) / 4) / _longest((goal - coef) * reach))[:, None]
     return jnp.where(share < 1, coef + share * (goal - coef), goal)
+
+
+def _longest(rows: Coefficients) -> Float[Array, " L"]:
+    return jnp.abs(rows).max(axis=1)

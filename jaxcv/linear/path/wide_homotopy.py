@@ -43,14 +43,12 @@ class _Kept(NamedTuple):
     sign: Float[Array, " n"]
 
     @staticmethod
-    def of(
-        chosen: Array, swept: Array, segments: Segments, events: Array, rank: Array, n: int
-    ) -> "_Kept":
-        """The n best of a set, after some `events` from where it had this swept matrix."""
-        stay = largest(jnp.where(segments.sign[events] != 0, jnp.inf, rank), n)
+    def of(chosen: Array, swept: Array, on: Segments, count: Array, rank: Array, n: int) -> "_Kept":
+        """The n best of a set, after `count` events from where it had this swept matrix."""
+        stay = largest(jnp.where(on.sign[count] != 0, jnp.inf, rank), n)
         before = take(swept, (stay[:, None], stay))
-        line = (each[events, stay] for each in (segments.u, segments.v, segments.sign))
-        return _Kept(chosen[stay], before - segments.change(events, stay), *line)
+        line = (each[count, stay] for each in (on.u, on.v, on.sign))
+        return _Kept(chosen[stay], before - on.change(count, stay), *line)
 
     def resumed(self, part: Rows, w: Array, afresh: bool) -> tuple[Array, Path]:
         """The swept matrix and the path onwards, for these columns and those after them in `part`.

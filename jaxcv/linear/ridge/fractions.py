@@ -96,9 +96,7 @@ class PartialFractions(Method):
     def export(self, data: Data, shared: PyTree, fit: _Fit) -> Factored:
         return fit.factored
 
-    def squared_error(
-        self, data: Data, shared: PyTree, weights: Weights, fit: _Fit
-    ) -> tuple[Array, Array]:
+    def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: _Fit) -> PyTree:
         own, w = fit.factored, weights.test / weights.test.sum()
         rows = weights.scored(jnp.arange(len(data.y))) if weights.refit else weights.rows
 

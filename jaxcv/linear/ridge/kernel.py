@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Struct, Weights, static
 from jaxcv.design import ColumnMoments, Design, deviations
@@ -144,9 +144,7 @@ class OneDecomposition(Method):
         values, vectors = values[: n - intercept], vectors[:, : n - intercept]
         return _Spectrum(matrix, values, vectors, vectors.T @ y, noise)
 
-    def fit(
-        self, data: Data, shared: _Spectrum, weights: Weights, grid: Grid
-    ) -> tuple[_Removal, Array]:
+    def fit(self, data: Data, shared: _Spectrum, weights: Weights, grid: Grid) -> PyTree:
         shift = grid["lam"] * (len(data.y) - weights.test.sum())
         own = weights.scored(shared.vectors) * weights.test[:, None]
         padding = jnp.diag(1 - weights.test)
