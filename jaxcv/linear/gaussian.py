@@ -60,4 +60,4 @@ class ElasticNet(_Gaussian):
 
     tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO
 
-    l1_ratio: float = static(default=0.5)  # type: ignore[misc]
+    l1_ratio: float = static(default=0.5)

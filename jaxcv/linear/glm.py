@@ -79,7 +79,7 @@ class Logistic(_Generalized):
     metric: ClassVar[str] = "log_loss"
     classifies: ClassVar[bool] = True
 
-    l1_ratio: float = static(default=0.0)  # type: ignore[misc]
+    l1_ratio: float = static(default=0.0)
 
     def loss_for(self, K: int) -> Loss:
         return BinomialLoss() if K == 1 else MultinomialLoss()
@@ -93,7 +93,7 @@ class Tweedie(_Generalized):
 
     takes_offset: ClassVar[bool] = True
 
-    l1_ratio: float = static(default=0.0)  # type: ignore[misc]
+    l1_ratio: float = static(default=0.0)
     power: float = static(default=1.5)
 
     def __post_init__(self) -> None:
@@ -139,7 +139,7 @@ class GLM(_Generalized):
     takes_offset: ClassVar[bool] = True
 
     loss: Loss = static()
-    l1_ratio: float = static(default=0.0)  # type: ignore[misc]
+    l1_ratio: float = static(default=0.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,7 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +26,11 @@ class Penalized(Model):
     """A loss, plus the penalty lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
 
     implicit: ClassVar[bool] = True
-    l1_ratio: ClassVar[float]  # a field, in the subclasses that let it be chosen
+
+    if TYPE_CHECKING:  # a field in some subclasses, and a constant in others
+
+        @property
+        def l1_ratio(self) -> float: ...
 
     _: dataclasses.KW_ONLY
     standardize: bool = static(default=True)

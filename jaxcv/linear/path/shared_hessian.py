@@ -206,12 +206,9 @@ def _step(setting: _Setting, hessian: _Hessian, block: _Block, same: Array) -> t
     length, previous = _longest(move).max(), _longest(before).max()
     far = (block.steps < _MOST_ROUGH_STEPS) & (block.exact_gradients == 0)
     far &= (length * pace.rate > _FINE) & ((length >= _BLURRED) | (2 * length <= previous))
-    ways = [
-        lambda: block.seen,
-        lambda: problem.inspect(coef, penalty, block.seen),
-        lambda: rough.inspect(coef, penalty)._replace(kkt_ratio=jnp.full_like(error, jnp.inf)),
-    ]
-    seen = lax.switch(jnp.where(done.all(), 0, 1 + far), ways)
+    ways = partial(problem.inspect, near=block.seen), rough.inspect, lambda *_: block.seen
+    seen = lax.switch(jnp.where(done.all(), 2, far), ways, coef, penalty)
+    seen = seen._replace(kkt_ratio=jnp.where(far & ~done.all(), jnp.inf, seen.kkt_ratio))
     slow = (~done & (error * pace.rate**_HESSIANS_WORTH > 1)).any()
     counts = block.steps + 1, block.inner_steps + inner_steps, block.exact_gradients + ~far
     return _Block(coef, seen, goal, move, done, pace, *counts), slow
