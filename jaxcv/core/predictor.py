@@ -22,7 +22,7 @@ class Predictor(Struct):
         raise NotImplementedError
 
     def log_predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> Any:
-        """Their logarithms, if those can be had from a linear predictor, and else None."""
+        """Their logarithms, if a linear predictor gives those, or else it as `Eta`, or None."""
         return None
 
     def at(self, index: np.ndarray) -> "Predictor":

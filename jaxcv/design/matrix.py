@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxcv.core import Struct
 from jaxcv.design.columns import ColumnMoments, Scaling, column_moments, mean_in_parts, pivot
-from jaxcv.design.moments import Moments, Pivots, Rows, moments_of
+from jaxcv.design.moments import Index, Moments, Pivots, moments_of
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.linalg.products import Triangle, in_panels, take
@@ -112,6 +112,6 @@ class Design(Struct):
 
         return sum_in_cache(of_block, self.scale, _KERNEL_COLUMNS).whole()
 
-    def moments(self, y: Array, at: Pivots, rows: Rows, w: Array, packed: int = 0) -> Moments:
+    def moments(self, y: Array, at: Pivots, rows: Index, w: Array, packed: int = 0) -> Moments:
         """The weighted Gram matrix and the other sums of X and y; see `moments_of`."""
         return moments_of(self.X, y, at, rows, w, packed)

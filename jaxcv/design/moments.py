@@ -18,7 +18,7 @@ _PACKED_ROWS = 2048  # in a block that a CPU packs, where the many weights of a 
 _DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
 
 Pivots = tuple[Float[Array, " p"], Float[Array, " T"]]  # typical rows of X and y
-Rows = Int[Array, " m"] | None  # None for all
+Index = Int[Array, " m"] | None  # None for all
 
 
 class Moments(Struct):
@@ -47,7 +47,7 @@ def diagonals_at_once(p: int, platform: str) -> int:
     return 1 if platform == "cpu" else -(-count // -(-count * cells // _DEVICE_CELLS))
 
 
-def moments_of(X: Array, y: Array, at: Pivots, rows: Rows, weight: Array, packed: int) -> Moments:
+def moments_of(X: Array, y: Array, at: Pivots, rows: Index, weight: Array, packed: int) -> Moments:
     """The moments of some rows, about the pivots of X and y.
 
     Packing halves the arithmetic when many weight vectors are vmapped over the same rows.

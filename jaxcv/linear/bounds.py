@@ -14,7 +14,7 @@ from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.linear.penalty import Coefficients, Penalty, Piece, Shrinkage
 
 _ROUNDINGS = 16  # a coefficient this close to a bound is on it, but for changes of unit
-_FORM = "bounds must be (low, high), each a number or one for each column"
+_FORM = "must be (low, high), each a number or one for each column, or a dict of such pairs"
 
 
 class _Clipped(Shrinkage):
@@ -86,15 +86,18 @@ class Bounded(Penalty):
 def read_bounds(bounds: Any) -> tuple[Any, Any]:
     """Checked copies of both limits. Those that name their columns are checked once in order."""
     if is_labelled(bounds):  # a pair for each column that it names
-        pairs = {name: _pair(pair) for name, pair in bounds.items()}
+        pairs = {name: _pair(f"bounds[{name!r}]", pair) for name, pair in bounds.items()}
         bounds = [{name: pair[side] for name, pair in pairs.items()} for side in (0, 1)]
-    low, high = _pair(bounds)
+    low, high = _pair("bounds", bounds)
+    two_columns = all(isinstance(side, list | tuple) and len(side) == 2 for side in (low, high))
+    if two_columns and (low[1] is None) != (high[0] is None):  # as in [(0, None), (0, None)]
+        raise ValueError(f"bounds {_FORM}; got {bounds!r}, which looks like a list of pairs.")
     return _limit(low, -1), _limit(high, 1)
 
 
-def _pair(bounds: Any) -> Any:
+def _pair(name: str, bounds: Any) -> Any:
     if not hasattr(bounds, "__len__") or isinstance(bounds, str) or len(bounds) != 2:
-        raise ValueError(f"{_FORM}; got {bounds!r}.")
+        raise ValueError(f"{name} {_FORM}; got {bounds!r}.")
     return bounds
 
 
@@ -105,7 +108,7 @@ def _limit(values: Any, side: int) -> Any:
         return jnp.asarray(values)
     given = checks.as_array("bounds", values)
     if given.ndim > 1:
-        raise ValueError(f"{_FORM}; got a limit of shape {given.shape}.")
+        raise ValueError(f"bounds {_FORM}; got a limit of shape {given.shape}.")
     each = [side * inf if one is None else one for one in given.ravel().tolist()]
     limit = checks.as_numbers("bounds", each, ("column",)).astype(float)
     rule = "As in glmnet, the limits must have 0 between them. For no limit, give ±np.inf."

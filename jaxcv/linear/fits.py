@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxcv.core import GRID, Data, Predictor, static
 from jaxcv.linear.loss import IMPOSSIBLE, Loss
+from jaxcv.metrics.scorer import Eta
 
 
 class Linear(Predictor):
@@ -56,9 +57,9 @@ class Linked(Linear):
     def predict(self, X: Array, offset: Array | None, training: Data) -> Array:
         return self.loss.mean(self._eta(X, offset, training))[..., 0]
 
-    def log_predict(self, X: Array, offset: Array | None, training: Data) -> Array | None:
-        if (logs := self.loss.log_mean(self._eta(X, offset, training))) is None:
-            return None
+    def log_predict(self, X: Array, offset: Array | None, training: Data) -> Array | Eta:
+        if isinstance(logs := self.loss.log_mean(self._eta(X, offset, training)), Eta):
+            return Eta(logs.values[..., 0])
         return jnp.where(self.level < -IMPOSSIBLE / 2, -jnp.inf, logs[..., 0])
 
     def _eta(self, X: Array, offset: Array | None, training: Data) -> Float[Array, "m L K 1"]:

@@ -150,7 +150,8 @@ class GLM(_Generalized):
 
     @property
     def metric(self) -> Any:
-        return Scorer("loss", _OwnLoss(self.loss), models_own=True)
+        of_mean, of_eta = _OwnLoss(self.loss, takes_eta=False), _OwnLoss(self.loss, takes_eta=True)
+        return Scorer("loss", of_mean, loss_from_eta=of_eta, models_own=True)
 
     def describe(self, grid: Grid) -> str:
         return f"{super().describe(grid)} of {self.loss!r}"
@@ -168,17 +169,22 @@ class GLM(_Generalized):
             raise ValueError(f"{name} could not be traced. {remedy}") from error
         if shape != rows.shape:
             raise ValueError(f"{name} must give one number for each row; got shape {shape} for 3.")
-        slope, curvature, value, derivative = self._at_null_fit(data)
+        slope, curvature, value, derivative, rise = self._at_null_fit(data)
+        if (rise < 0).any():
+            raise ValueError(f"{type(self.loss).__name__}.mean must increase with eta.")
         for good, fault in [
-            (np.isfinite(value + slope + curvature), "and its derivatives must be finite"),
-            (curvature >= -_SLIGHT * abs(curvature).max(), "must be convex in eta"),
-            (~(abs(slope - derivative) > _SLIGHT * abs(slope).max()), "must match `gradient`"),
+            (
+                np.isfinite(value + slope + curvature),
+                "or a derivative is not finite. Might it overflow?",
+            ),
+            (curvature >= -_SLIGHT * abs(curvature).max(), "is not convex in eta."),
+            (~(abs(slope - derivative) > _SLIGHT * abs(slope).max()), "does not match `gradient`."),
         ]:
-            checks.require_all(good, "y", data.y, ("row",), f"There, {name} {fault}.")
+            checks.require_all(good, "y", data.y, ("row",), f"There, {name} {fault}")
 
     def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
-        flat = "the loss has no curvature at the best constant fit. It must have no kink."
-        return None if self._at_null_fit(data)[1].any() else flat
+        remedy = "Widen its curved part, or scale y down."
+        return f"the loss may have a kink, or be nearly straight at the scale of y. {remedy}"
 
 
 @dataclass(frozen=True)
@@ -186,6 +192,8 @@ class _OwnLoss:
     """A loss as a metric. It is a class, so that equal ones compile once."""
 
     loss: Loss
+    takes_eta: bool
 
     def __call__(self, y: Array, predicted: Array) -> Array:
-        return self.loss.value(*jnp.broadcast_arrays(self.loss.link(predicted), y))
+        eta = predicted if self.takes_eta else self.loss.link(predicted)
+        return self.loss.value(*jnp.broadcast_arrays(eta, y))

@@ -16,6 +16,7 @@ from jaxcv.core import Struct, static
 from jaxcv.linalg.loops import increasing_root
 from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.linalg.products import row_products
+from jaxcv.metrics.scorer import Eta
 
 IMPOSSIBLE = 1e4  # a linear predictor of minus this gives a mean of exactly 0
 _FLAT = 1e-10  # stands for no curvature, in a `Rescaled` loss, so that Newton's step is finite
@@ -44,11 +45,11 @@ class Loss(Struct):
 
     def gradient(self, eta: Array, y: Array) -> Array:
         """The derivative of `value` in eta, by default from autodiff."""
-        return _derivative(lambda at: self.value(at, jnp.broadcast_to(y, at.shape)), eta)
+        return derivative(lambda at: self.value(at, jnp.broadcast_to(y, at.shape)), eta)
 
     def curvature(self, eta: Array, y: Array) -> Array:
         """The second derivative, likewise."""
-        return _derivative(lambda at: self.gradient(at, y), eta)
+        return derivative(lambda at: self.gradient(at, y), eta)
 
     def mean(self, eta: Array) -> Array:
         """What the model predicts: eta itself by default. It must increase with eta."""
@@ -60,12 +61,12 @@ class Loss(Struct):
             return mean
         fixed = lax.stop_gradient(mean)
         eta = increasing_root(lambda at: self.mean(at) - fixed, fixed)
-        eta += divide(mean - fixed, _derivative(self.mean, eta))  # 0, with the right derivative
+        eta += divide(mean - fixed, derivative(self.mean, eta))  # 0, with the right derivative
         return jnp.where(jnp.isnan(mean), jnp.nan, eta)
 
-    def log_mean(self, eta: Array) -> Array | None:
-        """The logarithm of `mean`, if it can be had without rounding the mean first."""
-        return None
+    def log_mean(self, eta: Array) -> Array | Eta:
+        """The logarithm of `mean`, or else eta. Metrics read it, as a mean can round to 1."""
+        return Eta(eta)
 
     def null_fit(self, y: Array, w: Array, offset: Array) -> Float[Array, " K"]:
         """The best intercept for a model with no columns, by default from bisection."""
@@ -106,5 +107,5 @@ class Rescaled(Loss):
         return jnp.where(own > 0, own, _FLAT)
 
 
-def _derivative(function: Callable[[Array], Array], eta: Array) -> Array:
+def derivative(function: Callable[[Array], Array], eta: Array) -> Array:
     return jax.jvp(function, (eta,), (jnp.ones_like(eta),))[1]

@@ -16,7 +16,7 @@ from jaxcv.linalg.precision import accuracy, divide, keeps_digits, rank_toleranc
 from jaxcv.linalg.products import take
 from jaxcv.linear.fits import Linked
 from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign
-from jaxcv.linear.loss import Loss, Rescaled
+from jaxcv.linear.loss import Loss, Rescaled, derivative
 from jaxcv.linear.path.damped_newton import DampedNewton
 from jaxcv.linear.path.driver import Driver, flat_positions
 from jaxcv.linear.penalized import Penalized
@@ -112,7 +112,7 @@ class _Null(NamedTuple):
 def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
     """Each row's gradient and curvature, at the unpenalized fit to the few columns of X.
 
-    A user's loss also gives its value and that value's derivative, to be checked.
+    A user's loss also gives its value, and the derivatives of that and its mean, to be checked.
     """
     w, (n, p), K = data.weight / data.weight.sum(), data.X.shape, data.y.shape[1]
     rows = jnp.where(w > 0, jnp.arange(n), jnp.argmax(w))
@@ -123,9 +123,11 @@ def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
         scaling = Scaling.of(design.column_moments(w), False, model.intercept, True)
         problem = LikelihoodOnDesign(design.standardized(scaling), rows, problem).dense()
         coef = _unpenalized(problem, Penalty(zeros, zeros, zeros, zeros), coef).coef[0]
-    loss, eta = model.loss_for(K), null.unit * problem.eta(coef)
-    more: list = [] if loss.on_link_scale else [loss.value, partial(Loss.gradient, loss)]
-    return [f(eta, problem.y).T for f in (loss.gradient, loss.curvature, *more)]
+    loss, eta, y = model.loss_for(K), null.unit * problem.eta(coef), problem.y
+    found = [loss.gradient(eta, y), loss.curvature(eta, y)]
+    if not loss.on_link_scale:
+        found += [loss.value(eta, y), Loss.gradient(loss, eta, y), derivative(loss.mean, eta)]
+    return [part.T for part in found]
 
 
 def _unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution:

@@ -1,7 +1,7 @@
 """Which solvers run, and in what order. Every threshold on which that depends is here.
 
-A job takes each route in `routes` that applies to it, from the top. A route is one algorithm. Where
-it has a working set, it is tried again with more room before the next route has its turn.
+A job takes the first route in `routes` that applies to it. Later ones that apply are fallbacks, for
+resamples with an unverified fit. A route with a working set may first try again with more room.
 """
 
 from collections.abc import Callable, Sequence
@@ -93,15 +93,15 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
     """The routing table: each route's name, whether it applies, and what makes its methods."""
     ridge, lasso, net, likelihood = (task.kind == kind for kind in get_args(Kind))
     model, shared, streamed = task.model, _shares_a_decomposition(task), task.shape.streamed
-    many = ridge and model and task.shape.K >= MANY_TARGETS and not (model.free or streamed)
-    many = many and (task.wide or not shared)
+    has_X = ridge and model is not None and not streamed  # kernel ridge has only its matrix
+    many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
     return [
         ("proximal", _suits_proximal_steps(task), _proximal),
         ("partial-fractions", many, _partial_fractions),
         ("lanczos", ridge and _suits_lanczos(task), partial(_shifted, lanczos)),
         ("one-decomposition", shared and not many, _one_decomposition),
         ("eigen", ridge and not many, partial(_shifted, eigen)),
-        ("svd", ridge and model and not streamed, lambda _: [FromDesign(model, Singular())]),
+        ("svd", has_X, lambda _: [FromDesign(model, Singular())]),
         ("homotopy", lasso, _homotopy),
         ("refined-homotopy", lasso and _needs_a_set(task), _refined_homotopy),
         ("conjugate-gradients", task.net_set and task.ratios.min() < 1, _conjugate_gradients),
@@ -180,10 +180,10 @@ def _proximal(task: Task) -> list[Method]:
     """A wide net may use many more columns than rows, and those sets go through its residual."""
     optax, top = task.model.solver == "optax", task.net_set
     if optax or not top:
-        solver = Refinement(Momentum) if optax else ActiveSet(first=Refinement(Splitting))
+        solver = Refinement(Momentum) if optax else ActiveSet(quick=Refinement(Splitting))
         return [_from_moments(task, Driver(((None, solver),), task.paths, Ties(), task.block))]
     lasso = _wide_lasso_path(task, refines=False)
-    ties = _ties(task, "flag" if lasso or task.ratios.max() < 1 else _search(task), top)
+    ties = _ties(task, "flag" if lasso or task.ratios.max() < 1 else _first_effort(task), top)
     rough = ConjugateGradients(rough=True, steps=40, runs=12, trials=0)
     small = ((top, Refinement(Accelerated)),)
     large = tuple((size, rough) for size in _larger_sets(task, top) if task.ratios.min() < 1)
@@ -223,10 +223,10 @@ def _shared_hessian(task: Task) -> list[Method]:
     (n, p, K), sizes = task.shape[:3], _likelihood_sets(task)
     solver = partial(SharedHessian, Momentum if task.model.solver == "optax" else Splitting)
     block = LONGEST_BLOCK if n >= max(STEADY_ROWS, ROWS_AN_UNKNOWN * p * K) else LONGEST_BLOCK // 2
-    first = _likelihood(task, solver(block), sizes[0], _search(task))
+    first = _likelihood(task, solver(block), sizes[0], _first_effort(task))
     if K * max(min(n, p), sizes[0] or 0) <= FEW_UNKNOWNS:
         return [first]
-    return [first, _likelihood(task, solver(3), sizes[:2][-1], "settle")]
+    return [first, _likelihood(task, solver(3), sizes[min(1, len(sizes) - 1)], "settle")]
 
 
 def _damped_newton(task: Task) -> list[Method]:
@@ -269,7 +269,7 @@ def _wide_lasso_path(task: Task, refines: bool) -> Solver | None:
     return WideHomotopy(refines) if fits and task.ratios.max() == 1 else None
 
 
-def _search(task: Task) -> Effort:
+def _first_effort(task: Task) -> Effort:
     """Settling ties is slow to compile, so a first route does it only where some are likely."""
     X, lasso = task.shape.X, task.ratios.max() == 1
     return "settle" if lasso and (X is None or host.may_be_dependent(X)) else "check"
@@ -280,7 +280,7 @@ def _ties(task: Task, effort: Effort, capacity: int | None) -> Ties:
     count, effort = len(task.model.free), effort if task.ratios.max() > 0 else "none"
     searched = task.model.bounds is not None and effort in ("check", "settle")
     free = count + 1 if task.kind == "likelihood" else count * searched
-    return Ties(effort, capacity, count and free)
+    return Ties(effort, capacity, free if count else 0)
 
 
 def _larger_sets(task: Task, size: int) -> list[int]:

@@ -8,12 +8,18 @@ outcomes are one-hot, and there is a single score.
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxcv.linalg.precision import epsilon
+
+
+class Eta(NamedTuple):
+    """Linear predictors. A user's loss gives these in place of its predictions' logarithms."""
+
+    values: jax.Array
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Scorer:
     needs_classes: bool = False
     needs_probabilities: bool = False
     loss_from_logs: Callable[[jax.Array, jax.Array], jax.Array] | None = None  # see `losses`
+    loss_from_eta: Callable[[jax.Array, jax.Array], jax.Array] | None = None  # likewise
     needs_non_negative: bool = False  # outcomes
     needs_several_rows: bool = False  # in each test set, because pooling single rows is biased
     takes_logarithm: bool = False  # of a probability, which then has to be between 0 and 1
@@ -35,7 +42,7 @@ class Scorer:
     models_own: bool = False  # so another model's metric of the same name may be another loss
 
     def __call__(
-        self, y: jax.Array, predicted: jax.Array, weight: jax.Array, logs: jax.Array | None = None
+        self, y: jax.Array, predicted: jax.Array, weight: jax.Array, logs: Any = None
     ) -> jax.Array:
         if self.loss is not None:
             return self.from_loss(average(self.losses(y, predicted, logs), weight), y, weight)
@@ -44,10 +51,13 @@ class Scorer:
         defined = ~jnp.isnan(average(predicted, weight))  # with rows, and a prediction for each
         return jnp.where(defined[:, : score.shape[1]], score, jnp.nan)
 
-    def losses(self, y: jax.Array, predicted: jax.Array, logs: jax.Array | None) -> jax.Array:
+    def losses(self, y: jax.Array, predicted: jax.Array, logs: Any) -> jax.Array:
         """The predictions' `logs` keep what a mean near 0, or a probability near 1, has lost."""
         assert self.loss is not None
-        if self.loss_from_logs is not None and logs is not None:
+        if isinstance(logs, Eta):
+            if self.loss_from_eta is not None:
+                return self.loss_from_eta(y, logs.values)
+        elif self.loss_from_logs is not None and logs is not None:
             return self.loss_from_logs(y, logs)
         losses = self.loss(y, predicted)
         if not self.needs_probabilities:

@@ -8,20 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.core import (
-    LAM,
-    Data,
-    Grid,
-    Method,
-    Model,
-    Parameter,
-    Predictor,
-    Shape,
-    Weights,
-    checks,
-    static,
-)
-from jaxcv.design import pivot
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import static
+from jaxcv.design.columns import pivot
 from jaxcv.linalg.precision import epsilon
 from jaxcv.linear.grids import SIZE
 from jaxcv.linear.ridge.kernel import DualFit, Kernel

@@ -8,20 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.core import (
-    LAM,
-    Data,
-    Grid,
-    Method,
-    Model,
-    Parameter,
-    Predictor,
-    Shape,
-    Struct,
-    Weights,
-    checks,
-    static,
-)
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.parameter import LAM, Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Weights
+from jaxcv.core.struct import Struct, static
 from jaxcv.metrics.scorer import Scorer
 
 _GRID = np.geomspace(1, 1e-5, 16)

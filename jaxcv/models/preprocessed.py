@@ -8,19 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.core import (
-    Data,
-    Grid,
-    Layout,
-    Method,
-    Model,
-    Parameter,
-    Predictor,
-    Shape,
-    Weights,
-    static,
-)
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.parameter import Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Layout, Weights
 from jaxcv.core.runtime import standard_settings
+from jaxcv.core.struct import static
 from jaxcv.models.steps import PCA, TopCorrelated, Transform
 
 Step = Callable[[jax.Array, jax.Array, jax.Array], Transform]

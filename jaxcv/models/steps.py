@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcv.core import checks
-from jaxcv.design import ColumnMoments, deviations
+from jaxcv.design.columns import ColumnMoments, deviations
 from jaxcv.linalg.precision import divide, epsilon
 
 Transform = Callable[[jax.Array], jax.Array]

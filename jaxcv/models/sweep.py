@@ -5,7 +5,10 @@ from typing import Any
 
 import jax
 
-from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
 
 
 class Sweep(Method):

@@ -10,6 +10,7 @@ import numpy as np
 from jaxcv.core.predictor import Predictor
 from jaxcv.engine.job import Batch, Collector
 from jaxcv.inputs.dataset import Dataset
+from jaxcv.metrics.scorer import Eta
 
 
 def predicted(y: jax.Array, predictions: jax.Array) -> jax.Array:
@@ -74,7 +75,7 @@ class LogMeans:
         self._weight = np.zeros(n)
 
     def __call__(self, batch: Batch) -> None:
-        if (logs := batch.outcome.logs) is None:
+        if (logs := batch.outcome.logs) is None or isinstance(logs, Eta):
             return
         if self._total is None:
             self._total = np.full((len(self._weight), *logs.shape[2:]), -np.inf)

@@ -65,6 +65,8 @@ def test_forms_of_bounds(bounds):
     ("bounds", "message"),
     [
         (0, r"must be \(low, high\)"),
+        ([(0, None), (0, None)], "looks like a list of pairs"),
+        ({"age": 0}, r"bounds\['age'\] must be"),
         ((0.5, 1), "must have 0 between them"),
         ((np.nan, 1), "For no limit"),
         (([0, 0], 1), "bounds has 2 values, but X has 4 columns"),

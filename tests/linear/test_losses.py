@@ -58,6 +58,18 @@ def test_a_loss_with_a_mean_and_an_offset_equals_the_built_in_family():
     close(np.diff(own["loss"].mean), np.diff(built_in.mean) / 2, atol=1e-9)
 
 
+class Saturating(PseudoHuber):
+    def mean(self, eta):
+        return jax.nn.sigmoid(30 * eta)
+
+
+def test_a_mean_that_rounds_to_a_constant_does_not_change_the_curve():
+    result = jaxcv.resample(jaxcv.GLM(Saturating()), X, Y, FOLDS, GRID)
+    expected = reference.scores(jaxcv.GLM(PseudoHuber()), X, Y, FOLDS.train, FOLDS.test, GRID)
+    assert (result.predict(X) == 1).any()
+    close(result.scores, expected)
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e7])
 def test_a_loss_is_fitted_as_well_in_any_units(unit):
     model = jaxcv.GLM(PseudoHuber(2 * unit))
@@ -75,9 +87,10 @@ def loss(value, **methods):
     [
         (loss(lambda r: np.square(r)), "Mine.value could not be traced"),
         (loss(lambda r: jnp.sum(r**2)), "one number for each row"),
-        (loss(lambda r: jnp.log1p(r**2)), "must be convex"),
-        (loss(lambda r: r**2 - jnp.log(r)), "must be finite"),
-        (loss(lambda r: r**2, gradient=lambda _, eta, y: eta - y), "must match `gradient`"),
+        (loss(lambda r: jnp.log1p(r**2)), "is not convex"),
+        (loss(lambda r: r**2 - jnp.log(r)), "overflows or is NaN"),
+        (loss(lambda r: r**2, gradient=lambda _, eta, y: eta - y), "not match `gradient`"),
+        (loss(lambda r: r**2, mean=lambda _, eta: -eta), "mean must increase"),
         (PseudoHuber, "must be an instance"),
         (PseudoHuber([1]), "options must be numbers"),
     ],

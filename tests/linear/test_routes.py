@@ -156,6 +156,7 @@ def test_a_route_alone(route, alone):
     alone(*ROUTES[route])
 
 
+@patch.object(routing, "LANCZOS_WORK", 0)
 def test_every_named_route_is_among_those():
     table = routing.routes(routing.Task.of(Ridge(), CASES[0].shape("cpu")))
     tested = {method.name for case in CASES for method in case.methods("cpu")}
@@ -172,7 +173,7 @@ BOUNDED = [
 
 @pytest.mark.parametrize(
     ("case", "place"),
-    [(0, 0), (0, 1), (1, 0), (1, 1), (1, 2), (2, 0), (2, 1)],
+    [(0, 0), (0, 1), (1, 0), (1, 1), (1, -1), (2, 0), (2, 1)],
 )
 def test_a_route_alone_under_bounds(case, place, alone):
     alone(BOUNDED[case], "cpu", place)

@@ -1,10 +1,10 @@
 """Penalized least squares by an active-set method, which ends at the optimum at any correlation.
 
-While no coefficient crosses a kink of the penalty, the objective is quadratic, and one Cholesky
-solve finds its minimum. Move towards that until a coefficient reaches a kink, and hold it there. At
-the minimum, release every coefficient that breaks its KKT condition. No step raises the objective.
-See Osborne, Presnell and Turlach (2000), "A new approach to variable selection in least squares
-problems".
+The penalty has a kink at 0, under an L1 term, and at each bound. While no coefficient crosses one,
+the objective is quadratic, and one Cholesky solve finds its minimum. Move towards that until a
+coefficient reaches a kink, and hold it there. At the minimum, release every coefficient that breaks
+its KKT condition. No step raises the objective. See Osborne, Presnell and Turlach (2000), "A new
+approach to variable selection in least squares problems".
 """
 
 from functools import partial
@@ -30,37 +30,36 @@ _SPARE_STEPS = 50  # beyond a few for each column, which a cold start can need
 class ActiveSet(Solver):
     """Each fit starts from the one before. Given `Rows`, it refines fits past x'x's rounding."""
 
-    first: Solver | None = static(default=None)  # a quicker solver, whose failures alone it mends
+    quick: Solver | None = static(default=None)  # runs first, and its verified fits need no steps
 
     def __call__(self, problem: Formed, penalty: Penalty, start: Start) -> Solution:
         gram = problem.gram()
         along = partial(_along_path, problem, gram, penalty, start.before(penalty))
-        if self.first is None:
-            coef, verified = along(None)
-        else:
-            first = self.first(gram, penalty, start)
-            coef, verified = if_needed(~first.verified.all(), along, first)
+        quick = self.quick(gram, penalty, start) if self.quick else None
+        coef, verified = if_needed(~quick.verified.all(), along, quick) if quick else along(None)
         return Solution(coef, verified & resolved(gram, penalty, coef))
 
 
 def _along_path(
-    problem: Formed, gram: Gram, penalty: Penalty, start: Array, first: Solution | None
+    problem: Formed, gram: Gram, penalty: Penalty, start: Array, quick: Solution | None
 ) -> Solution:
     def objective(own: Penalty, coef: Array) -> Array:
         return coef @ (gram.xx @ coef / 2 - gram.xy) + own.value(coef)
 
-    def solve_one(previous: Array, at: Array) -> tuple[Array, Array]:
-        own, steps = penalty.at(at), jnp.asarray(_REFINEMENTS * isinstance(problem, Rows))
-        if first is not None:
-            guess = first.coef[at]
-            better = optimal(gram, own, guess) | (objective(own, guess) < objective(own, previous))
-            previous, steps = jnp.where(better, guess, previous), steps * ~first.verified[at]
-        return (descend(problem, gram, own, previous, steps),) * 2
+    def solve_one(coef: Array, at: Array) -> tuple[Array, Array]:
+        own, extra = penalty.at(at), jnp.asarray(_REFINEMENTS if isinstance(problem, Rows) else 0)
+        if quick is not None:
+            guess = quick.coef[at]
+            better = optimal(gram, own, guess) | (objective(own, guess) < objective(own, coef))
+            coef, extra = jnp.where(better, guess, coef), jnp.where(quick.verified[at], 0, extra)
+        coef = descend(problem, gram, own, coef, extra)
+        return coef, coef
 
     coef = lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
+    # With no penalty, dependent columns leave many optima. And x'x hides a nearly flat direction.
     unique = (penalty.lam > 0) | (accuracy(coef) * least_pivot(gram.xx) > gram.noise)
     if isinstance(problem, Gram):
-        unique &= well_conditioned(gram, penalty) | (first is not None and first.verified)
+        unique &= well_conditioned(gram, penalty) | (quick is not None and quick.verified)
     return Solution(coef, optimal(problem, penalty, coef) & unique)
 
 
@@ -73,8 +72,8 @@ class _Iterate(NamedTuple):
     owed: Array | int  # steps that are still to be taken on this active set
 
 
-def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, least: ArrayLike) -> Array:
-    """The optimum at one penalty, from `coef`, with the `least` steps on its final active set."""
+def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, extra: ArrayLike) -> Array:
+    """The optimum at one penalty, from `coef`. `extra` steps at least are on its last set."""
     # Dependent columns make the system singular. A slight damping turns that into a long step,
     # which ends where one of them reaches a kink.
     damping = 4 * len(coef) * epsilon(coef)
@@ -83,8 +82,9 @@ def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, least: A
         slope = problem.gradient(coef)
         broken = ~(kkt_ratio(slope, coef, penalty, rounding(gram, coef)) <= 1)
         entering = at_minimum & broken & (sign == 0)
-        sign = jnp.where(entering, jnp.sign(jnp.where(coef != 0, coef, -slope)), sign)
-        owed = jnp.where(entering.any(), least, owed)
+        side = jnp.sign(jnp.where(coef != 0, coef, -slope))  # one held at a bound keeps its side
+        sign = jnp.where(entering, side, sign)
+        owed = jnp.where(entering.any(), extra, owed)
         hopeful = (steps < 4 * len(coef) + _SPARE_STEPS) & jnp.isfinite(coef).all()
         return _Iterate(coef, sign, slope, hopeful & (broken.any() | (owed > 0)), steps, owed)
 
@@ -93,16 +93,16 @@ def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, least: A
         total = last.gradient + penalty.l2 * last.coef + penalty.l1 * last.sign
         move = solver_on(gram.xx, active, penalty.l2 + damping)(jnp.where(active, -total, 0))
         coef, stopped = up_to_a_kink(last.coef, move, penalty.piece(last.sign))
-        owed = jnp.where(stopped.any(), least, last.owed - 1)
+        owed = jnp.where(stopped.any(), extra, last.owed - 1)
         return inspected(coef, last.sign * ~stopped, ~stopped.any(), last.steps + 1, owed)
 
     coef = penalty.project(jnp.where(jnp.isfinite(coef).all(), coef, 0))
-    first = inspected(coef, jnp.sign(coef) * penalty.off_kinks(coef), True, 0, least)
-    return lax.while_loop(lambda last: last.unfinished, step, first).coef
+    initial = inspected(coef, jnp.sign(coef) * penalty.off_kinks(coef), True, 0, extra)
+    return lax.while_loop(lambda last: last.unfinished, step, initial).coef
 
 
 def up_to_a_kink(coef: Array, move: Array, piece: Piece, slack: ArrayLike = 0) -> tuple[Array, ...]:
-    """Take as much of a `move` as stays on a `piece`, and say which entries stop it."""
+    """Take as much of a `move` as stays within `slack` of a `piece`, and say what stops it."""
     edge = jnp.where(move > 0, piece[1], piece[0])
     crosses = jnp.sign(move) * (coef + move - edge) > slack
     share = jnp.where(crosses, jnp.maximum((edge - coef) / move, 0), 1)

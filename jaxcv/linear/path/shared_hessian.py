@@ -28,11 +28,11 @@ _MOST_ROUGH_STEPS, _FINE = 12, 1e-6  # float32 gradients serve for so many, down
 _LEAST_AGE = 3  # steps on a Hessian before it may be judged too slow
 _HESSIANS_WORTH = 5  # a new Hessian costs about as much as this many steps
 _SHARE = 0.05  # how closely it pays to minimize a quadratic model; see `Proximal.improve`
-# An inner solve of so many steps was not slowing down, so it may be so many times too short.
+# An inner solve that takes _STALLED_STEPS may end _STALLED_SHORTFALL times short of its goal.
 _STALLED_STEPS, _STALLED_SHORTFALL = 60, 20
-_FARTHEST = 3  # the most that one coefficient moves any eta in a step, from a small fit
-# A step is trusted to shrink the gradient by the first times the unknowns over the rows, since
-# many rows keep a Hessian steady, but never by a smaller factor than the second.
+_FARTHEST = 3  # the most that one coefficient moves any eta in a step, plus a quarter of its own
+# Many rows keep a Hessian steady, so a step is trusted to multiply the gradient by as little as
+# max(_STEADINESS · unknowns / rows, _BEST_RATE).
 _STEADINESS, _BEST_RATE = 2.5, 0.05
 _BLURRED = 1e-4  # the length of step that a gradient in float32 may blur
 _FASTEST = 0.02  # steps are never assumed to shrink by a smaller factor than this
@@ -52,13 +52,14 @@ class _Pace(NamedTuple):
     overstated: Float[Array, " L"]  # how many times the Hessian overstates the curvature
 
     def after(self, move: Array, before: Array, shift: Array, same: Array, exact: Array) -> "_Pace":
-        """From two steps in a row, whose starts are `shift` apart. A stopped fit's are zero.
+        """From two steps in a row, whose starts are `shift` apart. Both are 0 for a finished fit.
 
         They may be on the `same` Hessian, and may both be from `exact` gradients.
         """
         floor = jnp.where(exact, 1e3 * epsilon(move), _BLURRED)  # a shorter step is rounding
         length, previous, apart, change = map(_longest, (move, before, shift, move - before))
         rate = jnp.clip(length.max() / previous.max(), _FASTEST, 1)
+        # A secant estimate, which one step may lower to its square root at most.
         overstated = jnp.clip(apart / change, jnp.sqrt(self.overstated), _MOST_LEFT)
         overstated = jnp.where(same & (apart > 10 * floor), overstated, self.overstated)
         return _Pace(jnp.where(previous.max() > floor, rate, self.rate), overstated)
@@ -85,6 +86,12 @@ class _Setting(NamedTuple):
     rough: Likelihood  # the same, in float32
     reach: Float[Array, " p"]  # each column's largest entry
     penalty: Penalty
+
+    def inspect(self, coef: Coefficients, near: Inspection, roughly: Array) -> Inspection:
+        """A gradient in float32 never verifies a fit."""
+        exact = partial(self.problem.inspect, near=near)
+        seen = lax.cond(roughly, self.rough.inspect, exact, coef, self.penalty)
+        return seen._replace(kkt_ratio=jnp.where(roughly, jnp.inf, seen.kkt_ratio))
 
 
 class _Hessian(NamedTuple):
@@ -166,7 +173,7 @@ class SharedHessian(Solver):
         seen = problem.inspect(origin, penalty.at(blocks[0, 0]))
         block, none = _Block.opening(origin, seen, blocks.shape[1]), jnp.zeros(blocks.shape, bool)
         coef = jnp.zeros((*blocks.shape, len(origin)), origin.dtype)
-        path = _Path(0, block, coef, none, going=penalty.lam[-1] > 0)  # at 0, it may diverge
+        path = _Path(0, block, coef, none, going=penalty.lam[-1] > 0)  # 0 may have no optimum
         path = lax.while_loop(lambda path: path.going, on_a_new_hessian, path)
         return Solution(path.coef.reshape(-1, len(origin))[:L], path.verified.ravel()[:L])
 
@@ -182,36 +189,38 @@ class SharedHessian(Solver):
 
 def _step(setting: _Setting, hessian: _Hessian, block: _Block, same: Array) -> tuple[_Block, Array]:
     """One step, perhaps on the `same` Hessian as the last, and whether a new Hessian would pay."""
-    problem, rough, reach, penalty = setting
+    (problem, _, reach, penalty), unfinished = setting, ~block.done[:, None]
     # As a fit grows, its curvature changes mostly as a whole, so scale the Hessian to match.
     factor = jnp.where(hessian.curvature > 0, block.seen.curvature / hessian.curvature, 1)
-    own = penalty.scaled(hessian.unit).replace(lam=penalty.lam / factor[:, 0])
+    scaled = penalty.scaled(hessian.unit).replace(lam=penalty.lam / factor[:, 0])
     gradient, origin = block.seen.gradient * hessian.unit / factor, divide(block.coef, hessian.unit)
-    goal, inner_steps = hessian.inner.improve(gradient, own, origin, _SHARE, block.done)
-    going = ~block.done[:, None]
-    goal = jnp.where(going, _within_reach(block.coef, goal * hessian.unit, reach), block.coef)
+    goal, inner_steps = hessian.inner.improve(gradient, scaled, origin, _SHARE, block.done)
+    goal = jnp.where(unfinished, _within_reach(block.coef, goal * hessian.unit, reach), block.coef)
 
     move, stalled = goal - block.coef, inner_steps >= _STALLED_STEPS
-    before, shift = block.move * going, (block.coef - block.goal + block.move) * going
-    pace = block.pace.after(move, before, shift, same, jnp.asarray(block.exact_gradients > 1))
+    before, last_start = block.move * unfinished, block.goal - block.move
+    both_exact = jnp.asarray(block.exact_gradients > 1)
+    pace = block.pace.after(move, before, (block.coef - last_start) * unfinished, same, both_exact)
     error = pace.error(goal, move, goal - hessian.coef, reach)
     error *= jnp.where(stalled, _STALLED_SHORTFALL, 1)
-    error *= jnp.sqrt(jnp.maximum(block.seen.curvature[:, 0], 1))  # large counts magnify it
+    error *= jnp.sqrt(jnp.maximum(block.seen.curvature[:, 0], 1))  # deviances grow with curvature
     # The gradient was seen before this step, which has shrunk it as the earlier steps did.
     trusted = min(max(_STEADINESS * goal.shape[1] / len(problem.w), _BEST_RATE), 1)
     ratio = block.seen.kkt_ratio * jnp.maximum(jnp.where(stalled, 1, pace.rate), trusted)
     done = block.done | ((ratio <= 1) & (error <= 1) & (block.steps > 0))
 
     coef = jnp.where((same & ~done)[:, None], _mixed(goal, move, block, penalty), goal)
-    length, previous = _longest(move).max(), _longest(before).max()
-    far = (block.steps < _MOST_ROUGH_STEPS) & (block.exact_gradients == 0)
-    far &= (length * pace.rate > _FINE) & ((length >= _BLURRED) | (2 * length <= previous))
-    ways = partial(problem.inspect, near=block.seen), rough.inspect, lambda *_: block.seen
-    seen = lax.switch(jnp.where(done.all(), 2, far), ways, coef, penalty)
-    seen = seen._replace(kkt_ratio=jnp.where(far & ~done.all(), jnp.inf, seen.kkt_ratio))
+    far = _is_far(block, _longest(move).max(), _longest(before).max(), pace.rate)
+    seen = lax.cond(done.all(), lambda: block.seen, lambda: setting.inspect(coef, block.seen, far))
     slow = (~done & (error * pace.rate**_HESSIANS_WORTH > 1)).any()
     counts = block.steps + 1, block.inner_steps + inner_steps, block.exact_gradients + ~far
     return _Block(coef, seen, goal, move, done, pace, *counts), slow
+
+
+def _is_far(block: _Block, length: Array, previous: Array, rate: Array) -> Array:
+    """Whether the next gradient may be in float32, after steps of these lengths."""
+    early = (block.steps < _MOST_ROUGH_STEPS) & (block.exact_gradients == 0)
+    return early & (length * rate > _FINE) & ((length >= _BLURRED) | (2 * length <= previous))
 
 
 def _mixed(goal: Coefficients, move: Coefficients, block: _Block, penalty: Penalty) -> Coefficients:

@@ -11,20 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxcv.core import (
-    Data,
-    Grid,
-    Method,
-    Model,
-    Parameter,
-    Predictor,
-    Resamples,
-    Shape,
-    Weights,
-    checks,
-    static,
-)
-from jaxcv.design import column_moments, pivot
+from jaxcv.core import checks
+from jaxcv.core.data import Data, Grid, Shape
+from jaxcv.core.method import Method
+from jaxcv.core.model import Model
+from jaxcv.core.parameter import Parameter
+from jaxcv.core.predictor import Predictor
+from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.struct import static
+from jaxcv.design.columns import column_moments, pivot
 from jaxcv.linalg.products import largest
 from jaxcv.models.neighbours.ordering import Ordering, means, order, tie_tolerance
 from jaxcv.models.neighbours.sorting import LANES
