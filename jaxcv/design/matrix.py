@@ -11,17 +11,9 @@ from jaxcv.core import Struct
 from jaxcv.design.columns import ColumnMoments, Scaling, column_moments, mean_in_parts, pivot
 from jaxcv.design.moments import Index, Moments, Pivots, moments_of
 from jaxcv.linalg.blocks import Cut, sum_in_cache
-from jaxcv.linalg.precision import divide, epsilon
 from jaxcv.linalg.products import Triangle, in_panels, take
 
 _KERNEL_COLUMNS = 512  # at a time, so that a block of `row_products` stays in cache
-
-
-class ColumnCopy(Struct):
-    """X less a pivot, stored by column, for solvers that pick a few of many columns."""
-
-    pivot: Float[Array, " p"]
-    columns: Float[Array, "p n"]
 
 
 class Design(Struct):
@@ -35,18 +27,12 @@ class Design(Struct):
     shift: Float[Array, " p"]
     scale: Float[Array, " p"]
     root: Float[Array, " n"]  # of the rows' weights
-    copy: ColumnCopy | None
 
     @staticmethod
-    def of(X: Float[Array, "n p"], copy: ColumnCopy | None = None) -> "Design":
-        """X itself. A `copy` comes from `copied`, once for all resamples."""
+    def of(X: Float[Array, "n p"]) -> "Design":
+        """X itself."""
         zeros = jnp.zeros_like(X[0])
-        return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]), copy).about(zeros)
-
-    def copied(self, centred: bool) -> ColumnCopy:
-        """For designs that will be `centred`, or will not."""
-        middle = self.typical_row() * centred
-        return ColumnCopy(middle, (self.X - middle).T)
+        return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]))
 
     def typical_row(self) -> Float[Array, " p"]:
         return pivot(self.X)
@@ -57,8 +43,7 @@ class Design(Struct):
 
     def about(self, centre: Float[Array, " p"], rest: Array | float = 0) -> "Design":
         """With `centre + rest` taken from each row of X."""
-        middle = centre if self.copy is None else self.copy.pivot
-        return self.replace(pivot=middle, shift=centre - middle + rest)
+        return self.replace(pivot=centre, shift=jnp.zeros_like(centre) + rest)
 
     def centred(self, w: Float[Array, " n"]) -> "Design":
         """With weighted means of exactly 0."""
@@ -75,12 +60,7 @@ class Design(Struct):
 
     def rows(self, index: Int[Array, " m"]) -> "Design":
         X, root = (part.at[index].get(mode="clip") for part in (self.X, self.root))
-        return self.replace(X=X, root=root, copy=None)
-
-    def noise(self, variance: Float[Array, " p"]) -> Float[Array, ""]:
-        """The relative rounding error of columns. A shared pivot may be far from these rows."""
-        far = 0 if self.copy is None else divide(self.shift**2, variance).max()
-        return epsilon(variance) * jnp.sqrt(jnp.ones_like(variance[0]) + far)
+        return self.replace(X=X, root=root)
 
     def dense(self) -> Float[Array, "n p"]:
         return (self.X - self.pivot - self.shift) * self.scale * self.root[:, None]
@@ -89,25 +69,20 @@ class Design(Struct):
         """Each chosen column as a row. A position past the end gives zeros."""
         real, at = chosen < len(self.scale), jnp.minimum(chosen, len(self.scale) - 1)
         middle, shift, scale = (v[at][..., None] for v in (self.pivot, self.shift, self.scale))
-        x = take(self.X.T, at) - middle if self.copy is None else take(self.copy.columns, at)
-        return (x - shift) * (scale * real[..., None]) * self.root
+        return (take(self.X.T, at) - middle - shift) * (scale * real[..., None]) * self.root
 
     def times(self, coef: Float[Array, "p k"]) -> Float[Array, "n k"]:
         return self.dense() @ coef
 
     def transposed_times(self, rows: Float[Array, "k n"]) -> Float[Array, "k p"]:
         """The product of each row with each column."""
-        rows = rows * self.root
-        if self.copy is None:
-            return rows @ (self.X - self.pivot - self.shift) * self.scale
-        products = (self.copy.columns @ rows.T).T
-        return (products - rows.sum(axis=1, keepdims=True) * self.shift) * self.scale
+        return (rows * self.root) @ (self.X - self.pivot - self.shift) * self.scale
 
     def row_products(self) -> Float[Array, "n n"]:
         """The matrix times its transpose."""
 
         def of_block(cut: Cut, scale: Array) -> Triangle:
-            block = Design(cut(self.X, 1), cut(self.pivot), cut(self.shift), scale, self.root, None)
+            block = Design(cut(self.X, 1), cut(self.pivot), cut(self.shift), scale, self.root)
             return Triangle.of(in_panels(block.dense()))
 
         return sum_in_cache(of_block, self.scale, _KERNEL_COLUMNS).whole()

@@ -175,7 +175,7 @@ class GLM(_Generalized):
         for good, fault in [
             (
                 np.isfinite(value + slope + curvature),
-                "or a derivative is not finite. Might it overflow?",
+                "or a derivative overflows or is NaN.",
             ),
             (curvature >= -_SLIGHT * abs(curvature).max(), "is not convex in eta."),
             (~(abs(slope - derivative) > _SLIGHT * abs(slope).max()), "does not match `gradient`."),

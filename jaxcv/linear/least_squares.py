@@ -11,8 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, PyTree
 
 from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
-from jaxcv.design import ColumnCopy, Design, Moments, Pivots, unpacked
-from jaxcv.design.columns import ColumnMoments, deviations, pivot
+from jaxcv.design import ColumnMoments, Design, Moments, Pivots, deviations, pivot, unpacked
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.penalized import Penalized
@@ -82,21 +81,14 @@ class LeastSquares(Method):
 class FromDesign(LeastSquares):
     """Centre the resample's own rows, so that nothing cancels."""
 
-    by_column: bool = static(default=False)  # whether resamples share `ColumnCopy`
-
     def footprint(self, shape: Shape) -> int:
-        formed = self.model.free or not self.by_column
-        return super().footprint(shape) + 3 * (shape.n if formed else 1) * (shape.p + shape.K)
+        return super().footprint(shape) + 3 * shape.n * (shape.p + shape.K)
 
-    def prepare(self, data: Data, folds: Resamples | None) -> ColumnCopy | None:
-        return Design.of(data.X).copied(self.model.intercept) if self.by_column else None
-
-    def centred(self, data: Data, shared: ColumnCopy | None, weights: Weights) -> Centred:
-        w, design = weights.train / weights.train.sum(), Design.of(data.X, shared)
+    def centred(self, data: Data, shared: None, weights: Weights) -> Centred:
+        w, design = weights.train / weights.train.sum(), Design.of(data.X)
         (y, mean_y), columns = deviations(data.y, w), design.column_moments(w)
         design, y = (design.centred(w), y) if self.model.intercept else (design, data.y)
-        y, noise = jnp.sqrt(w)[:, None] * y, design.noise(columns.variance)
-        return Centred(OnDesign(design.weighted(w), y, noise), columns, mean_y)
+        return Centred(OnDesign(design.weighted(w), jnp.sqrt(w)[:, None] * y), columns, mean_y)
 
 
 class FromWeights(LeastSquares):

@@ -68,9 +68,13 @@ class Loss(Struct):
         """The logarithm of `mean`, or else eta. Metrics read it, as a mean can round to 1."""
         return Eta(eta)
 
+    def _slope(self, eta: Array, y: Array, w: Array) -> Float[Array, " K"]:
+        """NaN where the value overflows, since autodiff may then give a gradient of 0."""
+        return jnp.where(jnp.isfinite(self.value(eta, y)), self.gradient(eta, y), jnp.nan) @ w
+
     def null_fit(self, y: Array, w: Array, offset: Array) -> Float[Array, " K"]:
         """The best intercept for a model with no columns, by default from bisection."""
-        return increasing_root(lambda at: self.gradient(at[:, None] + offset, y) @ w, y[:, 0])
+        return increasing_root(lambda at: self._slope(at[:, None] + offset, y, w), y[:, 0])
 
     def limit(self, y: Array, w: Array) -> Float[Array, " K"]:
         """±`IMPOSSIBLE` for an output whose optimum is at ±∞, as for a class with no rows."""
@@ -87,14 +91,15 @@ class Rescaled(Loss):
     loss: Loss = static()
     unit: Float[Array, ""]
     size: Float[Array, ""]
+    damping: Array | float = 0
 
     @staticmethod
     def of(loss: Loss, eta: Array, y: Array, w: Array) -> "Rescaled":
         """From the null fit, a step of one unit adds half the gradient's typical size to it."""
-        typical = jnp.abs(loss.gradient(eta, y)) @ w
-        unit = increasing_root(lambda at: loss.gradient(eta + at, y) @ w - typical / 2, typical)[0]
+        half = jnp.abs(loss.gradient(eta, y)) @ w / 2
+        unit = increasing_root(lambda at: loss._slope(eta + at, y, w) - half, half)[0]
         known = unit > epsilon(w) ** 0.75 * jnp.abs(eta).max()  # or the null fit is perfect
-        return Rescaled(loss, jnp.where(known, unit, 1), jnp.where(known, unit * typical[0], 1))
+        return Rescaled(loss, jnp.where(known, unit, 1), jnp.where(known, 2 * unit * half[0], 1))
 
     def value(self, eta: Array, y: Array) -> Array:
         return self.loss.value(self.unit * eta, y) / self.size
@@ -104,7 +109,7 @@ class Rescaled(Loss):
 
     def curvature(self, eta: Array, y: Array) -> Array:
         own = self.loss.curvature(self.unit * eta, y) * (self.unit / self.size * self.unit)
-        return jnp.where(own > 0, own, _FLAT)
+        return jnp.where(own > 0, own, _FLAT) + self.damping
 
 
 def derivative(function: Callable[[Array], Array], eta: Array) -> Array:

@@ -1,7 +1,7 @@
 """The method that turns a resample into a `Likelihood`, and hands it to a solver."""
 
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
-from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
-from jaxcv.design import ColumnCopy, Design, Scaling
+from jaxcv.core import Data, Grid, Method, Shape, Weights, static
+from jaxcv.design import Design, Scaling
 from jaxcv.linalg.loops import if_needed
-from jaxcv.linalg.precision import accuracy, divide, keeps_digits, rank_tolerance
+from jaxcv.linalg.precision import accuracy, divide, rank_tolerance
 from jaxcv.linalg.products import take
 from jaxcv.linear.fits import Linked
 from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign
@@ -31,14 +31,12 @@ class MaximumLikelihood(Method):
 
     model: Penalized
     solver: Driver
-    # Wide data is read "by_column", through `ColumnCopy`, or "rotated" to at most n columns,
-    # which a ridge penalty allows.
-    form: Literal["plain", "by_column", "rotated"] = static()
+    rotates: bool = static()  # wide data, to at most n columns, which a ridge penalty allows
 
     def footprint(self, shape: Shape) -> int:
         n, p, K, L = shape[:4]
-        q = min(n, p) if self.form == "rotated" else self.solver.sets[-1][0] or p
-        return 4 * (n * (p * (self.form != "by_column") + (q + 10) * K) + (q * K) ** 2 + L * p * K)
+        q = min(n, p) if self.rotates else self.solver.sets[-1][0] or p
+        return 4 * (n * (p + (q + 10) * K) + (q * K) ** 2 + L * p * K)
 
     def effort(self) -> int:
         return _NEWTON_STEPS
@@ -46,17 +44,13 @@ class MaximumLikelihood(Method):
     def vectorizes_up_to(self) -> int:
         return 0
 
-    def prepare(self, data: Data, folds: Resamples | None) -> ColumnCopy | None:
-        return Design.of(data.X).copied(self.model.intercept) if self.form == "by_column" else None
-
     def fit(self, data: Data, shared: PyTree, weights: Weights, grid: Grid) -> tuple[Linked, Array]:
         model, w, K = self.model, weights.train / weights.train.sum(), data.y.shape[1]
-        design, free = Design.of(data.X, shared), np.array(model.free, int)
-        columns = design.column_moments(w)
-        scaling = model.scaling(columns)
+        design, free = Design.of(data.X), np.array(model.free, int)
+        scaling = model.scaling(design.column_moments(w))
         design, penalty = design.standardized(scaling), model.penalty(grid, scaling)
-        scaled, noise = penalty.scaled(scaling.nonzero_unit), design.noise(columns.variance)
-        if self.form == "rotated":
+        scaled = penalty.scaled(scaling.nonzero_unit)
+        if self.rotates:
             design, scaled, basis = _rotated(design, w, scaled, free)
             free = np.arange(len(scaled.w1) - len(free), len(scaled.w1))
 
@@ -72,13 +66,12 @@ class MaximumLikelihood(Method):
 
         coef = null.unit * coef.reshape(len(coef), K, -1)
         level, coef = coef[..., 0], coef[..., 1:]
-        if self.solver.persists and self.form != "by_column":
+        if self.solver.persists:
             shortest = partial(_in_row_space, design.weighted(w), scaled)
             coef, verified = if_needed((scaled.lam == 0).any(), shortest, Solution(coef, verified))
-        coef = penalty.project((coef @ basis.T if self.form == "rotated" else coef) * scaling.unit)
+        coef = penalty.project((coef @ basis.T if self.rotates else coef) * scaling.unit)
         level -= level.mean(axis=1, keepdims=True) * (K > 1)  # a shift of all classes is no change
-        fit = Linked(coef.mT, level + null.limit, scaling.centre, model.loss_for(K))
-        return fit, verified & keeps_digits(noise)
+        return Linked(coef.mT, level + null.limit, scaling.centre, model.loss_for(K)), verified
 
 
 class _Null(NamedTuple):

@@ -82,7 +82,15 @@ class Gram(_OneOutput):
         return rest.scaled(others), on_x, on_y
 
 
-class Rows(_OneOutput):
+class _FromRows(_OneOutput):
+    """Nothing has cancelled in these, so they carry one rounding."""
+
+    @property
+    def noise(self: Any) -> Float[Array, ""]:
+        return jnp.asarray(epsilon(self.y), self.y.dtype)
+
+
+class Rows(_FromRows):
     """x and y, with each row multiplied by the root of its weight."""
 
     x: Float[Array, "n p"]
@@ -92,10 +100,6 @@ class Rows(_OneOutput):
     @property
     def yy(self) -> Float[Array, "*T"]:
         return jnp.sum(self.y**2, axis=0)
-
-    @property
-    def noise(self) -> Float[Array, ""]:
-        return jnp.asarray(epsilon(self.x), self.x.dtype)
 
     def gram(self) -> Gram:
         xx = row_products(self.x.T) if self.xx is None else self.xx
@@ -120,12 +124,11 @@ class Rows(_OneOutput):
         return Rows(x * kept, self.y - block @ on_y), on_x, on_y
 
 
-class OnDesign(_OneOutput):
+class OnDesign(_FromRows):
     """x is a `Design`, of which a solver forms all, or a few columns at a time."""
 
     design: Design
     y: Float[Array, " n *T"]
-    noise: Float[Array, ""]  # the relative rounding error in x
 
     @property
     def targets(self) -> int:
@@ -150,8 +153,7 @@ class OnDesign(_OneOutput):
 
     def regressed_on(self, free: Array, others: Array) -> tuple["OnDesign", Array, Array]:
         rest, on_x, on_y = self.dense().regressed_on(free, others)
-        copy = self.design.copy and Design.of(rest.x).copied(centred=False)
-        return OnDesign(Design.of(rest.x, copy), rest.y, self.noise), on_x, on_y
+        return OnDesign(Design.of(rest.x), rest.y), on_x, on_y
 
 
 Squares = Gram | OnDesign  # a whole problem

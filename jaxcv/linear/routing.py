@@ -167,7 +167,7 @@ def _one_decomposition(task: Task) -> list[Method]:
 
 def _homotopy(task: Task) -> list[Method]:
     if _needs_a_set(task):
-        return [FromDesign(task.model, WideHomotopy(refines=False), by_column=True)]
+        return [FromDesign(task.model, WideHomotopy(refines=False))]
     return [_from_moments(task, SharingCopies())]
 
 
@@ -190,7 +190,7 @@ def _proximal(task: Task) -> list[Method]:
     # Under vmap every fit would pay for every size, so an accelerator has a method for each.
     ladders: list[Sets] = [small + large] if task.shape.platform == "cpu" else [small, large[-1:]]
     drivers = [Driver(sets, task.paths, ties, task.block, lasso) for sets in ladders if sets]
-    return [FromDesign(task.model, driver, by_column=True) for driver in drivers]
+    return [FromDesign(task.model, driver) for driver in drivers]
 
 
 def _conjugate_gradients(task: Task) -> list[Method]:
@@ -236,9 +236,8 @@ def _damped_newton(task: Task) -> list[Method]:
 def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) -> Method:
     last, ties = isinstance(solver, DampedNewton), _ties(task, effort, size and size * task.shape.K)
     driver = Driver(((size, solver),), task.paths, ties, size and LONGEST_BLOCK // 2, persists=last)
-    if task.ratios.max() == 0 and task.wide and task.model.bounds is None:
-        return MaximumLikelihood(task.model, driver, "rotated")
-    return MaximumLikelihood(task.model, driver, "by_column" if size and not last else "plain")
+    rotates = task.ratios.max() == 0 and task.wide and task.model.bounds is None
+    return MaximumLikelihood(task.model, driver, bool(rotates))
 
 
 def _likelihood_sets(task: Task) -> list[int | None]:

@@ -78,6 +78,26 @@ def test_a_loss_is_fitted_as_well_in_any_units(unit):
     close(result.scores, unit**2 * expected)
 
 
+class Huber(jaxcv.Loss):
+    def value(self, eta, y):
+        return jnp.where(abs(eta - y) < 1, (eta - y) ** 2 / 2, abs(eta - y) - 0.5)
+
+
+@pytest.mark.parametrize(
+    ("loss", "slope"),
+    [(Huber(), lambda r: r.clip(-1, 1)), (PseudoHuber(1.0), lambda r: r / np.hypot(1, r))],
+    ids=["straight tails", "a square that overflows"],
+)
+def test_a_loss_that_is_nearly_straight_at_the_scale_of_y_meets_its_conditions(loss, slope):
+    X, y = regression(30, 40)
+    model = jaxcv.GLM(loss, 1, standardize=False, solver="exact")
+    result = jaxcv.resample(model, X, 100 * y, 3, [0.05])
+    assert result.converged.all()
+    gradient, used = slope(100 * y - result.predict(X)) @ X / 30, result.coef != 0
+    close(gradient[used], 0.05 * np.sign(result.coef[used]), 1e-5)
+    assert np.abs(gradient[~used]).max() < 0.05
+
+
 def loss(value, **methods):
     return type("Mine", (jaxcv.Loss,), {"value": lambda _, eta, y: value(eta - y), **methods})()
 

@@ -15,12 +15,14 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.linear.likelihood import Likelihood
+from jaxcv.linear.loss import Rescaled
 from jaxcv.linear.path.active_set import descend
 from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.problems import Gram
 from jaxcv.linear.solver import Solution, Solver, Start
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
+_DAMPING = 10  # curvature added to a user's loss for each unit of KKT violation (Levenberg 1944)
 _MOST_PASSES = 6  # steps that meet the KKT conditions, within which a finite optimum stops moving
 
 
@@ -57,7 +59,12 @@ class DampedNewton(Solver):
 
 
 def _step(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
-    hessian, unit = problem.hessian(last.coef, free=penalty.lam * penalty.w1 == 0)
+    if isinstance(loss := problem.loss, Rescaled):  # it may be mostly straight, like Huber's
+        violation = penalty.violation(last.gradient, last.coef).max().clip(0)
+        loss = loss.replace(damping=_DAMPING * violation)
+    hessian, unit = problem.replace(loss=loss).hessian(
+        last.coef, free=penalty.lam * penalty.w1 == 0
+    )
     origin, zero = divide(last.coef, unit), jnp.zeros_like(penalty.lam)
     model = Gram(hessian, hessian @ origin - last.gradient * unit, yy=zero, noise=zero)
     # One step is always taken, because in float32 the inner tolerance is the looser one.
