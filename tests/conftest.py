@@ -10,10 +10,8 @@ from jaxcv.engine import programs
 
 matplotlib.use("agg")
 
-# The tests spend their time compiling, which these halve. The benchmarks check the optimized code.
+# The tests spend their time compiling, which this cuts. The benchmarks check the optimized code.
 jax.config.update("jax_disable_most_optimizations", True)
-if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 # These make tracing a tenth faster, and keep the workers' BLAS threads from competing.
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000, 50, 100)

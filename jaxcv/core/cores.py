@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TypeVar
 
 import joblib
 import numpy as np
@@ -16,15 +15,13 @@ _BLOCKS_PER_THREAD = 4  # at least, or it does not pay
 
 exclusive = threading.RLock()  # held for a whole job, against the user's own threads
 
-T = TypeVar("T")
-
 
 def cores() -> int:
     """Those that the process's affinity and any CPU quota allow."""
     return joblib.cpu_count()
 
 
-def over_blocks(function: Callable[[list[slice]], T], n: int, step: int) -> list[T]:
+def over_blocks[T](function: Callable[[list[slice]], T], n: int, step: int) -> list[T]:
     """Cut n rows into blocks of `step`, and give each thread a run of them."""
     blocks = np.array([slice(start, start + step) for start in range(0, n, step)])
     threads = min(cores(), len(blocks) // _BLOCKS_PER_THREAD)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,10 +10,8 @@ from jax import lax
 
 from jaxcv.core.method import Method
 
-State = TypeVar("State")
 
-
-def in_turn(
+def in_turn[State](
     methods: Sequence[Method],
     attempt: Callable[[int, State], State],
     finished: Callable[[State], Any],

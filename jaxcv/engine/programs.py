@@ -10,21 +10,15 @@ from jaxcv.engine.threads import batches_lapack, lapack
 
 # Each takes about a hundred memory maps, and Linux ends a process that has 65,530.
 _MOST_PROGRAMS = 256
-# Experimental options come and go, so each is for the versions of JAX on which it was measured.
-_CPU_OPTIONS = {
-    name: value
-    for name, value, before in [
-        ("xla_cpu_use_fusion_emitters", False, (0, 11)),  # compiles in two thirds of the time
-        # A product that is fused with a sum runs at a third of the speed.
-        ("xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", (0, 13)),
-    ]
-    if jax.__version_info__ < before
-} | {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,  # bits, where the processor has them
     # Loops of small kernels are bound by their number: copy less, and take a sum in one kernel.
     "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+if jax.__version_info__ < (0, 13):  # an experimental option, which a later JAX may drop
+    # A product that is fused with a sum runs at a third of the speed.
+    _CPU_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 _HASTY = {"xla_backend_optimization_level": 0}  # compiles in half the time
 
 

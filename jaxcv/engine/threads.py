@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.extend.core import Primitive
@@ -21,12 +21,8 @@ lapack = threading.Lock()  # held while a solitary program runs
 
 _LAPACK = {value for value in vars(jax.lax.linalg).values() if isinstance(value, Primitive)}
 
-T = TypeVar("T")
 
-
-def in_order(
-    function: Callable[[Any], T], items: Sequence[Any], threads: int
-) -> Generator[T, None, None]:
+def in_order[T](function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Generator[T]:
     """Map in other threads, a few items ahead. Closing it, as on Ctrl-C, waits for none of them."""
     pool = ThreadPoolExecutor(threads)
     with one_blas_thread() if threads > 1 else nullcontext():

@@ -1,17 +1,14 @@
 """Small loops that several layers need."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-T = TypeVar("T")
 
-
-def if_needed(needed: Array, function: Callable[[T], T], value: T) -> T:
+def if_needed[T](needed: Array, function: Callable[[T], T], value: T) -> T:
     """Unlike a branch of `lax.cond`, it is skipped under vmap too, unless some lane needs it."""
 
     def once(state: tuple[Array, T]) -> tuple[Array, T]:
@@ -20,7 +17,7 @@ def if_needed(needed: Array, function: Callable[[T], T], value: T) -> T:
     return lax.while_loop(lambda state: state[0], once, (needed, value))[1]
 
 
-def map_over(function: Callable[[Array], T], items: Array) -> T:
+def map_over[T](function: Callable[[Array], T], items: Array) -> T:
     """`lax.map`, with no loop to compile where there is one item."""
     if len(items) == 1:
         return jax.tree.map(lambda part: part[None], function(items[0]))

@@ -1,7 +1,6 @@
 """An automatic grid extends itself while its best value is at an edge and still improving."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,10 +15,8 @@ _MOST_ROUNDS = 4
 _LEAST_GAIN = 3e-4
 _PERFECT = 1e-7  # of the curve's range: a fit without noise would gain a share of nothing for ever
 
-T = TypeVar("T")
 
-
-def until_wide_enough(
+def until_wide_enough[T](
     model: Model,
     grids: list[Grid],
     counts: list[int],

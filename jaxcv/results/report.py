@@ -13,7 +13,8 @@ class Report(NamedTuple):
 
     def text(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        table = [("  " + "   ".join(map(str.ljust, row, widths))).rstrip() for row in self.rows]
+        cells = (map(str.ljust, row, widths, strict=False) for row in self.rows)
+        table = [("  " + "   ".join(row)).rstrip() for row in cells]
         return "\n".join([*self.heading, *table, *self.notes])
 
     def html(self) -> str:

@@ -7,7 +7,7 @@ try:
     import sklearn  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        'jaxcv.sklearn needs scikit-learn: pip install "scikit-learn>=1.9"'
+        'jaxcv.sklearn needs scikit-learn: pip install "scikit-learn>=1.10"'
     ) from error
 
 from jaxcv.sklearn.elastic_net import ElasticNetCV, LassoCV

@@ -100,10 +100,8 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         by_class = np.where(np.bincount(codes, inputs.weight) > 0, by_class, 0)[codes]
         inputs = dataclasses.replace(inputs, weight=inputs.weight * by_class)
         scorer = self._get_scorer()  # the installed version says what the default is
-        # From scikit-learn 1.10, class weights go wherever the sample weights do, and scorers get
-        # the classes' numbers, so that the second is the positive one for every metric.
-        newer = hasattr(self, "alphas")
-        if newer and self.class_weight is not None and gets_weights(scorer):
+        # Class weights go wherever the sample weights do.
+        if self.class_weight is not None and gets_weights(scorer):
             options = inputs.score_options | {"sample_weight": inputs.score_weight * by_class}
             inputs = dataclasses.replace(inputs, score_options=options)
         grid = {"lam": per_weight(self.alphas_.repeat(len(ratios)), splits, inputs.weight)}
@@ -129,7 +127,7 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
             one.coef_, one.intercept_ = theta[:, :-1], theta[:, -1]
             return one
 
-        scorer = told_classes(scorer, self.classes_, always_second=newer)
+        scorer = told_classes(scorer, self.classes_)
         return found, paths, by_scorer(scorer, inputs, splits, paths.shape[1], fitted)
 
     @property
@@ -139,7 +137,7 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
 
     @property
     def _constant(self) -> float:
-        """That column's value. scikit-learn 1.10 deprecates the option, and its default is text."""
+        """That column's value. scikit-learn deprecates the option, and its default is text."""
         return 1 if isinstance(self.intercept_scaling, str) else self.intercept_scaling
 
     def _theta(self, found: Search, fit: Any) -> np.ndarray:
@@ -150,10 +148,10 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
         return np.concatenate([coef, intercept[:, None]], axis=1).swapaxes(1, 2)
 
     def _strengths(self) -> tuple[np.ndarray, np.ndarray]:
-        """Cs and alphas, of which the user may give either from scikit-learn 1.10."""
+        """Cs and alphas, of which the user may give either."""
         by_C = not isinstance(self.Cs, str)
         given = self.Cs if by_C else self.alphas
-        if by_C and not np.array_equal(getattr(self, "alphas", 10), 10):
+        if by_C and not np.array_equal(self.alphas, 10):
             raise ValueError("Set either alphas or Cs, but not both.")
         with np.errstate(divide="ignore"):
             if isinstance(given, numbers.Integral):

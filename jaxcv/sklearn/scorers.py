@@ -75,17 +75,16 @@ def by_scorer(
     return table
 
 
-def told_classes(scorer: Any, classes: np.ndarray, always_second: bool) -> Scorer:
+def told_classes(scorer: Any, classes: np.ndarray) -> Scorer:
     """A metric that takes `labels` is given all the classes, since a fold may lack some.
 
-    Of two classes, the second is the positive one for such a metric, or `always_second` for any.
-    The scorer's own settings prevail.
+    Of two classes, the second is positive for any metric. The scorer's own settings prevail.
     """
     takes = _metric_parameters(scorer)
     if not hasattr(scorer, "_kwargs"):
         return scorer
     told = {"labels": classes} if "labels" in takes else {}
-    if "pos_label" in takes and len(classes) == 2 and (told or always_second):
+    if "pos_label" in takes and len(classes) == 2:
         told["pos_label"] = classes[1]
     scorer = copy.copy(scorer)
     scorer._kwargs = told | scorer._kwargs

@@ -121,7 +121,7 @@ def _compact(storage: Generated | Dense, index: np.ndarray, width: int) -> Resam
     flat, starts = np.flatnonzero(scored), np.arange(len(index) + 1) * n
     sizes = np.diff(np.searchsorted(flat, starts))
     if sizes.max() > width:
-        width = _padded(sizes.max(), n)
+        width = _padded(int(sizes.max()), n)
     rows = _pack((flat - starts[:-1].repeat(sizes)).astype(np.int32), sizes, width, n)
     if test.dtype.kind != "f" and test.max() <= 1:
         return Resamples(index, train, rows, (rows < n).view(np.uint8))

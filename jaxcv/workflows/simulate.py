@@ -115,7 +115,7 @@ def _cases(studies: list[Study], scheme: Any, start: int) -> list[Case]:
 def _draw_all(draw: Callable[[jax.Array], Any], keys: jax.Array, n: int) -> list[np.ndarray]:
     """X and y of all the draws, end to end."""
     # A draw with any randomness of NumPy's would run once under vmap, and repeat it in every copy.
-    if all(map(np.array_equal, draw(keys[0]), draw(keys[0]))):
+    if all(map(np.array_equal, draw(keys[0]), draw(keys[0]), strict=True)):
         with suppress(TypeError, IndexError):  # it does not trace, as when the key seeds NumPy
             return [np.asarray(part).reshape(-1, *part.shape[2:]) for part in jax.vmap(draw)(keys)]
     drawn = [draw(key) for key in keys]

@@ -6,7 +6,6 @@ import pytest
 import sklearn
 from scipy import sparse
 from sklearn import linear_model, metrics, model_selection
-from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.metrics import get_scorer, make_scorer
 
 import jaxcv
@@ -199,11 +198,7 @@ def test_an_unweighted_scorer_scores_rows_of_zero_weight():
 @pytest.mark.parametrize("cv", [None, F4])
 def test_with_routing_ridge_weights_the_scores_that_scikit_learn_does(cv):
     check("RidgeCV", X, Y, W, cv=cv, **RIDGE)
-    if sklearn.__version__.startswith("1.9."):  # whose named scorers request nothing
-        with pytest.raises(UnsetMetadataPassedError):
-            ours.RidgeCV(cv=cv, scoring="r2").fit(X, Y, W)
-    else:
-        check("RidgeCV", X, Y, W, cv=cv, scoring="r2", **RIDGE)
+    check("RidgeCV", X, Y, W, cv=cv, scoring="r2", **RIDGE)
 
 
 @pytest.mark.usefixtures("routing")
