@@ -125,6 +125,17 @@ def test_a_weak_l2_term_still_decides_among_dependent_columns():
     close(result.scores[:, 4::19], expected, rtol=1e-7)
 
 
+def test_the_last_resort_also_heeds_a_weak_l2_term(monkeypatch):
+    usual = ElasticNet.methods
+    monkeypatch.setattr(ElasticNet, "methods", lambda model, shape: usual(model, shape)[-1:])
+    X, y = regression(60, 300, seed=2, rho=0)
+    X, y = 1.0 * (X > 2), y / 1e5
+    result = jaxcv.resample(ElasticNet(), X, y, KFold(3))
+    splits, grid = result.splits, result.grid[4::19]
+    expected = reference.scores(ElasticNet(), X, y, splits.train, splits.test, grid)
+    close(result.scores[:, 4::19], expected, rtol=1e-7)
+
+
 def test_a_wide_poisson_lasso_has_room_for_a_column_for_each_row(methods_run):
     X = regression(150, 600, rho=0)[0]
     y = np.random.default_rng(0).poisson(2, 150)

@@ -103,7 +103,7 @@ class ConjugateGradients(Solver):
                 fall = slope - length * plain - row_dots(shrink(there) - shrink(moved), along)
                 short, long = jnp.where(fall > 0, length, short), jnp.where(fall > 0, long, length)
                 length += divide(fall, curvature(there))
-                inside = (short <= length) & (length <= long)
+                inside = (short <= length) & (length <= long) | jnp.isinf(short + long)
                 return jnp.where(inside, length, (short + long) / 2), short, long
 
             length, far = divide(slope, curvature(moved)), jnp.full_like(slope, jnp.inf)

@@ -38,9 +38,12 @@ def rounding(problem: Formed, coef: Coefficients) -> Float[Array, "*L 1"]:
     return _ROUNDINGS * epsilon(coef) * terms
 
 
-def optimal(problem: Formed, penalty: Penalty, coef: Coefficients, share: ArrayLike = 1) -> Array:
-    """Which fits meet them. Huge coefficients that cancel fail too, for their rounding."""
-    ratios = kkt_ratio(problem.gradient(coef), coef, penalty, rounding(problem, coef), share)
+def optimal(
+    problem: Formed, penalty: Penalty, coef: Array, share: ArrayLike = 1, noise: float = 1
+) -> Bool[Array, "*L"]:
+    """Which fits pass, within these shares of the tolerances. Huge ones that cancel do not."""
+    slack = noise * rounding(problem, coef)
+    ratios = kkt_ratio(problem.gradient(coef), coef, penalty, slack, share)
     modest = problem.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * problem.yy
     return (ratios <= 1).all(axis=-1) & modest
 
@@ -54,7 +57,8 @@ def converged(problem: Formed, penalty: Penalty, coef: Coefficients) -> Bool[Arr
     """
     held = penalty.l2 * jnp.abs(coef).max(axis=-1, keepdims=True) / penalty.l1
     share = jnp.fmin(jnp.where(penalty.l2 > 0, held, 1), _ITERATION_SHARE)
-    return optimal(problem, penalty, coef, share)
+    roundings = MARGIN if coef.dtype == jnp.float64 else _ROUNDINGS  # as `negligible` assumes
+    return optimal(problem, penalty, coef, share, roundings / _ROUNDINGS)
 
 
 def resolved(problem: Formed, penalty: Penalty, coef: Coefficients) -> Bool[Array, "#L"]:
