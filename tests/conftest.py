@@ -1,5 +1,7 @@
 import gc
 import os
+import re
+from pathlib import Path
 
 import jax
 import matplotlib
@@ -19,6 +21,14 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("slow.txt").read_text("utf-8").splitlines()
+    slow = re.compile("|".join(line for line in lines if not line.startswith("#")))
+    for item in items:
+        if slow.search(item.nodeid):
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True, scope="module")
