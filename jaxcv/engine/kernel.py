@@ -1,6 +1,7 @@
 """The kernel: from a chunk of resamples and a grid to a table of scores."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -16,10 +17,17 @@ from jaxcv.core.resamples import Resamples, Weights
 from jaxcv.engine.readout import Outcome, Readout
 from jaxcv.metrics.scorer import Scorer
 
-# On GPU and TPU, float32 products drop bits unless they ask for them.
-full_precision = partial(jax.default_matmul_precision, "highest")
 AXIS = "resamples"  # of a mesh of devices
 _RESCORED_AT_ONCE = 8
+
+
+def full_precision(data: Data | None = None) -> AbstractContextManager:
+    """On GPU and TPU, float32 products drop bits unless they ask for them.
+
+    Asking makes a CPU's products with vectors five times slower, so float64 `data` there does not.
+    """
+    needless = data is not None and data.dtype == jnp.float64 and jax.default_backend() == "cpu"
+    return jax.default_matmul_precision("default" if needless else "highest")
 
 
 @partial(jax.jit, static_argnames=("readout", "lanes", "block", "mesh"))
@@ -44,7 +52,7 @@ def kernel(
     evaluate: Callable[..., Any] = partial(_evaluate, readout, lanes, block)
     if mesh is not None:
         evaluate = _on_each_device(evaluate, mesh)
-    with full_precision():
+    with full_precision(data):
         outcomes, fits = evaluate((method, data, shared, grid), (resamples, own_grid))
     return outcomes, jax.tree.map(lambda part: part[-1], fits)
 
@@ -95,7 +103,7 @@ def _on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., A
 
 @jax.jit
 def prepare(method: Method, data: Data, folds: Resamples | None) -> Any:
-    with full_precision():
+    with full_precision(data):
         return method.prepare(data, folds)
 
 
@@ -111,7 +119,7 @@ def apparent(
     block: int,
 ) -> Outcome:
     """The predictor of the refit on all rows, and its scores on them."""
-    with full_precision():
+    with full_precision(data):
         weights = Weights(jnp.asarray(B), data.weight, None, data.weight, refit=True)
         return Readout(scorers, predictors=True).read(method, data, shared, weights, fit, block)
 
