@@ -137,12 +137,9 @@ class FromFolds(LeastSquares):
 
     def centred(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Centred:
         pivots, folds = shared
-
-        def total(chosen: Array) -> Moments:
-            return jax.tree.map(lambda v: jnp.tensordot(chosen.astype(v.dtype), v, 1), folds)
-
-        others = jnp.arange(len(folds.w)) != weights.index
-        own, scored = total(others), total(~others | others.all())  # the refit scores all rows
+        others = jnp.arange(len(folds.w)) != weights.index  # the refit has, and scores, all folds
+        own = jax.tree.map(lambda v: jnp.tensordot(others.astype(v.dtype), v, 1), folds)
+        scored = jax.tree.map(lambda a, v: jnp.where(others.all(), a, v[weights.index]), own, folds)
         return centre(own, own, pivots, self.model.intercept)._replace(scored=scored)
 
 

@@ -23,6 +23,8 @@ from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.problems import Gram, OnDesign, Squares
 from jaxcv.linear.solver import Solution, Solver, Start
 
+_BLOCK = 1000  # columns at a time, so that no centred copy of X is made
+
 
 class Shifted(Solver):
     """Solve the p×p system of a `Gram`, or the n×n system of a wide design."""
@@ -47,8 +49,8 @@ class Shifted(Solver):
 
 
 def from_dual(design: Design, dual: Float[Array, "L n T"]) -> Float[Array, "L p T"]:
-    L, n, T = dual.shape
-    return design.transposed_times(transposed(dual).reshape(-1, n)).reshape(L, T, -1).mT
+    rows, columns = transposed(dual), jnp.arange(len(design.scale))
+    return lax.map(lambda j: rows @ design.columns(j), columns, batch_size=_BLOCK).swapaxes(0, 1)
 
 
 class Singular(Solver):
