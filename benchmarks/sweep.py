@@ -115,6 +115,7 @@ def _fastest(problem: Problem) -> dict[str, Figures]:
         runs = {"scikit-learn": peers.estimator}
     elif problem.interface == "bag":
         runs = {"scikit-learn": _bagged}
+    runs = {peer: run for peer, run in runs.items() if peers.installed(peer)}
     best, name, failures = _PEER_LIMIT, "every peer, over", 0
     for peer, run in runs.items():
         with multiprocessing.get_context("forkserver").Pool(1) as pool:
