@@ -162,13 +162,8 @@ class LogisticRegressionCV(NumpyOnly, linear_model.LogisticRegressionCV):
             return np.asarray(given, float), penalties("1 / Cs", 1 / np.asarray(given, float))
 
     def _ratios(self) -> tuple[np.ndarray, bool]:
-        """The l1_ratios, and whether the user's version gives them an axis in legacy attributes."""
-        penalty = getattr(self, "penalty", "deprecated")
+        """The l1_ratios, and whether they have an axis in legacy attributes."""
         named = not (self.l1_ratios is None or isinstance(self.l1_ratios, str))
-        if penalty in ("l1", "l2"):
-            return np.array([1.0 * (penalty == "l1")]), named
-        if penalty == "elasticnet" and not named:
-            raise ValueError('penalty="elasticnet" needs l1_ratios.')
         return penalties("l1_ratios", self.l1_ratios if named else 0), named
 
     def _set_paths(self, scores: np.ndarray, paths: np.ndarray, named: bool) -> None:

@@ -103,8 +103,9 @@ class ConjugateGradients(Solver):
                 fall = slope - length * plain - row_dots(shrink(there) - shrink(moved), along)
                 short, long = jnp.where(fall > 0, length, short), jnp.where(fall > 0, long, length)
                 length += divide(fall, curvature(there))
-                inside = (short <= length) & (length <= long) | jnp.isinf(short + long)
-                return jnp.where(inside, length, (short + long) / 2), short, long
+                inside = (short <= length) & (length <= long)
+                unbounded = jnp.isinf(short + long)  # such a bracket has no middle
+                return jnp.where(inside | unbounded, length, (short + long) / 2), short, long
 
             length, far = divide(slope, curvature(moved)), jnp.full_like(slope, jnp.inf)
             search = length, jnp.where(slope > 0, 0, -far), jnp.where(slope > 0, far, 0)

@@ -39,10 +39,10 @@ def rounding(problem: Formed, coef: Coefficients) -> Float[Array, "*L 1"]:
 
 
 def optimal(
-    problem: Formed, penalty: Penalty, coef: Array, share: ArrayLike = 1, noise: float = 1
+    problem: Formed, penalty: Penalty, coef: Array, share: ArrayLike = 1, slack_share: float = 1
 ) -> Bool[Array, "*L"]:
-    """Which fits pass, within these shares of the tolerances. Huge ones that cancel do not."""
-    slack = noise * rounding(problem, coef)
+    """Which fits meet the conditions. Huge coefficients that cancel fail, for their rounding."""
+    slack = slack_share * rounding(problem, coef)
     ratios = kkt_ratio(problem.gradient(coef), coef, penalty, slack, share)
     modest = problem.noise * jnp.sum(coef**2, axis=-1) <= accuracy(coef) * problem.yy
     return (ratios <= 1).all(axis=-1) & modest
