@@ -8,7 +8,7 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
-from jaxcv.engine import programs
+from jaxcv.programs import cache
 
 matplotlib.use("agg")
 
@@ -17,6 +17,7 @@ jax.config.update("jax_disable_most_optimizations", True)
 # These make tracing a tenth faster, and keep the workers' BLAS threads from competing.
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000, 50, 100)
+os.environ["JAXCV_CACHE"] = "off"  # or a test that patches the code could load an unpatched program
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
@@ -34,7 +35,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True, scope="module")
 def _few_programs():
     """Start each file afresh, since a process can hold only so many compiled programs."""
-    programs.forget()
+    cache.forget()
     jax.clear_caches()
 
 

@@ -19,8 +19,8 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
-LAYERS = """core linalg design splits metrics linear models engine inputs reductions results
-workflows sklearn"""
+LAYERS = """core programs linalg design splits metrics linear models engine inputs reductions
+results workflows sklearn"""
 
 
 def test_the_demonstration(capsys):

@@ -40,5 +40,5 @@ def one_blas_thread() -> Iterator[None]:
 
 @lru_cache
 def _blas(with_lapack: bool) -> ThreadpoolController:
-    """The libraries loaded so far. JAX loads SciPy's when it first compiles a factorization."""
+    """The libraries loaded so far. SciPy brings its own, if it is imported later."""
     return ThreadpoolController()

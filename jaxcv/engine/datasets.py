@@ -14,9 +14,9 @@ from jaxcv.engine import kernel
 from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.plan import datasets_at_once
-from jaxcv.engine.programs import compiled
 from jaxcv.engine.readout import Outcome, Readout
 from jaxcv.engine.runner import in_precision, run
+from jaxcv.programs.cache import compiled
 
 _FEW = 4  # data sets in one call of a later method, which usually has few to fit
 

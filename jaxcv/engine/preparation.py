@@ -12,8 +12,8 @@ from jaxcv.core.method import Method
 from jaxcv.engine import kernel
 from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Job
-from jaxcv.engine.programs import Program
 from jaxcv.engine.threads import in_order
+from jaxcv.programs.program import Program
 
 
 class Preparation:

@@ -17,8 +17,9 @@ from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.plan import is_tiny, plan, resample_cells
 from jaxcv.engine.preparation import Preparation
-from jaxcv.engine.programs import Program, compiled
 from jaxcv.engine.readout import Outcome
+from jaxcv.programs.cache import compiled
+from jaxcv.programs.program import Program
 
 _SHRINK = 0.7  # beyond what the compiler's figure calls for, so that one more try is enough
 

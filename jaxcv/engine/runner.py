@@ -20,8 +20,9 @@ from jaxcv.engine.readout import Outcome
 from jaxcv.engine.resident import resident
 from jaxcv.engine.resources import OverBudget, spans_hosts
 from jaxcv.engine.stream import Streamed
-from jaxcv.engine.threads import in_order, lapack
+from jaxcv.engine.threads import in_order
 from jaxcv.engine.tiles import in_tiles
+from jaxcv.programs.lapack import lapack
 
 
 def run(job: Job, *collectors: Collector) -> Outcome | None:

@@ -22,6 +22,7 @@ from jaxcv.linear.routing import Task, methods_for
 from jaxcv.linear.separation import separating
 from jaxcv.metrics.deviance import deviance
 from jaxcv.metrics.scorer import Scorer
+from jaxcv.programs.cache import compiled
 
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _EXTENT = Extent(margin=1 + 1e-6, l1_depth=(1e-2, 1e-4), ridge_depth=(1e-6, 1e-8))
@@ -70,7 +71,9 @@ class _Generalized(Penalized):
         plain, own = self.replace(penalty_factor=None, bounds=None), data.replace(X=X, weight=w)
         x64 = jax.enable_x64(data.dtype == np.float64)
         with x64, jax.core.eval_context(), jax.default_matmul_precision("highest"):
-            return [np.asarray(part, float) for part in null_derivatives(plain, own)]
+            own = jax.device_put(own)
+            program = compiled(null_derivatives, (plain, own), devices=(own.y.device,), hasty=False)
+            return [np.asarray(part, float) for part in program(plain, own)]
 
 
 class Logistic(_Generalized):

@@ -13,7 +13,7 @@ import pytest
 import jaxcv
 from jaxcv import Bootstrap, KFold, Ridge
 from jaxcv.core.cores import cores
-from jaxcv.engine import programs
+from jaxcv.programs import cache, program
 from tests import reference
 from tests.examples import FOLDS_OF_FORTY, close, forty_rows, outcome_for
 
@@ -113,8 +113,8 @@ def test_a_limit_on_cores_is_respected(monkeypatch):
 
 
 def test_a_jax_that_drops_an_option_and_gives_no_memory_analysis(monkeypatch):
-    programs.forget()
-    monkeypatch.setitem(programs._CPU_OPTIONS, "xla_cpu_option_that_is_gone", True)
+    cache.forget()
+    monkeypatch.setitem(program._CPU_OPTIONS, "xla_cpu_option_that_is_gone", True)
     monkeypatch.setattr(jax.stages.Compiled, "memory_analysis", lambda _: None)
     close(jaxcv.resample(Ridge(), X, Y, FOLDS_OF_FORTY, GRID).scores, expected(Ridge(), Y))
 

@@ -11,7 +11,8 @@ import pytest
 
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Ridge, Splits
-from jaxcv.engine import plan, programs
+from jaxcv.engine import plan
+from jaxcv.programs import cache
 from tests import reference
 from tests.examples import close, regression
 
@@ -105,10 +106,10 @@ def test_curves_is_nan_where_a_fit_failed():
 
 
 def test_a_study_of_many_shapes_lets_go_of_old_programs(monkeypatch):
-    programs.forget()
-    monkeypatch.setattr(programs, "_MOST_PROGRAMS", 3)
+    cache.forget()
+    monkeypatch.setattr(cache, "_MOST_PROGRAMS", 3)
     jaxcv.resample(ShrunkenMean(), X[:20], Y[:20], 4, [1])
-    first = [weakref.ref(traced) for _, traced, *_ in programs._programs]
+    first = [weakref.ref(program) for program in cache._programs.values()]
     jaxcv.resample(ShrunkenMean(), X[:24], Y[:24], 4, [1])
     gc.collect()
     assert [link() for link in first] == [None] * 3

@@ -12,9 +12,9 @@ import pytest
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Logistic, Poisson, Ridge
 from jaxcv.core.data import Shape
-from jaxcv.engine import programs
 from jaxcv.engine.resources import Resources
 from jaxcv.linear import routing
+from jaxcv.programs import cache, program
 from tests import reference
 from tests.examples import close, outcome_for, regression
 
@@ -182,12 +182,12 @@ def test_a_route_alone_under_bounds(case, place, alone):
 @pytest.fixture
 def optimized(monkeypatch):
     """As users' larger jobs are compiled."""
-    monkeypatch.setattr(programs, "_HASTY", {})
-    programs.forget()
+    monkeypatch.setattr(program, "_HASTY", {})
+    cache.forget()
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", True)
-    programs.forget()
+    cache.forget()
 
 
 @pytest.mark.usefixtures("optimized")
