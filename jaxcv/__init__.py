@@ -16,6 +16,7 @@ from jaxcv.models.neighbours.knn import KNNClassifier, KNNRegressor
 from jaxcv.models.optax_model import OptaxModel
 from jaxcv.models.preprocessed import Preprocessed
 from jaxcv.models.steps import PCA, TopCorrelated
+from jaxcv.programs.source import source as _source
 from jaxcv.results.bag import Bag
 from jaxcv.results.comparison import Comparison
 from jaxcv.results.nested import NestedResult
@@ -77,6 +78,8 @@ __all__ = [
     "simulate",
     "static",
 ]
+
+_source.note()
 
 
 def __getattr__(name: str) -> Any:

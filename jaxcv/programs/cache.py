@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from jaxcv.programs import store
@@ -12,34 +13,39 @@ from jaxcv.programs.signature import Signature
 # Each takes about a hundred memory maps, and Linux ends a process that has 65,530.
 _MOST_PROGRAMS = 256
 
-_programs: dict[Signature, Program] = {}  # the least recently used comes first
+_programs: dict[tuple[Signature, Any], Program] = {}  # the least recently used comes first
 _lock = threading.RLock()
 
 
 def compiled(
     function: Any, arguments: Any, *, devices: tuple[Any, ...], hasty: bool, **options: Any
 ) -> Program:
-    """A `hasty` program has too little work to repay optimizing it."""
+    """A `hasty` program has too little work to repay optimizing it.
+
+    One that is not on disk is known by its trace too, which `jax.clear_caches()` renews.
+    """
     signature = Signature.of(function, arguments, options, hasty, devices)
     with _lock:
-        if (program := _programs.pop(signature, None)) is None:
-            forget(keep=_MOST_PROGRAMS - 1)
-            program = _from_disk_or_compiler(signature, arguments)
-        _programs[signature] = program
+        key, path = (signature, None), None
+        if key not in _programs and (path := store.entry(signature.digest)) is None:
+            key = signature, function.trace(*arguments, **options).jaxpr
+        program = _programs.pop(key, None) or _loaded_or_compiled(signature, arguments, path)
+        _programs[key] = program
+        if len(_programs) > _MOST_PROGRAMS:
+            forget(keep=_MOST_PROGRAMS // 2)
     return program
 
 
 def forget(keep: int = 0) -> None:
     """Let go of all but the most recently used programs, here and in JAX's caches."""
     with _lock:
-        while len(_programs) > keep:
-            del _programs[oldest := next(iter(_programs))]
-            oldest.function.clear_cache()
+        for key in [*_programs][: max(0, len(_programs) - keep)]:
+            del _programs[key]
+            key[0].function.clear_cache()
 
 
-def _from_disk_or_compiler(signature: Signature, arguments: Any) -> Program:
-    device, name = signature.devices[0], signature.digest()
-    path = store.entry(name) if name else None
+def _loaded_or_compiled(signature: Signature, arguments: Any, path: Path | None) -> Program:
+    device = signature.devices[0]
     if path and (kept := store.read(path)):
         with suppress(Exception):  # whatever stops it loading, compiling will do
             return Program.loaded(kept, device)

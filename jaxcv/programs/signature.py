@@ -7,7 +7,6 @@ import pickle
 import sys
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -15,13 +14,11 @@ import numpy as np
 from jaxlib import xla_client
 
 from jaxcv.core.cores import cores
+from jaxcv.programs.source import source
 
 _VERSIONED = "jax", "jaxlib", "numpy", "optax"
 _KNOWN_CODE = {"builtins", "functools", "nanobind", "jaxcv", *_VERSIONED}
-# It is read on import, since a file may be edited later while this process runs the old code.
-_SOURCE = hashlib.sha256(
-    b"\0".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-).digest()
+_FIRST_FLAGS = os.environ.get("XLA_FLAGS")  # XLA reads them once, at some time of its own
 
 
 class Signature(NamedTuple):
@@ -47,10 +44,11 @@ class Signature(NamedTuple):
     def digest(self) -> str | None:
         """A name that is the same in any process, or None if no name could be trusted."""
         device, *others = self.devices
-        if others or device.platform != "cpu":
+        if others or device.platform != "cpu" or (code := source.digest()) is None:
             return None
         function = self.function.__module__, self.function.__qualname__
-        setting = _installation(), _processor(device), os.environ.get("XLA_FLAGS"), cores()
+        flags = _FIRST_FLAGS, os.environ.get("XLA_FLAGS")
+        setting = code, _versions(), _processor(device), flags, cores()
         described = io.BytesIO()
         try:
             _Describer(described).dump((function, self[1:-1], setting))
@@ -78,8 +76,8 @@ class _Describer(pickle.Pickler):
 
 
 @cache
-def _installation() -> tuple[Any, ...]:
-    return _SOURCE, sys.version, *map(metadata.version, _VERSIONED)
+def _versions() -> tuple[Any, ...]:
+    return sys.version, *map(metadata.version, _VERSIONED)
 
 
 def _processor(device: Any) -> tuple[int, int]:

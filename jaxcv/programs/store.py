@@ -7,6 +7,7 @@ so neither it nor the folder may be writable by anyone else.
 import hashlib
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -18,12 +19,12 @@ _SUFFIX = ".program"  # no other file in the folder is touched
 _CHECKSUM = hashlib.sha256().digest_size
 
 
-def entry(name: str) -> Path | None:
-    """Where this program belongs, unless there is no folder to use."""
+def entry(named: Callable[[], str | None]) -> Path | None:
+    """Where a program belongs, unless it has no name, or there is no folder to use."""
     chosen = os.environ.get("JAXCV_CACHE")
-    if chosen == "off":
+    if chosen == "off" or (name := named()) is None:
         return None
-    folder = Path(chosen or platformdirs.user_cache_dir("jaxcv", appauthor=False))
+    folder = Path(chosen or platformdirs.user_cache_dir("jaxcv", appauthor=False)).expanduser()
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if _is_private(folder.stat()):

@@ -109,7 +109,7 @@ def test_a_study_of_many_shapes_lets_go_of_old_programs(monkeypatch):
     cache.forget()
     monkeypatch.setattr(cache, "_MOST_PROGRAMS", 3)
     jaxcv.resample(ShrunkenMean(), X[:20], Y[:20], 4, [1])
-    first = [weakref.ref(program) for program in cache._programs.values()]
+    first = [weakref.ref(traced) for _, traced in cache._programs]
     jaxcv.resample(ShrunkenMean(), X[:24], Y[:24], 4, [1])
     gc.collect()
     assert [link() for link in first] == [None] * 3

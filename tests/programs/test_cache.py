@@ -13,6 +13,7 @@ from jax import lax
 
 import jaxcv
 from jaxcv.programs import cache, program, signature, store
+from jaxcv.programs.source import source
 from tests import reference
 from tests.examples import FOLDS_OF_FORTY, PseudoHuber, close, forty_rows
 
@@ -25,6 +26,7 @@ GRID = [1, 0.1]
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXCV_CACHE", str(tmp_path / "cache"))
     cache.forget()
+    source.note()  # other tests have patched the code
     return tmp_path / "cache"
 
 
@@ -92,8 +94,7 @@ def test_a_program_is_not_used_after_anything_that_it_depends_on_changes(
 ):
     afresh()
     if change == "source":
-        monkeypatch.setattr(signature, "_SOURCE", b"edited")
-        monkeypatch.setattr(signature, "_installation", signature._installation.__wrapped__)
+        monkeypatch.setattr(source, "_digest", b"edited")
     elif change == "processor":
         monkeypatch.setattr(signature, "_processor", lambda _: "another")
     elif change == "flags":
@@ -121,6 +122,35 @@ def test_a_users_function_may_be_edited(folder, function, monkeypatch):
     monkeypatch.setitem(globals(), "FACTOR", 3)
     jax.clear_caches()
     assert afresh(function) == [3, 6]
+
+
+def test_clearing_the_caches_of_jax_renews_a_users_function(folder, monkeypatch):
+    def run():
+        x = np.ones(1, np.float32)
+        return cache.compiled(apply, (x,), devices=CPU, hasty=True, step=metric)(x).item()
+
+    assert run() == 2
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    jax.clear_caches()
+    assert run() == 3
+
+
+@pytest.mark.parametrize(
+    "patched", ["jaxcv.PCA.__call__", "jaxcv.Lasso.scaling", "jaxcv.linear.routing.BLOCKS"]
+)
+def test_nothing_is_kept_once_jaxcv_has_been_patched(folder, patched, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(patched, lambda: None)
+        assert afresh() == [-1, -2]
+    assert afresh() == [-1, -2]
+    assert not folder.exists()
+
+
+def test_nothing_is_kept_where_the_source_cannot_be_read(monkeypatch):
+    monkeypatch.setattr("jaxcv.programs.source.__file__", "jaxcv.zip/jaxcv/programs/source.py")
+    zipped = type(source)()
+    zipped.note()
+    assert zipped.digest() is None
 
 
 def test_a_users_class_or_array_is_never_kept(folder):
@@ -177,7 +207,7 @@ def test_a_folder_that_cannot_be_used_costs_a_compilation(folder, fault, monkeyp
 
 def test_the_least_recently_used_entries_go_first(folder, monkeypatch):
     monkeypatch.setattr(store, "_MOST_BYTES", 3500)
-    paths = [store.entry(name) for name in "abcd"]
+    paths = [store.entry(lambda name=name: name) for name in "abcd"]
     (folder / "notes.txt").write_bytes(bytes(9000))
     for age, path in enumerate(paths[:3]):
         store.write(path, bytes(1000))
@@ -189,19 +219,19 @@ def test_the_least_recently_used_entries_go_first(folder, monkeypatch):
 
 def test_the_least_recently_used_programs_leave_memory_first(monkeypatch, compilations):
     cache.forget()
-    monkeypatch.setattr(cache, "_MOST_PROGRAMS", 2)
-    for size in 1, 2, 1, 3, 1:
+    monkeypatch.setattr(cache, "_MOST_PROGRAMS", 4)
+    for size in 1, 2, 3, 4, 1, 5:
         x = np.ones(size, np.float32)
         cache.compiled(apply, (x,), devices=CPU, hasty=True, step=lax.neg)(x)
-    assert [one.types[0][0] for one in cache._programs] == [(3,), (1,)]
-    assert len(compilations) == 3
+    assert [one.types[0][0] for one, _ in cache._programs] == [(1,), (5,)]
+    assert len(compilations) == 5
 
 
 def test_many_writers_and_readers_at_once_see_whole_entries(folder, monkeypatch):
     monkeypatch.setattr(store, "_MOST_BYTES", 300_000)
 
     def use(number):
-        path, contents = store.entry(str(number % 5)), bytes([number % 5]) * 100_000
+        path, contents = store.entry(lambda: str(number % 5)), bytes([number % 5]) * 100_000
         store.write(path, contents)
         kept = store.read(path)
         assert kept in (None, contents)
