@@ -44,16 +44,20 @@ class Signature(NamedTuple):
     def digest(self) -> str | None:
         """A name that is the same in any process, or None if no name could be trusted."""
         device, *others = self.devices
-        if others or device.platform != "cpu" or (code := source.digest()) is None:
+        if others or device.platform != "cpu":
+            return None
+        described = io.BytesIO()
+        describer = _Describer(described)
+        try:
+            describer.dump(self[1:-1])
+        except Exception:  # any object may refuse to be pickled, with any error
+            return None
+        # The rest takes milliseconds, which every call with a user's function would pay.
+        if (code := source.digest()) is None:
             return None
         function = self.function.__module__, self.function.__qualname__
         flags = _FIRST_FLAGS, os.environ.get("XLA_FLAGS")
-        setting = code, _versions(), _processor(device), flags, cores()
-        described = io.BytesIO()
-        try:
-            _Describer(described).dump((function, self[1:-1], setting))
-        except Exception:  # any object may refuse to be pickled, with any error
-            return None
+        describer.dump((function, code, _versions(), _processor(device), flags, cores()))
         return hashlib.sha256(described.getvalue()).hexdigest()
 
 

@@ -24,8 +24,8 @@ def entry(named: Callable[[], str | None]) -> Path | None:
     chosen = os.environ.get("JAXCV_CACHE")
     if chosen == "off" or (name := named()) is None:
         return None
-    folder = Path(chosen or platformdirs.user_cache_dir("jaxcv", appauthor=False)).expanduser()
-    with suppress(OSError):
+    with suppress(OSError, RuntimeError):  # the second is for a user with no home
+        folder = Path(chosen or platformdirs.user_cache_dir("jaxcv", appauthor=False)).expanduser()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if _is_private(folder.stat()):
             return folder.absolute() / (name + _SUFFIX)

@@ -183,7 +183,9 @@ def test_a_bad_entry_is_replaced(folder, fault, compilations):
     assert compilations == ["jit(apply)"]
 
 
-@pytest.mark.parametrize("fault", ["off", "shared", "unwritable", "full", "unserializable"])
+@pytest.mark.parametrize(
+    "fault", ["off", "shared", "unwritable", "homeless", "full", "unserializable"]
+)
 def test_a_folder_that_cannot_be_used_costs_a_compilation(folder, fault, monkeypatch, compilations):
     def fail(*_):
         raise OSError("No space left on device")
@@ -196,6 +198,8 @@ def test_a_folder_that_cannot_be_used_costs_a_compilation(folder, fault, monkeyp
         folder.chmod(0o777)
     elif fault == "unwritable":  # even for root
         monkeypatch.setenv("JAXCV_CACHE", os.path.join(os.devnull, "cache"))
+    elif fault == "homeless":
+        monkeypatch.setenv("JAXCV_CACHE", "~no-such-user/cache")
     elif fault == "full":
         monkeypatch.setattr(store, "_checksum", fail)  # once the file has been opened
     else:
