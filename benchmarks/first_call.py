@@ -1,72 +1,67 @@
-"""`python -m benchmarks.first_call`: one default call on real tables, beside `cv.glmnet`'s."""
+"""`python -m benchmarks.first_call [job ...]`: a default call on real tables, beside glmnet's.
 
-import multiprocessing
-import os
+Cold is a fresh process with an empty cache. Cached is a fresh process after a run on a table of
+like size but another shape. Warm is the second call in that process.
+"""
+
+import argparse
 import subprocess
-import time
-import warnings
 from pathlib import Path
+from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 
 import jaxcv
-
-DATA = Path(__file__).parents[1] / "tests/data"
-JOBS = {  # the model, its table and its outcome
-    "lasso on Ames": (jaxcv.Lasso(), "ames.csv.gz", "Sale_Price"),
-    "elastic net on Ames": (jaxcv.ElasticNet(), "ames.csv.gz", "Sale_Price"),
-    "ridge on Ames": (jaxcv.Ridge(), "ames.csv.gz", "Sale_Price"),
-    "lasso on concrete": (jaxcv.Lasso(), "concrete.csv", "compressive_strength"),
-    "L1 logistic on breast cancer": (jaxcv.Logistic(1), "brca.csv", "diagnosis"),
-}
-GLMNET = """suppressMessages(library(glmnet)); a <- commandArgs(TRUE); set.seed(1)
-d <- as.matrix(read.table(a[1])); X <- d[, -1]; y <- d[, 1]
-cat(system.time(cv.glmnet(X, y, family = a[2], alpha = as.numeric(a[3])))[["elapsed"]])"""
+from benchmarks.fresh import in_fresh_process
+from benchmarks.report import header, once, row
+from benchmarks.tables import JOBS, Job, load
 
 
-def load(name: str) -> tuple[np.ndarray, np.ndarray]:
-    """With dummies, and the logarithm of a price."""
-    model, file, outcome = JOBS[name]
-    table = pd.read_csv(DATA / file, keep_default_na=False)
-    y = table.pop(outcome)
-    y = y == y[0] if model.classifies else np.log(y) if outcome == "Sale_Price" else y
-    return pd.get_dummies(table).to_numpy(float), y.to_numpy(float)
+def calls(
+    model: jaxcv.Model, X: np.ndarray, y: np.ndarray, count: int = 1
+) -> tuple[list[float], str]:
+    """The seconds of each call, and the routes that the first took."""
+    runs = [once(lambda: jaxcv.resample(model, X, y, progress=False)) for _ in range(count)]
+    return [seconds for _, seconds in runs], ", ".join(runs[0][0].methods)
 
 
-def two_calls(name: str, folder: str) -> list[float]:
-    os.environ["JAXCV_CACHE"] = folder
-    (X, y), seconds = load(name), []
-    for _ in range(2):
-        start = time.perf_counter()
-        with warnings.catch_warnings(action="ignore"):
-            jaxcv.resample(JOBS[name][0], X, y, progress=False)
-        seconds.append(time.perf_counter() - start)
-    return seconds
+def three_states(model: jaxcv.Model, X: np.ndarray, y: np.ndarray) -> tuple[list[float], str]:
+    """The seconds cold, cached and warm, and the routes."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(y))[: round(0.97 * len(y))])
+    with TemporaryDirectory() as empty, TemporaryDirectory() as filled:
+        cold, routes = in_fresh_process(calls, model, X, y, cache=empty)
+        in_fresh_process(calls, model, X[rows, :-1], y[rows], cache=filled)
+        cached_and_warm, _ = in_fresh_process(calls, model, X, y, 2, cache=filled)
+    return cold + cached_and_warm, routes
 
 
-def in_a_fresh_process(name: str, folder: str) -> list[float]:
-    with multiprocessing.get_context("spawn").Pool(1) as fresh:
-        return fresh.apply(two_calls, (name, folder))
-
-
-def glmnet(name: str, folder: str) -> float:
-    model, (X, y), file = JOBS[name][0], load(name), f"{folder}/table.txt"
-    np.savetxt(file, np.column_stack([y, X]))
-    options = "binomial" if model.classifies else "gaussian", str(model.l1_ratio)
-    script = GLMNET.replace("\n", "; ")
-    return float(subprocess.check_output(["Rscript", "-e", script, file, *options]))
+def cv_glmnet(job: Job, X: np.ndarray, y: np.ndarray) -> float:
+    """The seconds that R measured, which leave out its start and the transfer."""
+    with TemporaryDirectory() as folder:
+        path, script = Path(folder, "table"), Path(__file__).with_name("cv_glmnet.R")
+        np.vstack([y, X.T]).tofile(path)
+        options = job.family, str(job.model.l1_ratio), str(len(y))
+        return float(subprocess.check_output(["Rscript", script, path, *options]))
 
 
 def main() -> None:
-    print("| job | size | cold, s | cached, s | warm, s | `cv.glmnet`, s |\n" + "|---" * 6 + "|")
-    for name in JOBS:
-        with TemporaryDirectory() as folder:
-            cold, _ = in_a_fresh_process(name, folder)
-            seconds = cold, *in_a_fresh_process(name, folder), glmnet(name, folder)
-        size = "{:,}×{:,}".format(*load(name)[0].shape)
-        print(f"| {name} | {size} | " + " | ".join(f"{s:.2f}" for s in seconds) + " |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", choices=JOBS, help="all of them by default")
+    names = parser.parse_args().jobs or JOBS
+
+    print(header("job", "size", "cold, s", "cached, s", "warm, s", "`cv.glmnet`, s", "routes"))
+    ratios = []
+    for name in names:
+        job = JOBS[name]
+        X, y = load(job)
+        (own, routes), peer = three_states(job.model, X, y), cv_glmnet(job, X, y)
+        ratios.append(peer / np.array(own))
+        size = "{:,}×{:,}".format(*X.shape)
+        print(row(name, size, *(f"{s:.3f}" for s in (*own, peer)), routes), flush=True)
+    for label, summary in ("geometric mean", geometric_mean), ("least", min):
+        cells = (f"{summary(state):.2f}×" for state in np.transpose(ratios))
+        print(row(f"glmnet ÷ jaxcv, {label}", "", *cells, "", ""))
 
 
 if __name__ == "__main__":

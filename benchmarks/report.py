@@ -9,18 +9,32 @@ import numpy as np
 Figures = dict[str, float]
 
 
+def once(call: Callable[[], Any]) -> tuple[Any, float]:
+    """Its result, and the seconds that it took."""
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
 def timed(call: Callable[[], Any], patience: float = 2) -> tuple[Any, Figures]:
     """The first call, and the best of those repeated for about `patience` seconds."""
     seconds: list[float] = []
     while len(seconds) < 2 or (len(seconds) < 8 and sum(seconds[1:]) < patience):
-        start = time.perf_counter()
-        result = call()
-        seconds.append(time.perf_counter() - start)
+        result, elapsed = once(call)
+        seconds.append(elapsed)
     return result, {"first": seconds[0], "seconds": min(seconds[1:])}
 
 
 def error(curve: np.ndarray, exact: np.ndarray) -> float:
     return float(np.max(np.abs(curve / exact - 1)))
+
+
+def row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def header(*titles: str) -> str:
+    """The first two lines of a Markdown table."""
+    return row(*titles) + "\n" + "|---" * len(titles) + "|"
 
 
 def table(contests: Iterable[tuple[str, dict[str, Figures]]]) -> Iterator[str]:
@@ -41,7 +55,7 @@ def table(contests: Iterable[tuple[str, dict[str, Figures]]]) -> Iterator[str]:
                 _figure(own.get("peak"), "{:.0f}"),
                 ", ".join(_peer(name, peers[name]) for name in order),
             ]
-            yield f"| {' | '.join(cells)} |"
+            yield row(*cells)
 
 
 def _figure(value: float | None, form: str) -> str:

@@ -1,0 +1,14 @@
+# Prints the seconds of a default cv.glmnet. Arguments: file, family, alpha, n.
+# The file holds y and then X's columns, as doubles.
+suppressMessages(library(glmnet))
+
+arguments <- commandArgs(trailingOnly = TRUE)
+family <- if (arguments[2] == "Gamma") Gamma("log") else arguments[2]
+alpha <- as.numeric(arguments[3])
+table <- matrix(readBin(arguments[1], "double", file.size(arguments[1]) / 8), as.integer(arguments[4]))
+y <- table[, 1]
+x <- table[, -1]
+if (mean(x != 0) < 0.1) x <- Matrix(x, sparse = TRUE)
+
+set.seed(1)
+cat(system.time(cv.glmnet(x, y, family = family, alpha = alpha))[["elapsed"]], "\n")
