@@ -6,4 +6,5 @@ from jaxcv.core.model import Model
 from jaxcv.core.parameter import LAM, Parameter
 from jaxcv.core.predictor import GRID, Predictor
 from jaxcv.core.resamples import Layout, Resamples, Weights
+from jaxcv.core.sizes import Size
 from jaxcv.core.struct import Struct, static

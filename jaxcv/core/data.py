@@ -8,11 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
+from jaxcv.core.cores import over_blocks
 from jaxcv.core.parameter import Parameter
 from jaxcv.core.resamples import Layout
+from jaxcv.core.sizes import Size
 from jaxcv.core.struct import Struct, static
 
 Grid = dict[str, Any]  # for each parameter, its L values, in NumPy or JAX
+
+_ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
+_BLOCK_CELLS = 2**16  # numbers that are copied at a time
+
+
+def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """An empty matrix that XLA need not copy."""
+    buffer = np.empty(shape[0] * shape[1] + _ALIGNMENT, dtype)
+    start = -buffer.ctypes.data % _ALIGNMENT // buffer.itemsize
+    return buffer[start : start + shape[0] * shape[1]].reshape(shape)
 
 
 class Data(Struct):
@@ -28,6 +40,25 @@ class Data(Struct):
     def dtype(self) -> Any:
         """The precision to compute in."""
         return self.y.dtype
+
+    def padded(self, n: int, p: int) -> "Data":
+        """NumPy data with more rows, of weight 0, and more columns, of zeros.
+
+        The new rows are evenly spaced copies, so that a sample of all rows is still typical.
+        """
+        count, columns = self.X.shape
+        if (count, columns) == (n, p):
+            return self
+        rows = np.append(np.arange(count), np.linspace(0, count - 1, n - count).round().astype(int))
+        X = aligned((n, p), self.X.dtype)
+
+        def copy(blocks: list[slice]) -> None:
+            for block in blocks:
+                X[block, :columns], X[block, columns:] = self.X[rows[block]], 0
+
+        over_blocks(copy, n, max(1, _BLOCK_CELLS // max(p, 1)))
+        offset = None if self.offset is None else self.offset[rows]
+        return Data(X, self.y[rows], np.pad(self.weight, (0, n - count)), offset)
 
     def for_training(self, weight: jax.Array) -> tuple[jax.Array, jax.Array]:
         """X and y for a user's code: rows of weight 0 are copies of the others, so none can leak.
@@ -57,11 +88,15 @@ class Shape(NamedTuple):
     K: int
     L: int
     layout: Layout
-    equal_weights: bool
+    equal_weights: bool  # all 1, but for any padding
     grid: Grid  # NumPy arrays, unless the values are traced
     platform: str = "cpu"
     streamed: bool = False  # if so, `summarize` must add up over rows, and be all that `fit` reads
     X: np.ndarray | None = None  # the columns that a method will get, if they are known already
+
+    @property
+    def size(self) -> Size:
+        return Size(self.n, self.p, self.layout.width, self.L, self.layout.B)
 
     def paths(self, parameters: Iterable[Parameter]) -> Paths:
         """Traced values might all differ, so each of those has a path to itself."""

@@ -13,6 +13,7 @@ from jaxcv.core.method import Method
 from jaxcv.core.parameter import LAM, Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Weights
+from jaxcv.core.sizes import Size
 from jaxcv.core.struct import Struct
 
 _WIDENING = 1e3  # the most that a grid's end moves at a time
@@ -85,6 +86,21 @@ class Model(Struct):
     def methods(self, shape: Shape) -> Sequence[Method]:
         """The ways to fit a job of this shape, fastest first."""
         return [_EachValue(self)]
+
+    @property
+    def padded_axes(self) -> tuple[str, ...]:
+        """Those of a `Size` that the engine may pad. To name any, define `work` too, and
+        `Predictor.trimmed`."""
+        return ()
+
+    def work(self, size: Size, used: int, shape: Shape) -> float:
+        """About how many nanoseconds a job of this `shape` takes, if it is padded to this `size`
+        and `used` rows have weight. Only the amount of padding depends on it."""
+        return 0
+
+    def padded(self, p: int, padded_p: int) -> Self:
+        """The same model, for p columns with zeros after them."""
+        return self
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         """Values of the first parameter for this weighted NumPy data, given those of the others."""

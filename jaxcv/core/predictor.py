@@ -33,6 +33,13 @@ class Predictor(Struct):
         """These `size` grid values or targets, and then the other's."""
         return _Joined(self, other, axis, size)
 
+    def trimmed(self, n: int, p: int | None, L: int | None) -> "Predictor":
+        """For the first n training rows, p columns and L grid values, where None is all.
+
+        Its arrays are NumPy's, and may have more axes in front.
+        """
+        raise NotImplementedError
+
     @classmethod
     def average(cls, members: list[Any]) -> "Predictor | None":
         """One predictor that gives the members' mean prediction, if their form allows it."""

@@ -41,11 +41,12 @@ class Job:
     refit: tuple[Scorer, ...] = ()  # if any, resample B is the fit to all rows, scored by these
     reserved: int = 0  # bytes held elsewhere, by a job of which this is a part
     record: Record = field(default_factory=Record)  # which its parts share
+    unpadded: Shape | None = None  # if this job is padded
 
     @cached_property
     def shape(self) -> Shape:
         data = self.data
-        return Shape(
+        shape = Shape(
             n=data.X.shape[0],
             p=data.X.shape[1],
             K=data.y.shape[1],
@@ -57,6 +58,9 @@ class Job:
             streamed=data.streamed,
             X=data.X if isinstance(data.X, np.ndarray) else None,
         )
+        if self.unpadded is None:
+            return shape
+        return shape._replace(equal_weights=self.unpadded.equal_weights, X=self.unpadded.X)
 
     @cached_property
     def held(self) -> int:

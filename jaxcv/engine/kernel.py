@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxcv.core.data import Data, Grid
@@ -15,6 +16,7 @@ from jaxcv.core.method import Method
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Resamples, Weights
 from jaxcv.engine.readout import Outcome, Readout
+from jaxcv.linalg.products import put, row
 from jaxcv.metrics.scorer import Scorer
 
 AXIS = "resamples"  # of a mesh of devices
@@ -37,6 +39,7 @@ def kernel(
     shared: Any,
     resamples: Resamples,
     grid: Grid,
+    count: jax.Array | None = None,
     *,
     readout: Readout,
     lanes: int,
@@ -46,10 +49,11 @@ def kernel(
     """Fit a chunk of resamples, `lanes` at a time on each device, and score them in `block`s of
     rows. Also gives the last fit, which may be the refit on all rows.
 
-    Each of the grid's arrays has L values, or a row of L for each resample.
+    Each of the grid's arrays has L values, or a row of L for each resample. Given a `count`, the
+    resamples after so many are skipped.
     """
     own_grid = {name: values for name, values in grid.items() if values.ndim == 2}
-    evaluate: Callable[..., Any] = partial(_evaluate, readout, lanes, block)
+    evaluate: Callable[..., Any] = partial(_evaluate, readout, lanes, block, count)
     if mesh is not None:
         evaluate = _on_each_device(evaluate, mesh)
     with full_precision(data):
@@ -57,7 +61,7 @@ def kernel(
     return outcomes, jax.tree.map(lambda part: part[-1], fits)
 
 
-def _evaluate(readout: Readout, lanes: int, block: int, common: Any, own: Any) -> Any:
+def _evaluate(readout: Readout, lanes: int, block: int, count: Any, common: Any, own: Any) -> Any:
     (method, data, shared, grid), (resamples, own_grid) = common, own
 
     def summarize(resample: Resamples) -> Any:
@@ -85,8 +89,15 @@ def _evaluate(readout: Readout, lanes: int, block: int, common: Any, own: Any) -
     first = jax.tree.map(itemgetter(0), groups)
     if lanes == len(resamples.index):
         return group(first)
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(group, first)[1])
-    last, outcomes = jax.lax.scan(lambda _, own: group(own)[::-1], nothing, groups)
+
+    def add_group(number: jax.Array, so_far: Any) -> Any:
+        outcome, fit = group(jax.tree.map(partial(row, number), groups))
+        return jax.tree.map(partial(put, number), so_far[0], outcome), fit
+
+    most, (outcome, fit) = len(resamples.index) // lanes, jax.eval_shape(group, first)
+    empty = jax.tree.map(lambda v: jnp.zeros((most, *v.shape), v.dtype), outcome)
+    needed = most if count is None else (count + lanes - 1) // lanes
+    outcomes, last = lax.fori_loop(0, needed, add_group, (empty, jax.tree.map(jnp.zeros_like, fit)))
     return jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:]), outcomes), last
 
 

@@ -74,7 +74,8 @@ class Resident:
         """The outcomes of up to `size` resamples, and a way to score the last as the refit."""
         resamples = self._job.splits.resamples(np.pad(index, (0, self.size - len(index)), "edge"))
         dealt, grid = self._place.dealt_out(resamples), self._grid(resamples.index)
-        outcome, fit = self._kernel(dealt, resamples.index)(*self._inputs, dealt, grid)
+        program = self._kernel(dealt, resamples.index)
+        outcome, fit = program(*self._inputs, dealt, grid, self._count(len(index)))
         batch = Batch(resamples, jax.device_get(outcome))
         return jax.tree.map(lambda x: x[: len(index)], batch), partial(self._refit, fit)
 
@@ -89,6 +90,10 @@ class Resident:
             grid = {name: np.broadcast_to(v, (len(index), v.shape[-1])) for name, v in grid.items()}
         return self._place.everywhere(grid)
 
+    def _count(self, count: int) -> np.ndarray | None:
+        """Several devices each have a part of a chunk, so they run all of it."""
+        return None if self._place.mesh else np.array(count, np.int32)
+
     def _kernel(self, resamples: Resamples, index: np.ndarray) -> Program:
         """Weights of another form, such as an unusually large test set, compile when they come."""
         form = self._plan, *((v.shape, v.dtype) for v in jax.tree.leaves(resamples))
@@ -96,7 +101,7 @@ class Resident:
             if form not in self._kernels:
                 self._kernels[form] = self._compiled(
                     kernel.kernel,
-                    (*self._inputs, resamples, self._grid(index)),
+                    (*self._inputs, resamples, self._grid(index), self._count(0)),
                     readout=self._job.readout,
                     lanes=self._plan.lanes,
                     block=self._plan.block,

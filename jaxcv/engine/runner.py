@@ -14,6 +14,7 @@ from jaxcv.core.runtime import standard_settings
 from jaxcv.engine.devices import require_agreement
 from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Batch, Collector, Job
+from jaxcv.engine.padding import Padding
 from jaxcv.engine.plan import few
 from jaxcv.engine.progress import Progress
 from jaxcv.engine.readout import Outcome
@@ -38,19 +39,37 @@ def run(job: Job, *collectors: Collector) -> Outcome | None:
     B = len(job.splits)
     with exclusive, closing(Progress(B, job.resources.progress)) as progress:
         index = np.arange(B + bool(job.refit))
-        return in_precision(in_tiles, job.data.dtype, _by_each_method, job, index, collect)
+        return in_precision(in_tiles, job.data.dtype, _padded, job, index, collect)
+
+
+def _padded(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
+    """Run the job at a size that others share, unless the budget has no room for that."""
+    if padding := Padding.of(job):
+
+        def collect_trimmed(batch: Batch) -> None:
+            collect(padding.trimmed_batch(batch))
+
+        try:
+            refit = _by_each_method(padding.job, padding.index(index), collect_trimmed)
+            return refit and padding.trimmed(refit)
+        except OverBudget as refusal:
+            index = np.minimum(refusal.pending, len(job.splits))
+    return _by_each_method(job, index, collect)
 
 
 def _by_each_method(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
     methods, B, refit = job.model.methods(job.shape), len(job.splits), None
     unfinished = np.bincount(index, minlength=B + 1) > 0
+    padding = B - job.unpadded.layout.B if job.unpadded else 0
 
     def attempt(position: int, pending: np.ndarray) -> np.ndarray:
         nonlocal refit
         method, is_last = methods[position], position + 1 == len(methods)
-        count = len(index) if 2 * len(pending) > len(index) else min(len(index), few(job))
+        count = len(index) + padding
+        count = count if 2 * len(pending) > len(index) else min(count, few(job))
         source = (Streamed if job.data.streamed else resident)(job, method, count)
-        chunks = np.split(pending, range(source.size, len(pending), source.size))
+        rounds = -(-len(pending) // (source.size * source.threads))
+        chunks = np.array_split(pending, min(rounds * source.threads, len(pending)))
         evaluate = partial(in_precision, source.evaluate, job.data.dtype)
         with closing(in_order(evaluate, chunks, source.threads)) as results:
             for batch, score_refit in results:

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxcv.core import checks
 from jaxcv.core.cores import over_blocks
+from jaxcv.core.data import aligned
 
-_ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
 _LARGEST = {"float32": 1e15, "float64": 1e150}
 _LEAST = {"float32": 1e-18, "float64": 1e-150}
 _AXES = ("row", "column")
@@ -66,7 +66,7 @@ def finite(
     (n, p), dense = table.shape, isinstance(table, np.ndarray)
     # Long blocks keep the reading of a column-major table sequential.
     step = max(_BLOCK_CELLS // p, 256 if dense and table.flags.f_contiguous else 1)
-    own = _aligned((n, p), dtype) if copy else table
+    own = aligned((n, p), dtype) if copy else table
     most = _LARGEST[np.dtype(dtype).name]
     remedy = (
         f"Every value must be finite, and within ±{most:.0e} for {np.dtype(dtype)}: drop the row, "
@@ -111,12 +111,6 @@ def read_matrix(name: str, values: Any, dtype: Any, vector: bool = False) -> np.
 def fingerprint(X: np.ndarray) -> int:
     step = max(1, _BLOCK_CELLS // X.shape[1])
     return hash(tuple(zlib.crc32(X[i : i + step].tobytes()) for i in range(0, len(X), step)))
-
-
-def _aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    buffer = np.empty(shape[0] * shape[1] + _ALIGNMENT, dtype)
-    start = -buffer.ctypes.data % _ALIGNMENT // buffer.itemsize
-    return buffer[start : start + shape[0] * shape[1]].reshape(shape)
 
 
 def _numbers(name: str, frame: Any) -> np.ndarray:

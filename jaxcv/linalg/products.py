@@ -30,6 +30,16 @@ def take(values: Array, index: Any) -> Array:
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def row(index: Array | int, values: Array) -> Array:
+    """`values[index]` for an index that is not negative, which takes less to trace and compile."""
+    return lax.dynamic_index_in_dim(values, index, keepdims=False, allow_negative_indices=False)
+
+
+def put(index: Array | int, values: Array, new: Array) -> Array:
+    """Likewise for `values.at[index].set(new)`."""
+    return lax.dynamic_update_index_in_dim(values, new, index, 0, allow_negative_indices=False)
+
+
 def largest(values: Array, count: int) -> Int[Array, "... count"]:
     """The positions of the largest values. XLA selects quickly on a CPU in float32 alone."""
     return lax.top_k(values.astype(jnp.float32), count)[1]
@@ -82,7 +92,7 @@ class Triangle(Struct):
 
     def whole(self) -> Array:
         low = self.blocks
-        return jnp.block([row + [r[i].T for r in low[i + 1 :]] for i, row in enumerate(low)])
+        return jnp.block([own + [r[i].T for r in low[i + 1 :]] for i, own in enumerate(low)])
 
 
 def in_panels(a: Array) -> list[Array]:

@@ -32,6 +32,10 @@ class Linear(Predictor):
         own = index, np.arange(len(index))
         return self.replace(coef=self.coef.swapaxes(1, 2)[own].T[None], level=self.level[own][None])
 
+    def trimmed(self, n: int, p: int | None, L: int | None) -> "Linear":
+        coef, level = self.coef[..., :L, :p, :], self.level[..., :L, :]
+        return self.replace(coef=coef, level=level, centre=self.centre[..., :p])
+
     def join(self, other: Predictor, axis: int, size: int) -> Predictor:
         if not isinstance(other, Linear):
             return super().join(other, axis, size)

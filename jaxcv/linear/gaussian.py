@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxcv.core import LAM, Data, Method, Parameter, Shape, static
+from jaxcv.core import LAM, Data, Method, Parameter, Shape, Size, static
 from jaxcv.design import host
 from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.penalized import L1_RATIO, Penalized
-from jaxcv.linear.routing import Task, methods_for
+from jaxcv.linear.routing import Task, least_squares_work, methods_for
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
 _EXTENT = Extent(margin=1 + 1e-10, l1_depth=(1e-3, 1e-6), ridge_depth=(1e-8, 1e-12))
@@ -30,6 +30,9 @@ class _Gaussian(Penalized):
 
     def methods(self, shape: Shape) -> list[Method]:
         return methods_for(Task.of(self, shape))
+
+    def work(self, size: Size, used: int, shape: Shape) -> float:
+        return least_squares_work(size, shape, self.l1_ratio in (0, 1) and self.bounds is None)
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         w = data.weight / data.weight.sum(dtype=float)

@@ -10,15 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxcv.core import LAM, Data, Grid, Method, Parameter, Shape, checks, static
+from jaxcv.core import LAM, Data, Grid, Method, Parameter, Shape, Size, checks, static
 from jaxcv.core.runtime import standard_settings
+from jaxcv.core.sizes import padded_rows
 from jaxcv.design import host
 from jaxcv.linear.families import BinomialLoss, MultinomialLoss, TweedieLoss
 from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.maximum_likelihood import null_derivatives
 from jaxcv.linear.penalized import L1_RATIO, Penalized
-from jaxcv.linear.routing import Task, methods_for
+from jaxcv.linear.routing import Task, likelihood_work, methods_for
 from jaxcv.linear.separation import separating
 from jaxcv.metrics.deviance import deviance
 from jaxcv.metrics.scorer import Scorer
@@ -40,6 +41,9 @@ class _Generalized(Penalized):
 
     def methods(self, shape: Shape) -> list[Method]:
         return methods_for(Task.of(self, shape))
+
+    def work(self, size: Size, used: int, shape: Shape) -> float:
+        return likelihood_work(size, used, shape.K)
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         slopes, curvature, *_ = self._at_null_fit(data, self.free)
@@ -71,9 +75,9 @@ class _Generalized(Penalized):
         plain, own = self.replace(penalty_factor=None, bounds=None), data.replace(X=X, weight=w)
         x64 = jax.enable_x64(data.dtype == np.float64)
         with x64, jax.core.eval_context(), jax.default_matmul_precision("highest"):
-            own = jax.device_put(own)
+            own = jax.device_put(own.padded(padded_rows(len(X)), len(columns)))
             program = compiled(null_derivatives, (plain, own), devices=(own.y.device,), hasty=False)
-            return [np.asarray(part, float) for part in program(plain, own)]
+            return [np.asarray(part, float)[: len(X)] for part in program(plain, own)]
 
 
 class Logistic(_Generalized):

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcv.core import Data, Grid, Model, Parameter, Weights, checks, static
+from jaxcv.core import Data, Grid, Model, Parameter, Size, Weights, checks, static
 from jaxcv.core.names import by_name, is_labelled
 from jaxcv.design import ColumnMoments, Design, Scaling
 from jaxcv.linear.bounds import Bounded, read_bounds
@@ -65,6 +65,17 @@ class Penalized(Model):
         bounds = [ordered("bounds", *limit) for limit in limits] or None
         factor = ordered("penalty_factor", self.penalty_factor, 1)
         return self.replace(penalty_factor=factor, bounds=bounds)
+
+    @property
+    def padded_axes(self) -> tuple[str, ...]:
+        return Size._fields
+
+    def padded(self, p: int, padded_p: int) -> Self:
+        def each(values: Any, default: float) -> Any:
+            return np.append(values, [default] * (padded_p - p)) if np.ndim(values) else values
+
+        bounds = self.bounds and (each(self.bounds[0], -np.inf), each(self.bounds[1], np.inf))
+        return self.replace(penalty_factor=each(self.penalty_factor, 1), bounds=bounds)
 
     def describe(self, grid: Grid) -> str:
         if L1_RATIO not in self.tuning:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from jaxcv.core import Method, Paths, Shape
+from jaxcv.core import Method, Paths, Shape, Size
 from jaxcv.design import diagonals_at_once, host
 from jaxcv.linalg.lanczos import lanczos
 from jaxcv.linalg.shifted import ShiftedSolver, eigen, eigen_of_used_rows
@@ -114,6 +114,22 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
 def methods_for(task: Task) -> list[Method]:
     chosen = [(name, make(task)) for name, applies, make in routes(task) if applies]
     return [method.replace(name=name) for name, methods in chosen for method in methods]
+
+
+def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
+    """See `Model.work`. Ridge and the lasso are `direct`, and a net has to iterate."""
+    (n, p, m, L, B), K, rank = size, shape.K, min(size.n, size.p)
+    shared = p <= n and shape.layout.complement
+    moments = (n if shared else B * n) * p * (2 + 0.03 * (rank + K))
+    solving = 0.05 * rank * (rank**2 + 2 * L * K * p) * (1 if direct else 5)
+    return moments + B * (solving + m * L * K * (2 + 0.1 * p))
+
+
+def likelihood_work(size: Size, used: int, K: int) -> float:
+    """See `Model.work`. Steps skip the blocks of rows that have no weight."""
+    (n, p, m, L, B), unknowns = size, K * min(size.n, size.p)
+    steps = min(n, used + 500) * (30 * K + 0.6 * unknowns) + unknowns**2 * (3 + unknowns / 50)
+    return B * (n * p * (5 + 0.05 * L * K * (p > n)) + L * (steps + m * K * (15 + 0.1 * p)))
 
 
 def _suits_proximal_steps(task: Task) -> bool:

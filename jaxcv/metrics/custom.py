@@ -56,8 +56,8 @@ class _OverGrid:
 def custom_scorer(metric: Metric, multiclass: bool) -> Scorer:
     """The number of its function's arguments says whether it is a loss or a statistic."""
     name = metric.name or getattr(metric.function, "__name__", "metric")
-    function = _OverGrid(metric.function, multiclass)
+    function, greater = _OverGrid(metric.function, multiclass), metric.greater_is_better
     arguments = inspect.signature(metric.function).parameters.values()
     if sum(argument.default is argument.empty for argument in arguments) == 3:
-        return Scorer(name, statistic=function, greater_is_better=metric.greater_is_better)
-    return Scorer(name, function, greater_is_better=metric.greater_is_better)
+        return Scorer(name, statistic=function, greater_is_better=greater, sees_rows=True)
+    return Scorer(name, function, greater_is_better=greater)

@@ -39,6 +39,7 @@ class Scorer:
     needs_several_rows: bool = False  # in each test set, because pooling single rows is biased
     takes_logarithm: bool = False  # of a probability, which then has to be between 0 and 1
     ignores_shift: bool = False  # of outcomes and predictions together
+    sees_rows: bool = False  # it is a user's statistic, which is spared any needless padding
     models_own: bool = False  # so another model's metric of the same name may be another loss
 
     def __call__(

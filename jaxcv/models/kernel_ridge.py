@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from jaxcv.core.model import Model
 from jaxcv.core.parameter import LAM, Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Weights
+from jaxcv.core.sizes import Size
 from jaxcv.core.struct import static
 from jaxcv.design.columns import pivot
 from jaxcv.linalg.precision import epsilon
@@ -72,6 +73,18 @@ class KernelRidge(Model):
         gammas = shape.grid["gamma"].reshape(-1, shape.L)[0, table[:, 0]]
         methods = routed(gammas, shape._replace(L=table.shape[1]))
         return [Sweep(method, table, back, name=method.name) for method in methods]
+
+    @property
+    def padded_axes(self) -> tuple[str, ...]:
+        return Size._fields if self.kernel in ("rbf", "linear") else ("m", "L", "B")
+
+    def work(self, size: Size, used: int, shape: Shape) -> float:
+        n, p, m, L, B = size
+        solving = min(2 * n**2, L * m**2 if shape.layout.complement else np.inf)
+        return n**2 * (10 + p + 0.2 * n) + 0.1 * B * n * (solving + L * shape.K * m)
+
+    def padded(self, p: int, padded_p: int) -> Self:
+        return self.replace(gamma=1 / p) if self.kernel == "rbf" and self.gamma is None else self
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         X, w = data.X, data.weight / data.weight.sum(dtype=float)
@@ -170,3 +183,7 @@ class _Expansion(Predictor):
 
     def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
         return self.fit.combine(self.kernel.between(X, training.X))
+
+    def trimmed(self, n: int, p: int | None, L: int | None) -> Predictor:
+        dual, level = self.fit.dual[..., :L, :n, :], self.fit.level[..., :L, :]
+        return self.replace(fit=DualFit(dual, level))

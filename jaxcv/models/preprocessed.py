@@ -15,6 +15,7 @@ from jaxcv.core.parameter import Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Layout, Weights
 from jaxcv.core.runtime import standard_settings
+from jaxcv.core.sizes import Size
 from jaxcv.core.struct import static
 from jaxcv.models.steps import PCA, TopCorrelated, Transform
 
@@ -67,6 +68,19 @@ class Preprocessed(Model):
             _Stepwise(self.step, method, method.footprint(own), name=method.name)
             for method in self.model.methods(own)
         ]
+
+    @property
+    def padded_axes(self) -> tuple[str, ...]:
+        """What a step learns has its own form, so it gets the true columns. A user's gets the true
+        rows too."""
+        fixed = "p" if isinstance(self.step, PCA | TopCorrelated) else "np"
+        return tuple(axis for axis in self.model.padded_axes if axis not in fixed)
+
+    def work(self, size: Size, used: int, shape: Shape) -> float:
+        n, p, _, _, B = size
+        own = shape._replace(layout=Layout(1, shape.layout.width))
+        inner = self.model.work(size._replace(p=getattr(self.step, "k", p), B=1), used, own)
+        return B * (inner + n * p * (10 + min(n, p)))
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         return self.model.auto_grid(self._stepped(data), **others)
@@ -147,6 +161,9 @@ class _Transformed(Predictor):
     def log_predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> Any:
         X, training = self._transformed(X, training)
         return self.inner.log_predict(X, offset, training)
+
+    def trimmed(self, n: int, p: int | None, L: int | None) -> Predictor:
+        return self.replace(inner=self.inner.trimmed(n, None, L))
 
     def _transformed(self, X: jax.Array, training: Data) -> tuple[jax.Array, Data]:
         transform, _ = _learn(self.step, training, training.weight)  # for its form alone

@@ -56,6 +56,9 @@ class _Swept(Predictor):
             jax.lax.map(lambda one: one.predict(X, offset, training), self.predictors), self.back
         )
 
+    def trimmed(self, n: int, p: int | None, L: int | None) -> Predictor:
+        return self.replace(predictors=self.predictors.trimmed(n, p, None))
+
 
 def _in_order(predictions: jax.Array, back: jax.Array) -> jax.Array:
     _, m, _, K = predictions.shape

@@ -70,7 +70,7 @@ class Splits:
         return cls(*(np.stack(side) for side in zip(*counts, strict=True)))
 
     @classmethod
-    def from_storage(cls, storage: Storage) -> "Splits":
+    def from_storage(cls, storage: Any) -> "Splits":
         self = object.__new__(cls)
         self._storage = storage
         return self

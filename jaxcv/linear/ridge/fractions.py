@@ -46,6 +46,10 @@ class Factored(Predictor):
         x = Design.of(X).about(self.centre).times(self.basis)
         return (x[:, None] * self.inverse) @ self.target + self.level
 
+    def trimmed(self, n: int, p: int | None, L: int | None) -> "Factored":
+        basis, inverse = self.basis[..., :p, :], self.inverse[..., :L, :]
+        return self.replace(basis=basis, inverse=inverse, centre=self.centre[..., :p])
+
     def at(self, index: np.ndarray) -> Linear:
         coef = self.basis @ (self.inverse[index].T * self.target)
         return Linear(coef[None], self.level[None], self.centre)

@@ -137,15 +137,19 @@ class OneDecomposition(Method):
         return 3 * m * shape.n + shape.L * (m * (m + shape.K) + shape.n)
 
     def prepare(self, data: Data, folds: Resamples | None) -> _Spectrum:
-        matrix, intercept, n = self.kernel.matrix(data), self.kernel.intercept, len(data.y)
-        system, y, _, _, noise = _centred(matrix, data.y, data.weight / n, intercept)
+        matrix, intercept, real = self.kernel.matrix(data), self.kernel.intercept, data.weight
+        system, y, _, _, noise = _centred(matrix, data.y, real / real.sum(), intercept)
         # The intercept fits the constant direction exactly: make it the last, and drop it.
-        values, vectors = jnp.linalg.eigh(system + intercept * 2 * jnp.linalg.norm(system) / n)
-        values, vectors = values[: n - intercept], vectors[:, : n - intercept]
+        both, k = real * real[:, None], len(real) - intercept
+        last = intercept * 2 * jnp.linalg.norm(system * both) / real.sum()
+        # A row of padding is an eigenvector of its own, with a middling value.
+        middling = jnp.diagonal(system) @ real / real.sum()
+        values, vectors = jnp.linalg.eigh((system + last) * both + jnp.diag(middling * (1 - real)))
+        values, vectors = values[:k], vectors[:, :k] * real[:, None]
         return _Spectrum(matrix, values, vectors, vectors.T @ y, noise)
 
     def fit(self, data: Data, shared: _Spectrum, weights: Weights, grid: Grid) -> PyTree:
-        shift = grid["lam"] * (len(data.y) - weights.test.sum())
+        shift = grid["lam"] * (data.weight.sum() - weights.test.sum())
         own = weights.scored(shared.vectors) * weights.test[:, None]
         padding = jnp.diag(1 - weights.test)
         inverse = 1 / (shared.values + shift[:, None])
@@ -175,9 +179,8 @@ class OneDecomposition(Method):
         own = shared.vectors.at[fit.rows].get(mode="fill", fill_value=0)
         target, values = shared.target - own.T @ fit.residual, shared.values + fit.shift[:, None]
         dual = jnp.einsum("lkt,nk->lnt", target / values[..., None], shared.vectors)
-        level = data.y.mean(axis=0) - fit.residual.sum(axis=1) / len(data.y)
-        level -= shared.matrix.mean(axis=0) @ dual
-        return DualFit(dual, level * self.kernel.intercept)
+        total = data.weight @ data.y - fit.residual.sum(axis=1) - data.weight @ shared.matrix @ dual
+        return DualFit(dual, total / data.weight.sum() * self.kernel.intercept)
 
 
 def _centred(matrix: Array, y: Array, w: Array, intercept: bool) -> tuple[Array, ...]:

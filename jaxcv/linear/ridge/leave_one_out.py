@@ -64,7 +64,7 @@ class RankOneRidge(Method):
         row = Design.of(data.X).rows(weights.rows).about(shared.centre).times(shared.basis)[0]
         share = weights.test[0] / shared.total
         # With equal weights every row has the same penalty, and its sums become matrix products.
-        shift = grid["lam"] * (1 - (1 / len(data.y) if self.equal_weights else share))
+        shift = grid["lam"] * (1 - (1 / shared.total if self.equal_weights else share))
         inverse = 1 / (shared.values[:, None] + shift)
         slack = 1 - share * (self.model.intercept + row**2 @ inverse)
         fitted = shared.level + jnp.tensordot(row, inverse[..., None] * shared.target[:, None], 1)

@@ -18,6 +18,7 @@ from jaxcv.core.model import Model
 from jaxcv.core.parameter import Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.sizes import Size
 from jaxcv.core.struct import static
 from jaxcv.design.columns import column_moments, pivot
 from jaxcv.linalg.products import largest
@@ -59,6 +60,15 @@ class _Neighbours(Model):
         depth = _DEPTH_STEP * math.ceil(rows / _DEPTH_STEP)
         return [_Ordered(self.standardize, min(depth, shape.n), name="neighbours")]
 
+    @property
+    def padded_axes(self) -> tuple[str, ...]:
+        return Size._fields
+
+    def work(self, size: Size, used: int, shape: Shape) -> float:
+        n, p, m, L, B = size
+        queries = n + B * m * self.standardize
+        return queries * (n * (5 + 0.1 * p) + min(n, _MOST_K) * (50 + p)) + 30 * B * m * L * shape.K
+
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         """Odd values from 1, ever further apart, up to half the rows."""
         n = int(np.count_nonzero(data.weight))
@@ -94,6 +104,11 @@ class _Neighbourhood(Predictor):
 
     def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
         return self.search(X, training, None)
+
+    def trimmed(self, n: int, p: int | None, L: int | None) -> Predictor:
+        return self.replace(
+            weight=self.weight[..., :n], k=self.k[..., :L], depth=min(self.depth, n)
+        )
 
     def search(self, X: jax.Array, training: Data, known: Ordering | None) -> jax.Array:
         """Predict from the `known` ordering, or a short one, and go deeper where it falls short."""
@@ -146,7 +161,7 @@ class _Ordered(Method):
         def of_block(queries: jax.Array) -> Any:
             return jax.tree.map(
                 jnp.transpose,
-                order(queries, data.X, jnp.ones_like(centre), centre, None, self.depth),
+                order(queries, data.X, jnp.ones_like(centre), centre, data.weight > 0, self.depth),
             )
 
         return _by_blocks(

@@ -1,0 +1,103 @@
+"""A job made larger, so that it can run a program that other shapes share.
+
+No result changes. The new rows are copies with weight 0, the new columns are zeros, the new grid
+values repeat the last, and the new resamples are never run.
+"""
+
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from jaxcv.core.resamples import Layout, Resamples
+from jaxcv.core.sizes import Size, padded_size
+from jaxcv.engine.job import Batch, Job
+from jaxcv.engine.readout import Outcome
+from jaxcv.splits.splits import Splits
+
+_MOST_ROOM = 1 / 8  # the share of a job's room that a padded copy of X may take
+_KEEPING = 50  # nanoseconds to rank or keep a prediction
+
+
+class Padding:
+    """The larger `job`, and the way back from its results."""
+
+    def __init__(self, job: Job, size: Size) -> None:
+        self._own, self._size, shape = job.shape.size, size, job.shape
+        self.job = replace(
+            job,
+            model=job.model.padded(shape.p, size.p),
+            data=job.data.padded(size.n, size.p),
+            splits=Splits.from_storage(_Padded(job.splits, size)),
+            grid=jax.tree.map(self._padded_values, job.grid),
+            reserved=job.held + size.n * size.p * job.data.dtype.itemsize,
+            unpadded=shape,
+        )
+
+    @staticmethod
+    def of(job: Job) -> "Padding | None":
+        """None if the job is on the ladder already, or cannot be padded."""
+        shape, readout, axes = job.shape, job.readout, job.model.padded_axes
+        fixed = "L" * (len(job.grid) > 1)  # its paths would no longer be equally long
+        fixed += "m" * (shape.layout.width == 1)  # leave-one-out has methods of its own
+        fixed += "nm" * any(scorer.sees_rows for scorer in readout.scorers)
+
+        def work(size: Size, used: int) -> float:
+            kept = readout.keeps_predictions * size.B * size.m * size.L * shape.K
+            return job.model.work(size, used, shape) + _KEEPING * kept
+
+        size = padded_size(shape.size, [axis for axis in axes if axis not in fixed], work)
+        fits = size.n * size.p * job.data.dtype.itemsize <= _MOST_ROOM * job.room
+        return Padding(job, size) if fits and size != shape.size and not shape.streamed else None
+
+    def index(self, index: np.ndarray) -> np.ndarray:
+        """Where resamples stand in the larger job. The refit is the last of either."""
+        return np.where(index < self._own.B, index, self._size.B)
+
+    def trimmed_batch(self, batch: Batch) -> Batch:
+        """Test sets have padding of their own, so theirs can stay."""
+        resamples, outcome = batch
+        train = None if resamples.train is None else resamples.train[:, : self._own.n]
+        return Batch(resamples.replace(train=train), self.trimmed(outcome))
+
+    def trimmed(self, outcome: Outcome) -> Outcome:
+        """One fit's outcome, or a batch's."""
+        n, p, _, L, _ = self._own
+        scores, rows, logs = jax.tree.map(
+            lambda values: values[..., :L, :], (outcome.scores, outcome.rows, outcome.logs)
+        )
+        predictor = outcome.predictor and outcome.predictor.trimmed(n, p, L)
+        verified = outcome.verified[..., :L]
+        return outcome._replace(
+            scores=scores, verified=verified, rows=rows, predictor=predictor, logs=logs
+        )
+
+    def _padded_values(self, values: np.ndarray) -> np.ndarray:
+        values = values.take(np.arange(self._size.L), axis=-1, mode="clip")
+        return values if values.ndim == 1 else values.take(range(self._size.B + 1), 0, mode="clip")
+
+
+@dataclass(frozen=True)
+class _Padded:
+    """A storage of splits. Its added resamples are like the refit, so as folds they are empty."""
+
+    splits: Splits
+    size: Size
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size.B, self.size.n
+
+    def layout(self) -> Layout:
+        return self.splits.layout._replace(B=self.size.B, width=self.size.m)
+
+    def resamples(self, index: np.ndarray, width: int) -> Resamples:
+        B, n = self.splits.shape
+        own = self.splits.resamples(np.minimum(index, B))
+        train = None if own.train is None else _widened(own.train, self.size.n, 0)
+        return Resamples(index, train, _widened(own.rows, width, n), _widened(own.test, width, 0))
+
+
+def _widened(matrix: np.ndarray, width: int, value: int) -> np.ndarray:
+    missing = width - matrix.shape[1]
+    return np.pad(matrix, ((0, 0), (0, missing)), constant_values=value) if missing > 0 else matrix
