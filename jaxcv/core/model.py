@@ -93,9 +93,11 @@ class Model(Struct):
         `Predictor.trimmed`."""
         return ()
 
-    def work(self, size: Size, used: int, shape: Shape) -> float:
-        """About how many nanoseconds a job of this `shape` takes, if it is padded to this `size`
-        and `used` rows have weight. Only the amount of padding depends on it."""
+    def work(self, size: Size, shape: Shape) -> float:
+        """About how many nanoseconds a job of this `shape` takes, if it is padded to this `size`.
+
+        Only the amount of padding depends on it.
+        """
         return 0
 
     def padded(self, p: int, padded_p: int) -> Self:

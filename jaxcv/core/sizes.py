@@ -2,7 +2,7 @@
 
 All sizes are cut into boxes, and a job is padded to the top corner of its box. A box is halved for
 as long as its bottom corner would lose too much time that way. So small jobs have a few large
-boxes, and large jobs have many narrow ones. The cuts are round numbers, which need no padding.
+boxes, and large jobs have many narrow ones. The cuts are round numbers.
 """
 
 import math
@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 # Times are in nanoseconds. Padding may cost a fixed time, and two shares of the job's own.
 _FREE = 15e6
-_SHARE, _SHORT_JOB = 0.5, 1e8  # of its time up to this much
-_SHARE_OF_ALL = 0.08
+_SHARE, _SHORT_JOB = 0.6, 5e8  # of its time up to this much
+_SHARE_OF_ALL = 0.05
 _COPYING = 1.5  # for each number in X
 _MOST_SCORED = 1.5  # times the share of the rows that a resample really scores
 _FIRST_SPAN = 100  # the first step of a ladder is cut as if it began this many times lower
@@ -30,7 +30,7 @@ class Size(NamedTuple):
 
 _FIRST = Size(n=5000, p=100, m=500, L=100, B=10)  # the first rungs; others are ten times as high
 
-Work = Callable[[Size, int], float]  # about how many nanoseconds, given the rows that have weight
+Work = Callable[[Size], float]  # about how many nanoseconds a job takes
 
 
 def padded_size(size: Size, axes: Collection[str], work: Work) -> Size:
@@ -42,25 +42,37 @@ def padded_size(size: Size, axes: Collection[str], work: Work) -> Size:
     while True:
         low = size._replace(**{axis: step[0] + 1 for axis, step in steps.items()})
         high = size._replace(**{axis: step[1] for axis, step in steps.items()})
-        least, most = work(low, low.n), work(high, low.n)
+        least, most = work(low), work(high)
         allowed = _FREE + _SHARE * min(least, _SHORT_JOB) + _SHARE_OF_ALL * least
         if (high.p > high.n) != (size.p > size.n):
             axis = "n" if size.p > size.n else "p"
         elif low.m < high.m and high.m * size.n > _MOST_SCORED * size.m * high.n:
             axis = "m"
+        elif most - least > _FREE and (rounds := [a for a in axes if _stays(size, high, a)]):
+            axis = rounds[0]
         elif low == high or most - least + _COPYING * high.n * high.p <= allowed:
             return high._replace(m=min(high.m, high.n))
         else:
             axis = min(
                 (axis for axis in axes if getattr(low, axis) < getattr(high, axis)),
-                key=lambda axis: work(high._replace(**{axis: getattr(low, axis)}), low.n),
+                key=lambda axis: work(high._replace(**{axis: getattr(low, axis)})),
             )
         steps[axis] = _half(*steps[axis], getattr(size, axis))
 
 
 def padded_rows(n: int) -> int:
     """For work that is one quick pass over a column."""
-    return padded_size(Size(n, 1, 1, 1, 1), "n", lambda size, _: 100 * size.n).n
+    return padded_size(Size(n, 1, 1, 1, 1), "n", lambda size: 100 * size.n).n
+
+
+def _stays(size: Size, high: Size, axis: str) -> bool:
+    """Whether a round length is being padded. Simulations repeat those, so they get a program."""
+    length = getattr(size, axis)
+    return (
+        axis != "m"
+        and length < getattr(high, axis)
+        and len(str(length).rstrip("0")) == 1 < length // 10
+    )
 
 
 def _step(length: int, first: int) -> tuple[int, int]:

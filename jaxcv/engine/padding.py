@@ -42,9 +42,9 @@ class Padding:
         fixed += "m" * (shape.layout.width == 1)  # leave-one-out has methods of its own
         fixed += "nm" * any(scorer.sees_rows for scorer in readout.scorers)
 
-        def work(size: Size, used: int) -> float:
+        def work(size: Size) -> float:
             kept = readout.keeps_predictions * size.B * size.m * size.L * shape.K
-            return job.model.work(size, used, shape) + _KEEPING * kept
+            return job.model.work(size, shape) + _KEEPING * kept
 
         size = padded_size(shape.size, [axis for axis in axes if axis not in fixed], work)
         fits = size.n * size.p * job.data.dtype.itemsize <= _MOST_ROOM * job.room

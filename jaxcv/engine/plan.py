@@ -15,6 +15,7 @@ _DEVICE_BLOCK_CELLS = 2**27  # ... or, on an accelerator, in those of all resamp
 _TINY_CELLS = 2**18  # in all resamples
 _LEAST_BLOCK = 64  # rows
 _CPU_CHUNK = 128  # resamples: enough to pay for a call, and for work that a chunk shares
+_FEW = 32  # so many slow resamples each get a call, which leaves no loop to compile
 _DEVICE_THREADS = 4  # that make weights and collect results while an accelerator works
 _WORTH_OVERLAPPING = 2**20  # weights in a chunk
 
@@ -41,6 +42,8 @@ def plan(job: Job, method: Method, count: int, room: float, serial: bool = False
     chunk = _even(-(-count // threads), min(fitting, quick) // threads)
     if not on_cpu:
         return Plan(chunk, chunk, block, threads)
+    if count <= _FEW and devices == 1 and not method.vectorizes_up_to():
+        return Plan(1, 1, block, threads)
     # Lanes take longer to compile, and each waits for the slowest.
     vectorized = cells <= method.vectorizes_up_to() and count > _CPU_CHUNK and devices == 1
     lanes = _LANE_CELLS // cells if vectorized else 1

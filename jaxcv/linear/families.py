@@ -113,6 +113,7 @@ class MultinomialLoss(_Family):
     def hessian(self, x: Array, output: Array, w: Array, eta: Array, y: Array) -> Array:
         mean = self.mean(eta)
         rest = (1 - jnp.eye(len(eta), dtype=eta.dtype)) @ mean  # 1 − mean could round to nothing
-        roots = jnp.sqrt(w * mean * rest), jnp.sqrt(w) * mean
-        within, between = (row_products(x * take(root, output)) for root in roots)
+        own = x.reshape(len(eta), -1, len(w)) * jnp.sqrt(w * mean * rest)[:, None]
+        within = jnp.tile((own @ own.mT).reshape(len(x), -1), len(eta))
+        between = row_products(x * take(jnp.sqrt(w) * mean, output))
         return jnp.where(output == output[:, None], within, -between)

@@ -31,7 +31,7 @@ class _Gaussian(Penalized):
     def methods(self, shape: Shape) -> list[Method]:
         return methods_for(Task.of(self, shape))
 
-    def work(self, size: Size, used: int, shape: Shape) -> float:
+    def work(self, size: Size, shape: Shape) -> float:
         return least_squares_work(size, shape, self.l1_ratio in (0, 1) and self.bounds is None)
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:

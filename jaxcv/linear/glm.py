@@ -42,8 +42,8 @@ class _Generalized(Penalized):
     def methods(self, shape: Shape) -> list[Method]:
         return methods_for(Task.of(self, shape))
 
-    def work(self, size: Size, used: int, shape: Shape) -> float:
-        return likelihood_work(size, used, shape.K)
+    def work(self, size: Size, shape: Shape) -> float:
+        return likelihood_work(size, shape.K)
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         slopes, curvature, *_ = self._at_null_fit(data, self.free)

@@ -1,8 +1,7 @@
 """The problem of any other loss: Σ w·loss(offset + x·coef, y).
 
 Coefficients are flat, with the q of each of K outputs in turn. The first of each is its intercept.
-The rows that have weight come first, and the others are copies of them, since a held-out row could
-overflow in the link.
+Rows with no weight are copies of the others, since a held-out row could overflow in the link.
 """
 
 from collections.abc import Callable
@@ -62,9 +61,15 @@ class Likelihood(Struct):
     def gradient(self, coef: Coefficients) -> Coefficients:
         return self._sums(coef, sizes=False)[0]
 
-    def inspect(self, coef: Array, penalty: Penalty, near: Inspection | None = None) -> Inspection:
+    def inspect(
+        self,
+        coef: Array,
+        penalty: Penalty,
+        near: Inspection | None = None,
+        eta: Array | None = None,
+    ) -> Inspection:
         """Given an inspection `near` these fits, only the gradient is taken afresh."""
-        gradient, *sizes = self._sums(coef, sizes=near is None)
+        gradient, *sizes = self._sums(coef, near is None, eta)
         slack, curvature = near[2:] if near else (_slack(coef, *sizes), sizes[1])
         ratio = kkt_ratio(gradient, coef, penalty, slack).max(axis=-1)
         return Inspection(gradient, ratio, slack, curvature)
@@ -85,18 +90,22 @@ class Likelihood(Struct):
             hessian += jnp.where(same, shift * shift[:, None], 0)
         return unit_diagonal(hessian)
 
-    def _sums(self, coef: Coefficients, sizes: bool) -> list[Array]:
-        """The gradient, and with `sizes` the rows' mean squared gradient and mean curvature."""
+    def _sums(self, coef: Coefficients, sizes: bool, known: Array | None = None) -> list[Array]:
+        """The gradient, and with `sizes` the rows' mean squared gradient and mean curvature.
+
+        Blocks of rows pay only for many fits, so one whose eta is `known` takes all rows at once.
+        """
 
         def of_block(part: Likelihood) -> list[Array]:
-            eta = part.eta(coef.astype(self.x.dtype))
+            eta = part.eta(coef.astype(self.x.dtype)) if known is None else known
             slopes = self.loss.gradient(eta, part.y)
             terms = (slopes**2, self.loss.curvature(eta, part.y)) if sizes else ()
             means = [(term @ part.w).sum(axis=-1, keepdims=True) for term in terms]
             return [v.astype(coef.dtype) for v in (_products(slopes * part.w, part.x, 2), *means)]
 
         cells_a_row = self.x[..., 0].size + 2 * coef.size // self.x.shape[1]
-        each, *means = self._by_blocks(of_block, max(_LEAST_BLOCK, _BLOCK_CELLS // cells_a_row))
+        rows = max(_LEAST_BLOCK, _BLOCK_CELLS // cells_a_row) if known is None else len(self.w)
+        each, *means = self._by_blocks(of_block, rows)
         if len(self.y) > len(self.x):  # a shift of all classes is flat, so drop its rounding
             each -= each.mean(axis=-2, keepdims=True)
         return [each.reshape(coef.shape), *means]
@@ -148,7 +157,8 @@ def _slack(coef: Coefficients, squares: Array, curvature: Array) -> Float[Array,
 def _products(rows: Float[Array, "... K _"], x: Float[Array, "#K q n"], axis: int) -> Array:
     """Each output's rows times its matrix, along one axis of x."""
     if len(x) == 1:
-        flat = jnp.tensordot(rows.reshape(-1, rows.shape[-1]), x[0], (1, axis - 1))
+        each = rows.reshape(-1, rows.shape[-1])  # XLA is twice as fast with a vector as with a row
+        flat = jnp.tensordot(each[0] if len(each) == 1 else each, x[0], (-1, axis - 1))
     else:  # with the outputs first, it is a product that XLA runs fast
         each = lax.optimization_barrier(rows.reshape(-1, *rows.shape[-2:]).swapaxes(0, 1))
         flat = lax.dot_general(each, x, (((2,), (axis,)), ((0,), (0,)))).swapaxes(0, 1)

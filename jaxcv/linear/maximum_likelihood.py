@@ -32,6 +32,7 @@ class MaximumLikelihood(Method):
     model: Penalized
     solver: Driver
     rotates: bool = static()  # wide data, to at most n columns, which a ridge penalty allows
+    reaches_zero: bool = static()  # whether the grid may have a penalty of 0
 
     def footprint(self, shape: Shape) -> int:
         n, p, K, L = shape[:4]
@@ -54,8 +55,8 @@ class MaximumLikelihood(Method):
             design, scaled, basis = _rotated(design, w, scaled, free)
             free = np.arange(len(scaled.w1) - len(free), len(scaled.w1))
 
-        rows = jnp.flatnonzero(w, size=len(w), fill_value=jnp.argmax(w))  # training rows first
-        null = _Null.of(model, data, rows, w[rows] * (jnp.arange(len(w)) < jnp.count_nonzero(w)))
+        rows, weight = _training_rows(w, first=not self.solver.persists)
+        null = _Null.of(model, data, rows, weight)
         problem, start = LikelihoodOnDesign(design, rows, null.problem), null.start(len(scaled.w1))
         each = scaled.replace(lam=scaled.lam / null.size).with_intercepts(K).scaled(null.unit)
         coef, verified = self.solver(problem, each, Start.of(start.ravel()))
@@ -66,12 +67,20 @@ class MaximumLikelihood(Method):
 
         coef = null.unit * coef.reshape(len(coef), K, -1)
         level, coef = coef[..., 0], coef[..., 1:]
-        if self.solver.persists:
+        if self.reaches_zero:
             shortest = partial(_in_row_space, design.weighted(w), scaled)
             coef, verified = if_needed((scaled.lam == 0).any(), shortest, Solution(coef, verified))
         coef = penalty.project((coef @ basis.T if self.rotates else coef) * scaling.unit)
         level -= level.mean(axis=1, keepdims=True) * (K > 1)  # a shift of all classes is no change
         return Linked(coef.mT, level + null.limit, scaling.centre, model.loss_for(K)), verified
+
+
+def _training_rows(w: Float[Array, " n"], first: bool) -> tuple[Array, Array]:
+    """n rows and their weights. Any of weight 0 is a copy of a training row, and may come last."""
+    if not first:
+        return jnp.where(w > 0, jnp.arange(len(w)), jnp.argmax(w)), w
+    rows = jnp.flatnonzero(w, size=len(w), fill_value=jnp.argmax(w))
+    return rows, w[rows] * (jnp.arange(len(w)) < jnp.count_nonzero(w))
 
 
 class _Null(NamedTuple):
@@ -107,8 +116,8 @@ def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
 
     A user's loss also gives its value, and the derivatives of that and its mean, to be checked.
     """
-    w, (n, p), K = data.weight / data.weight.sum(), data.X.shape, data.y.shape[1]
-    rows = jnp.where(w > 0, jnp.arange(n), jnp.argmax(w))
+    rows, w = _training_rows(data.weight / data.weight.sum(), first=False)
+    p, K = data.X.shape[1], data.y.shape[1]
     null = _Null.of(model, data, rows, w)
     problem, coef = null.problem, null.start(p).ravel()
     if p:

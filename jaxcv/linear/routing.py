@@ -5,8 +5,9 @@ resamples with an unverified fit. A route with a working set may first try again
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -39,6 +40,9 @@ LANCZOS_SIZE, LANCZOS_WORK = 40, 3e5  # the least size, and resamples × size²,
 MANY_ROWS = 200  # from which it pays to leave rows of weight 0 out of an eigendecomposition
 PACKED_RESAMPLES, PACKED_COLUMNS = 24, 300  # the least, and a CPU's most, to share rows' products
 FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
+MANY_COLUMNS = 500  # up to which they do among dependent columns, where those steps stall
+PROXIMAL_WORK = 1e9  # the fits × columns³ that repay compiling proximal steps
+MANY_UNKNOWNS, SHARED_WORK = 160, 2e8  # or these, or fits × rows × unknowns, repay shared steps
 SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; and for exact solvers
 BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in one, at most
 STEADY_ROWS, ROWS_AN_UNKNOWN = 1000, 4  # with fewer, Hessians change fast, so blocks are halved
@@ -49,7 +53,8 @@ NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L
 Kind = Literal["ridge", "lasso", "net", "likelihood"]
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
     """The facts about a model and a job on which routes depend."""
 
     shape: Shape
@@ -73,7 +78,12 @@ class Task(NamedTuple):
     def wide(self) -> bool:
         return self.model is None or self.shape.p > self.shape.n
 
-    @property
+    @cached_property
+    def dependent(self) -> bool:
+        """Whether X is known, and some of its columns are likely to be dependent."""
+        return self.shape.X is not None and host.may_be_dependent(self.shape.X)
+
+    @cached_property
     def paths(self) -> Paths:
         return self.shape.paths(self.model.tuning)
 
@@ -106,7 +116,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
         ("refined-homotopy", lasso and _needs_a_set(task), _refined_homotopy),
         ("conjugate-gradients", task.net_set and task.ratios.min() < 1, _conjugate_gradients),
         ("active-set", lasso or net or (ridge and not task.wide), _active_set),
-        ("shared-hessian", likelihood and model.solver != "exact", _shared_hessian),
+        ("shared-hessian", likelihood and _suits_shared_steps(task), _shared_hessian),
         ("damped-newton", likelihood, _damped_newton),
     ]
 
@@ -125,18 +135,28 @@ def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
     return moments + B * (solving + m * L * K * (2 + 0.1 * p))
 
 
-def likelihood_work(size: Size, used: int, K: int) -> float:
-    """See `Model.work`. Steps skip the blocks of rows that have no weight."""
+def likelihood_work(size: Size, K: int) -> float:
+    """See `Model.work`."""
     (n, p, m, L, B), unknowns = size, K * min(size.n, size.p)
-    steps = min(n, used + 500) * (30 * K + 0.6 * unknowns) + unknowns**2 * (3 + unknowns / 50)
+    steps = n * (30 * K + 0.6 * unknowns) + unknowns**2 * (3 + unknowns / 50)
     return B * (n * p * (5 + 0.05 * L * K * (p > n)) + L * (steps + m * K * (15 + 0.1 * p)))
 
 
 def _suits_proximal_steps(task: Task) -> bool:
     if task.model is None or task.kind == "likelihood" or task.model.solver == "exact":
         return False
-    many = bool(task.net_set) or task.shape.p > FEW_COLUMNS
+    shape = task.shape
+    many = shape.p > FEW_COLUMNS and shape.layout.B * shape.L * shape.p**3 > PROXIMAL_WORK
+    many = bool(task.net_set) or (many and not (shape.p <= MANY_COLUMNS and task.dependent))
     return task.model.solver == "optax" or (task.kind == "net" and many)
+
+
+def _suits_shared_steps(task: Task) -> bool:
+    """They are quicker, but slow to compile, and often fail among dependent columns."""
+    shape, unknowns = task.shape, task.shape.K * task.shape.p
+    if task.model.solver != "auto" or unknowns > MANY_UNKNOWNS:
+        return task.model.solver != "exact"
+    return shape.layout.B * shape.L * shape.n * unknowns > SHARED_WORK and not task.dependent
 
 
 def _suits_lanczos(task: Task) -> bool:
@@ -246,14 +266,19 @@ def _shared_hessian(task: Task) -> list[Method]:
 
 
 def _damped_newton(task: Task) -> list[Method]:
-    return [_likelihood(task, DampedNewton(), size, "settle") for size in _likelihood_sets(task)]
+    sizes, effort = _likelihood_sets(task), _first_effort(task)
+    leads = not _suits_shared_steps(task) and effort != "settle" and task.ratios.max() > 0
+    tries = [(sizes[0], effort)] * bool(leads) + [(size, "settle") for size in sizes]
+    return [_likelihood(task, DampedNewton(), *one) for one in tries]
 
 
 def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) -> Method:
     last, ties = isinstance(solver, DampedNewton), _ties(task, effort, size and size * task.shape.K)
     driver = Driver(((size, solver),), task.paths, ties, size and LONGEST_BLOCK // 2, persists=last)
     rotates = task.ratios.max() == 0 and task.wide and task.model.bounds is None
-    return MaximumLikelihood(task.model, driver, bool(rotates))
+    lam = task.shape.grid["lam"]
+    reaches_zero = last and not (isinstance(lam, np.ndarray) and lam.all())
+    return MaximumLikelihood(task.model, driver, bool(rotates), reaches_zero)
 
 
 def _likelihood_sets(task: Task) -> list[int | None]:
@@ -286,14 +311,16 @@ def _wide_lasso_path(task: Task, refines: bool) -> Solver | None:
 
 def _first_effort(task: Task) -> Effort:
     """Settling ties is slow to compile, so a first route does it only where some are likely."""
-    X, lasso = task.shape.X, task.ratios.max() == 1
-    return "settle" if lasso and (X is None or host.may_be_dependent(X)) else "check"
+    X = task.shape.X
+    if task.ratios.max() < 1 or not (X is None or task.dependent):
+        return "check"
+    return "share" if X is not None and host.is_tall(*X.shape) else "settle"
 
 
 def _ties(task: Task, effort: Effort, capacity: int | None) -> Ties:
     """A ridge has none. Least squares has taken its free columns out, unless they have bounds."""
     count, effort = len(task.model.free), effort if task.ratios.max() > 0 else "none"
-    searched = task.model.bounds is not None and effort in ("check", "settle")
+    searched = task.model.bounds is not None and Ties(effort).searches
     free = count + 1 if task.kind == "likelihood" else count * searched
     return Ties(effort, capacity, free if count else 0)
 

@@ -78,7 +78,7 @@ class KernelRidge(Model):
     def padded_axes(self) -> tuple[str, ...]:
         return Size._fields if self.kernel in ("rbf", "linear") else ("m", "L", "B")
 
-    def work(self, size: Size, used: int, shape: Shape) -> float:
+    def work(self, size: Size, shape: Shape) -> float:
         n, p, m, L, B = size
         solving = min(2 * n**2, L * m**2 if shape.layout.complement else np.inf)
         return n**2 * (10 + p + 0.2 * n) + 0.1 * B * n * (solving + L * shape.K * m)

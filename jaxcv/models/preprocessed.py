@@ -76,10 +76,10 @@ class Preprocessed(Model):
         fixed = "p" if isinstance(self.step, PCA | TopCorrelated) else "np"
         return tuple(axis for axis in self.model.padded_axes if axis not in fixed)
 
-    def work(self, size: Size, used: int, shape: Shape) -> float:
+    def work(self, size: Size, shape: Shape) -> float:
         n, p, _, _, B = size
         own = shape._replace(layout=Layout(1, shape.layout.width))
-        inner = self.model.work(size._replace(p=getattr(self.step, "k", p), B=1), used, own)
+        inner = self.model.work(size._replace(p=getattr(self.step, "k", p), B=1), own)
         return B * (inner + n * p * (10 + min(n, p)))
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:

@@ -99,11 +99,11 @@ def test_a_budget_with_no_room_for_padding(sizes):
 
 @given(*[st.integers(1, 10**6)] * 2, st.floats(0, 1), *[st.integers(1, 10**4)] * 2)
 def test_the_ladder_wastes_little_and_keeps_wide_data_wide(n, p, share, L, B):
-    def work(size, used=None):
+    def work(size):
         return size.B * size.p * (size.n + size.m * size.L)
 
     size = Size(n, p, max(1, int(share * n)), L, B)
     padded = padded_size(size, Size._fields, work)
     assert (np.array(padded) >= size).all()
     assert (padded.p > padded.n) == (p > n)
-    assert work(padded) <= 1.08 * work(size) + 65e6
+    assert work(padded) <= min(1.65 * work(size) + 15e6, 1.05 * work(size) + 315e6)

@@ -12,11 +12,14 @@ import pytest
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Logistic, Poisson, Ridge
 from jaxcv.core.data import Shape
+from jaxcv.engine.padding import Padding
 from jaxcv.engine.resources import Resources
 from jaxcv.linear import routing
 from jaxcv.programs import cache, program
 from tests import reference
 from tests.examples import close, outcome_for, regression
+
+SMALL_JOBS_TOO = {"LANCZOS_WORK": 0, "PROXIMAL_WORK": 0, "SHARED_WORK": 0}
 
 
 class Case(NamedTuple):
@@ -81,6 +84,7 @@ CASES = [
     Case(Logistic(1), 24, 200),
     Case(Logistic(1), 24, 200, copies=True),
     Case(Logistic(1), 60, 6, copies=True),
+    Case(Poisson(1, solver="exact"), 60, 6),
     Case(Poisson(1), 200, 110),
     Case(jaxcv.KernelRidge(), 100, 4),
     Case(jaxcv.KernelRidge(), 30, 4, LeaveOneOut()),
@@ -106,7 +110,7 @@ def form(part):
     return str(part)[0] if isinstance(part, bool) else "n" * (isinstance(part, int) and part > 0)
 
 
-@patch.object(routing, "LANCZOS_WORK", 0)  # so that small cases take that route
+@patch.multiple(routing, **SMALL_JOBS_TOO)
 def routes():
     """Each form once, in the first case that leads to it."""
     found = {}
@@ -132,7 +136,9 @@ def alone(monkeypatch):
             ran.append(usual(self, shape)[place])
             return ran[-1:]
 
-        monkeypatch.setattr(routing, "LANCZOS_WORK", 0)
+        for name, value in SMALL_JOBS_TOO.items():
+            monkeypatch.setattr(routing, name, value)
+        monkeypatch.setattr(Padding, "of", lambda job: None)
         wanted = form(case.methods(platform)[place])
         monkeypatch.setattr(Resources, "platform", platform)
         monkeypatch.setattr(type(model), "methods", only_one)
@@ -156,7 +162,7 @@ def test_a_route_alone(route, alone):
     alone(*ROUTES[route])
 
 
-@patch.object(routing, "LANCZOS_WORK", 0)
+@patch.multiple(routing, **SMALL_JOBS_TOO)
 def test_every_named_route_is_among_those():
     table = routing.routes(routing.Task.of(Ridge(), CASES[0].shape("cpu")))
     tested = {method.name for case in CASES for method in case.methods("cpu")}

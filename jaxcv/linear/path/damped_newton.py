@@ -1,8 +1,12 @@
 """Sure proximal Newton steps on a likelihood, one penalty at a time.
 
-Each step takes the exact Hessian, minimizes the penalty plus that quadratic model by the active-set
-method, and is halved until the objective does not rise. See Lee, Sun and Saunders (2014), "Proximal
-Newton-type methods for minimizing composite functions".
+Each step minimizes the penalty plus a quadratic model of the loss, by the active-set method. A
+careful step takes the exact Hessian, and is halved until the objective does not rise. See Lee, Sun
+and Saunders (2014), "Proximal Newton-type methods for minimizing composite functions".
+
+Most steps are quick: they cost one gradient, from which the BFGS formula corrects the last Hessian.
+On a link scale, a row's curvature changes by at most the factor exp(d) when its eta moves by d. So
+the distance that eta has drifted shows that Hessian's error, and the error that a step leaves.
 """
 
 from functools import partial
@@ -13,6 +17,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
+from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.linear.likelihood import Likelihood
 from jaxcv.linear.loss import Rescaled
@@ -21,82 +26,138 @@ from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.problems import Gram
 from jaxcv.linear.solver import Solution, Solver, Start
 
-_MOST_STEPS, _MOST_HALVINGS = 60, 40
+_MOST_STEPS, _MOST_HALVINGS = 70, 40
+_USUAL_STEPS, _MOST_QUICK_STEPS = 4, 10  # for one penalty
+_UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one quick step for so many unknowns
+_MOST_DRIFT = 2  # of eta, on one Hessian
 _DAMPING = 10  # curvature added to a user's loss for each unit of KKT violation (Levenberg 1944)
 _MOST_PASSES = 6  # steps that meet the KKT conditions, within which a finite optimum stops moving
 
 
-class _Iterate(NamedTuple):
+class _Point(NamedTuple):
     coef: Float[Array, " p"]
     eta: Float[Array, "K n"]
+
+
+class _Hessian(NamedTuple):
+    matrix: Float[Array, "p p"]
+    unit: Float[Array, " p"]  # the scale in which it had a unit diagonal
+    eta: Float[Array, "K n"]  # where it was taken
+    lost: Array | int = 0  # steps beyond the usual number that have been taken on it
+
+    def corrected(self, move: Array, change: Array, sure: Array) -> "_Hessian":
+        """To agree with the gradient's `change` over a `move`, if that is `sure` to be no noise."""
+        move, change = divide(move, self.unit), change * self.unit
+        expected = self.matrix @ move
+        seen, assumed = change @ move, expected @ move
+        fix = jnp.outer(change, change) / seen - jnp.outer(expected, expected) / assumed
+        sure &= (seen > jnp.exp(-_MOST_DRIFT) * assumed) & (assumed > 0)
+        return self._replace(matrix=jnp.where(sure, self.matrix + fix, self.matrix))
+
+
+class _Iterate(NamedTuple):
+    point: _Point
     gradient: Float[Array, " p"]
+    hessian: _Hessian
+    blind: Array  # only the coefficients are known, so the next step stays where it is
+    careful: Array | bool = False  # the next step
     verified: Array | bool = False
-    passes: Array | int = 0  # steps in a row that have met the KKT conditions
+    passes: Array | int = 0  # careful steps in a row that have met the KKT conditions
     steps: Array | int = 0
 
 
 class DampedNewton(Solver):
-    """Each fit starts where the last two point to."""
+    """Each fit starts from the one before, with its gradient and Hessian."""
 
     def __call__(self, problem: Likelihood, penalty: Penalty, start: Start) -> Solution:
         origin = start.before(penalty)
-        falls = -jnp.diff(jnp.log(penalty.lam), prepend=jnp.full(2, jnp.nan, origin.dtype))
-        onwards = jnp.clip(jnp.nan_to_num(falls[1:] / falls[:-1], posinf=0), 0, 1)
 
-        def solve_one(path: tuple[Array, Array], index: Array) -> PyTree:
-            own, (before, last) = penalty.at(index), path
-            guess = own.project(last + onwards[index] * (last - before))
+        def solve_one(last: _Iterate, terms: tuple[Array, Array]) -> PyTree:
+            own = penalty.replace(lam=terms[0], ratio=terms[1])
             # With no penalty, a start far out would hide a drift to infinity in the rounding.
-            guess = jnp.where(own.lam > 0, jnp.where(guess * last > 0, guess, 0), origin)
+            point = last.point._replace(coef=jnp.where(own.lam > 0, last.point.coef, origin))
             end = lax.while_loop(
                 lambda it: ~it.verified & (it.steps < _MOST_STEPS) & (it.passes <= _MOST_PASSES),
                 partial(_step, problem, own),
-                _Iterate(guess, problem.eta(guess), problem.gradient(guess)),
+                _Iterate(point, last.gradient, last.hessian, last.blind | (own.lam == 0)),
             )
-            return (last, end.coef), Solution(end.coef, jnp.asarray(end.verified))
+            return end, Solution(end.point.coef, jnp.asarray(end.verified))
 
-        return lax.scan(solve_one, (origin, origin), jnp.arange(len(penalty.lam)))[1]
+        zero, eta = jnp.zeros_like(origin), jnp.zeros_like(problem.y)
+        none = _Hessian(jnp.outer(zero, zero), zero, eta + jnp.inf)
+        first = _Iterate(_Point(origin, eta), zero, none, blind=jnp.asarray(True))
+        return lax.scan(solve_one, first, (penalty.lam, penalty.ratio))[1]
 
 
 def _step(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
-    if isinstance(loss := problem.loss, Rescaled):  # it may be mostly straight, like Huber's
-        violation = penalty.violation(last.gradient, last.coef).max().clip(0)
-        loss = loss.replace(damping=_DAMPING * violation)
-    hessian, unit = problem.replace(loss=loss).hessian(
-        last.coef, free=penalty.lam * penalty.w1 == 0
+    wary = (penalty.lam == 0) | isinstance(problem.loss, Rescaled)  # there, drift bounds nothing
+    start, careful = last.point, (wary | last.careful) & ~last.blind
+    hessian = if_needed(careful, lambda _: _hessian(problem, penalty, last), last.hessian)
+    goal = jnp.where(last.blind, start.coef, _minimum(hessian, penalty, start.coef, last.gradient))
+    search = partial(_line_search, problem, penalty, start)
+    end = if_needed(careful, search, _Point(goal, problem.eta(goal)))
+
+    seen, tolerance = problem.inspect(end.coef, penalty, eta=end.eta), accuracy(goal)
+    length, drift = (_longest(end.eta - eta, problem.w) for eta in (start.eta, hessian.eta))
+    stepped = careful | (~last.blind & (length <= _MOST_DRIFT))  # or a quick step is undone
+    meets = stepped & (seen.kkt_ratio <= 1)
+    moves = end.coef - start.coef, seen.gradient - last.gradient
+    hessian = hessian.corrected(*moves, sure=stepped & (length > tolerance))
+    lost = hessian.lost + (last.steps >= _USUAL_STEPS)
+    stale = ~(stepped & (drift <= _MOST_DRIFT)) | (lost > len(goal) // _UNKNOWNS_A_STEP)
+    kept = partial(jnp.where, stepped | last.blind)
+    return _Iterate(
+        jax.tree.map(kept, end, start),
+        jax.tree.map(kept, seen.gradient, last.gradient),
+        hessian._replace(lost=lost),
+        blind=jnp.asarray(False),
+        careful=stale | (last.steps >= _MOST_QUICK_STEPS),
+        # A longer last step leaves too large an error, or is a drift to infinity.
+        verified=meets & (length * jnp.expm1(drift) <= jnp.where(careful, 1, 10) * tolerance),
+        passes=jnp.where(meets & careful, last.passes + 1, 0),
+        steps=last.steps + 1,
     )
-    origin, zero = divide(last.coef, unit), jnp.zeros_like(penalty.lam)
-    model = Gram(hessian, hessian @ origin - last.gradient * unit, yy=zero, noise=zero)
+
+
+def _longest(change: Float[Array, "K n"], w: Float[Array, " n"]) -> Array:
+    """Among the training rows. A shift of all classes is no change."""
+    change = change - change.mean(axis=0) if len(change) > 1 else change
+    return jnp.where(w > 0, jnp.abs(change), 0).max()
+
+
+def _hessian(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Hessian:
+    coef, eta = last.point
+    if isinstance(loss := problem.loss, Rescaled):  # it may be mostly straight, like Huber's
+        violation = penalty.violation(last.gradient, coef).max().clip(0)
+        problem = problem.replace(loss=loss.replace(damping=_DAMPING * violation))
+    return _Hessian(*problem.hessian(coef, free=penalty.lam * penalty.w1 == 0), eta)
+
+
+def _minimum(hessian: _Hessian, penalty: Penalty, coef: Array, gradient: Array) -> Array:
+    """Of the penalty plus the quadratic model about `coef`."""
+    matrix, unit, zero = hessian.matrix, hessian.unit, jnp.zeros_like(penalty.lam)
+    origin = divide(coef, unit)
+    model = Gram(matrix, matrix @ origin - gradient * unit, yy=zero, noise=zero)
     # One step is always taken, because in float32 the inner tolerance is the looser one.
-    goal = unit * descend(model, model, penalty.scaled(unit), origin, 1)
-    coef, eta = _line_search(problem, penalty, last, goal)
-
-    seen, change = problem.inspect(coef, penalty), eta - last.eta
-    change -= change.mean(axis=0) * (len(change) > 1)  # a shift of all classes is no change
-    # A longer last step leaves an error above `accuracy`, or is a drift to infinity.
-    still = jnp.where(problem.w > 0, jnp.abs(change), 0).max() < accuracy(coef) ** 0.5
-    passes = jnp.where(seen.kkt_ratio <= 1, last.passes + 1, 0)
-    return _Iterate(coef, eta, seen.gradient, (passes > 0) & still, passes, last.steps + 1)
+    return unit * descend(model, model, penalty.scaled(unit), origin, 1)
 
 
-def _line_search(problem: Likelihood, penalty: Penalty, last: _Iterate, goal: Array) -> PyTree:
-    """The coefficients and their eta, at the first halving that does not raise the objective."""
-    goal_eta = problem.eta(goal)
+def _line_search(problem: Likelihood, penalty: Penalty, start: _Point, goal: _Point) -> _Point:
+    """The first halving of a step that does not raise the objective."""
 
-    def part_way(halvings: Array) -> tuple[Array, Array]:
-        back = 1 - jnp.asarray(0.5, goal.dtype) ** halvings  # 0 at first, which keeps exact zeros
-        return goal + back * (last.coef - goal), goal_eta + back * (last.eta - goal_eta)
+    def part_way(halvings: Array) -> _Point:
+        back = 1 - jnp.asarray(0.5, goal.coef.dtype) ** halvings  # 0 at first, which keeps zeros
+        return jax.tree.map(lambda here, there: there + back * (here - there), start, goal)
 
-    def objective(coef: Array, eta: Array) -> Array:
-        return problem.loss.value(eta, problem.y).sum(axis=0) @ problem.w + penalty.value(coef)
-
-    value, slope = (f(last.eta, problem.y) for f in (problem.loss.value, problem.loss.gradient))
-    terms = (jnp.abs(value) + jnp.abs(slope * last.eta)).sum(axis=0) @ problem.w
-    rounding = _MOST_HALVINGS * epsilon(goal) * (terms + penalty.value(last.coef))
-    allowed = objective(last.coef, last.eta) + rounding
+    value, slope = (f(start.eta, problem.y) for f in (problem.loss.value, problem.loss.gradient))
+    rounding = _MOST_HALVINGS * epsilon(value)
+    allowed = value + rounding * (jnp.abs(value) + jnp.abs(slope * start.eta))
 
     def too_far(halvings: Array) -> Array:
-        return ~(objective(*part_way(halvings)) <= allowed) & (halvings < _MOST_HALVINGS)
+        coef, eta = part_way(halvings)
+        rise = jnp.sum((problem.loss.value(eta, problem.y) - allowed) * problem.w)
+        rise += penalty.value(coef) - (1 + rounding) * penalty.value(start.coef)
+        return ~(rise <= 0) & (halvings < _MOST_HALVINGS)
 
     halvings = lax.while_loop(too_far, lambda halvings: halvings + 1, jnp.asarray(0))
-    return jax.tree.map(partial(jnp.where, halvings < _MOST_HALVINGS), part_way(halvings), last[:2])
+    return jax.tree.map(partial(jnp.where, halvings < _MOST_HALVINGS), part_way(halvings), start)

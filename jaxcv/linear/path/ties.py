@@ -19,7 +19,7 @@ from jaxtyping import Array, Bool, Float
 from jaxcv.design.host import ROWS_A_COLUMN, is_tall
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, epsilon, negligible
-from jaxcv.linalg.products import largest, least_pivot, unit_diagonal
+from jaxcv.linalg.products import largest, least_pivot, take, unit_diagonal
 from jaxcv.linear.likelihood import Likelihood
 from jaxcv.linear.path.copies import Copies
 from jaxcv.linear.path.least_norm import least_norm
@@ -28,16 +28,17 @@ from jaxcv.linear.problems import Formed, Rows
 from jaxcv.linear.solver import Solution
 
 NEARLY = 1e-3  # a gradient this close to its penalty may be tied; the null space then decides
-_VERY_NEARLY = 1e-5  # likewise for a mere check, where a false alarm costs a fallback
+_BANDS = {"check": 1e-5, "share": 1e-4, "settle": NEARLY}  # a false alarm may cost a fallback
 
-Effort = Literal["none", "flag", "check", "settle"]
+Effort = Literal["none", "flag", "check", "share", "settle"]
 
 
 class Ties(NamedTuple):
     """What to do about ties. Each `effort` takes longer to compile than the one before.
 
     "none" is for a solver that finds its own ties. "flag" leaves unverified any fit whose L2 term
-    is weak, and "check" any whose tied columns are dependent. "settle" moves those fits.
+    is weak, and "check" any whose tied columns are dependent. "share" first lets copies of a column
+    share its coefficient, and "settle" moves all such fits.
     """
 
     effort: Effort = "none"
@@ -46,7 +47,7 @@ class Ties(NamedTuple):
 
     @property
     def searches(self) -> bool:
-        return self.effort in ("check", "settle")
+        return self.effort not in ("none", "flag")
 
     def footprint(self, p: int) -> int:
         return 4 * min(self.capacity or p, p) ** 2 * self.searches
@@ -73,7 +74,7 @@ class Ties(NamedTuple):
             own = own.replace(w1=own.w1 + ~penalized, w2=own.w2 + ~penalized)
             due = verified & may_tie(own, coef * penalized)
             capacity = min(self.capacity or coef[0].size, coef[0].size)
-            tied = _Tied(columns, own, present, due, capacity, self.effort == "settle")
+            tied = _Tied(columns, own, present, due, capacity, self.effort)
             new, solved = tied.least_norm(coef * penalized, gradient)
             new, verified = jnp.where(penalized, new, coef), verified & solved
         if self.free:
@@ -104,22 +105,28 @@ class _Tied(NamedTuple):
     present: Bool[Array, " K"]  # the classes that have rows
     due: Bool[Array, " L"]  # the fits that may have ties
     capacity: int
-    settles: bool
+    effort: Effort
+
+    @property
+    def settles(self) -> bool:
+        return self.effort == "settle"
 
     def least_norm(self, coef: Array, gradient: Callable[[], Array]) -> Solution:
         """Each step is skipped if a cheaper test shows that there is nothing to do."""
         columns, penalty, due = self.columns, self.penalty, self.due
-        band = max(NEARLY if self.settles else _VERY_NEARLY, 10 * accuracy(coef))
+        band = max(_BANDS[self.effort], 10 * accuracy(coef))
 
         def search(solution: Solution) -> Solution:
             start, own, movable = solution.coef, self, _weak(penalty) & due[:, None, None]
-            if copies := self.settles and penalty.is_symmetric and Copies.of(columns, penalty):
+            shares = self.effort != "check" and penalty.is_symmetric
+            if copies := shares and Copies.of(columns, penalty):
                 start, movable = self._shifted(copies.merged(coef)), movable & copies.leads
                 own = self._replace(penalty=penalty.replace(w2=penalty.w2 * copies.share))
             slope = gradient()
             nearly = penalty.entry(slope) >= (1 - band) * penalty.strength[:, None]
             signs = jnp.sign(jnp.where(start != 0, start, -slope * nearly)) * movable
-            moved, solved = own._in_runs(*(v.reshape(len(due), -1) for v in (start, signs)))
+            examine = own._one_by_one if self.effort == "share" else own._in_runs
+            moved, solved = examine(*(v.reshape(len(due), -1) for v in (start, signs)))
             moved = moved.reshape(coef.shape)
             moved = copies.shared(moved) if copies else moved
             return Solution(jnp.where(due[:, None, None], moved, coef), solved)
@@ -129,7 +136,9 @@ class _Tied(NamedTuple):
             if isinstance(columns, Rows):
                 if not is_tall(*columns.x.shape):
                     return search(solution)
-                some = Rows(*(v[: ROWS_A_COLUMN * coef.shape[2]] for v in (columns.x, columns.y)))
+                count = min(ROWS_A_COLUMN * coef.shape[2], len(columns.x))
+                rows = largest(columns.x.any(axis=1), count)  # some that have weight
+                some = Rows(take(columns.x, rows), take(columns.y, rows))
             missed = (some.diagonal() == 0) & (columns.diagonal() > 0)
             dependent = missed.any() | ~_independent(some.gram().xx)
             if self.settles:
@@ -137,7 +146,9 @@ class _Tied(NamedTuple):
             return solution._replace(verified=~(dependent & due))
 
         shifted = Solution(self._shifted(coef), jnp.ones_like(due))
-        return if_needed(due.any(), unless_independent, shifted)
+        return if_needed(
+            due.any(), search if self.effort == "share" else unless_independent, shifted
+        )
 
     def _shifted(self, coef: Array) -> Array:
         """The L1 term lets a column shift between its classes' two medians: go nearest the mean."""
@@ -150,6 +161,12 @@ class _Tied(NamedTuple):
         shift = jnp.clip(shift, ranked[:, count - 1] - high, ranked[:, 0] - low)
         lasso = (self.due & (self.penalty.ratio == 1))[:, None, None]
         return jnp.where(lasso, jnp.where(present, coef - shift[:, None], 0), coef)
+
+    def _one_by_one(self, coef: Coefficients, signs: Coefficients) -> Solution:
+        """A set of dummies is dependent as a whole, but seldom where one fit uses it."""
+        own, every = self._replace(columns=self.columns.gram()), jnp.arange(coef.shape[1])
+        dependent = lax.map(lambda signs: own._products(every, signs != 0)[-1], signs)
+        return Solution(coef, ~(dependent & self.due))
 
     def _in_runs(self, coef: Coefficients, signs: Coefficients) -> Solution:
         """A run of fits shares one null space, for as long as its columns could be independent.
@@ -175,21 +192,26 @@ class _Tied(NamedTuple):
         start = self.due, coef, jnp.ones(L, bool)
         return Solution(*lax.while_loop(lambda state: state[0].any(), of_run, start)[1:])
 
-    def _on(self, chosen: Array, used: Array, coef: Array, signs: Array, due: Array) -> Solution:
-        """Move the `due` fits within the null space of the chosen coefficients that are `used`."""
+    def _products(self, chosen: Array, used: Array) -> tuple[Array, ...]:
+        """x'x of the `used` coefficients, its scale, its rounding, and whether it is singular."""
         output, column = jnp.divmod(chosen, len(self.penalty.w1))
         part, both = self.columns.part(column).gram(), used & used[:, None]
         several, classes = len(self.present) > 1, self.present.sum()
         coupling = (output == output[:, None]) - several / classes
-        gram, unit = unit_diagonal(jnp.where(both, part.xx * coupling, 0).astype(coef.dtype))
+        gram, unit = unit_diagonal(jnp.where(both, part.xx * coupling, 0).astype(part.xx.dtype))
         same = both & (column == column[:, None]) & several
         shifts = same & (same.sum(axis=1) == classes)  # which `_shifted` has settled
-        dependent = due.any() & ~_independent(gram + shifts)
+        return gram, unit, part.noise, ~_independent(gram + shifts)
+
+    def _on(self, chosen: Array, used: Array, coef: Array, signs: Array, due: Array) -> Solution:
+        """Move the `due` fits within the null space of the chosen coefficients that are `used`."""
+        gram, unit, noise, singular = self._products(chosen, used)
+        dependent, penalty = due.any() & singular, self.penalty.of(chosen % len(self.penalty.w1))
         if not self.settles:
             return Solution(coef, jnp.full_like(due, ~dependent))
 
         def move(solution: Solution) -> Solution:
-            return least_norm(gram, unit, part.noise, self.penalty.of(column), coef, signs, due)
+            return least_norm(gram, unit, noise, penalty, coef, signs, due)
 
         return if_needed(dependent, move, Solution(coef, jnp.ones_like(due)))
 

@@ -64,7 +64,7 @@ class _Neighbours(Model):
     def padded_axes(self) -> tuple[str, ...]:
         return Size._fields
 
-    def work(self, size: Size, used: int, shape: Shape) -> float:
+    def work(self, size: Size, shape: Shape) -> float:
         n, p, m, L, B = size
         queries = n + B * m * self.standardize
         return queries * (n * (5 + 0.1 * p) + min(n, _MOST_K) * (50 + p)) + 30 * B * m * L * shape.K
