@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 
 from jaxcv.core.method import Method
+from jaxcv.linalg.loops import if_needed
 
 
 def in_turn[State](
@@ -26,7 +26,7 @@ def in_turn[State](
     for position in range(1, len(methods)):
         done, following = finished(state), partial(attempt, position)
         if isinstance(done, jax.Array):
-            state = lax.cond(done, lambda same: same, following, state)
+            state = if_needed(~done, following, state)
         elif not done:
             state = following(state)
     return state

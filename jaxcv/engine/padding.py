@@ -16,52 +16,61 @@ from jaxcv.engine.readout import Outcome
 from jaxcv.splits.splits import Splits
 
 _MOST_ROOM = 1 / 8  # the share of a job's room that a padded copy of X may take
+_SLOWER = 50  # how many times longer than the first method a fallback may take
 _KEEPING = 50  # nanoseconds to rank or keep a prediction
 
 
+def size_for(job: Job, fallback: bool) -> Size:
+    """The size at which to run a job's first method, or the later ones."""
+    shape, readout, axes = job.shape, job.readout, job.model.padded_axes
+    fixed = "L" * (len(job.grid) > 1)  # its paths would no longer be equally long
+    fixed += "m" * (shape.layout.width == 1)  # leave-one-out has methods of its own
+    fixed += "nm" * any(scorer.sees_rows for scorer in readout.scorers)
+
+    def work(size: Size) -> float:
+        kept = readout.keeps_predictions * size.B * size.m * size.L * shape.K
+        return job.model.work(size, shape) * (_SLOWER if fallback else 1) + _KEEPING * kept
+
+    size = padded_size(shape.size, [axis for axis in axes if axis not in fixed], work)
+    fits = size.n * size.p * job.data.dtype.itemsize <= _MOST_ROOM * job.room
+    return size if fits and not shape.streamed else shape.size
+
+
 class Padding:
-    """The larger `job`, and the way back from its results."""
+    """The larger `job`, and the way back from its results. It may be the job itself."""
 
     def __init__(self, job: Job, size: Size) -> None:
-        self._own, self._size, shape = job.shape.size, size, job.shape
-        self.job = replace(
-            job,
-            model=job.model.padded(shape.p, size.p),
-            data=job.data.padded(size.n, size.p),
-            splits=Splits.from_storage(_Padded(job.splits, size)),
-            grid=jax.tree.map(self._padded_values, job.grid),
-            reserved=job.held + size.n * size.p * job.data.dtype.itemsize,
-            unpadded=shape,
-        )
-
-    @staticmethod
-    def of(job: Job) -> "Padding | None":
-        """None if the job is on the ladder already, or cannot be padded."""
-        shape, readout, axes = job.shape, job.readout, job.model.padded_axes
-        fixed = "L" * (len(job.grid) > 1)  # its paths would no longer be equally long
-        fixed += "m" * (shape.layout.width == 1)  # leave-one-out has methods of its own
-        fixed += "nm" * any(scorer.sees_rows for scorer in readout.scorers)
-
-        def work(size: Size) -> float:
-            kept = readout.keeps_predictions * size.B * size.m * size.L * shape.K
-            return job.model.work(size, shape) + _KEEPING * kept
-
-        size = padded_size(shape.size, [axis for axis in axes if axis not in fixed], work)
-        fits = size.n * size.p * job.data.dtype.itemsize <= _MOST_ROOM * job.room
-        return Padding(job, size) if fits and size != shape.size and not shape.streamed else None
+        self.job, self._own, self._size = job, job.shape.size, size
+        self.spare = size.B - self._own.B  # resamples
+        if size != self._own:
+            self.job = replace(
+                job,
+                model=job.model.padded(self._own.p, size.p),
+                data=job.data.padded(size.n, size.p),
+                splits=Splits.from_storage(_Padded(job.splits, size)),
+                grid=jax.tree.map(self._padded_values, job.grid),
+                reserved=job.held + size.n * size.p * job.data.dtype.itemsize,
+                unpadded=job.shape,
+            )
 
     def index(self, index: np.ndarray) -> np.ndarray:
         """Where resamples stand in the larger job. The refit is the last of either."""
         return np.where(index < self._own.B, index, self._size.B)
 
     def trimmed_batch(self, batch: Batch) -> Batch:
-        """Test sets have padding of their own, so theirs can stay."""
-        resamples, outcome = batch
-        train = None if resamples.train is None else resamples.train[:, : self._own.n]
-        return Batch(resamples.replace(train=train), self.trimmed(outcome))
+        if self._size == self._own:
+            return batch
+        (n, _, m, _, B), (own, outcome) = self._own, batch
+        m = max(m, np.count_nonzero(own.test, axis=1).max())  # a test set may be unusually large
+        train = None if own.train is None else own.train[:, :n]
+        resamples = Resamples(np.minimum(own.index, B), train, own.rows[:, :m], own.test[:, :m])
+        rows, logs = jax.tree.map(lambda values: values[:, :m], (outcome.rows, outcome.logs))
+        return Batch(resamples, self.trimmed(outcome._replace(rows=rows, logs=logs)))
 
     def trimmed(self, outcome: Outcome) -> Outcome:
         """One fit's outcome, or a batch's."""
+        if self._size == self._own:
+            return outcome
         n, p, _, L, _ = self._own
         scores, rows, logs = jax.tree.map(
             lambda values: values[..., :L, :], (outcome.scores, outcome.rows, outcome.logs)

@@ -10,11 +10,13 @@ import jax
 import numpy as np
 
 from jaxcv.core.cores import exclusive
+from jaxcv.core.method import Method
 from jaxcv.core.runtime import standard_settings
+from jaxcv.core.sizes import Size
 from jaxcv.engine.devices import require_agreement
 from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Batch, Collector, Job
-from jaxcv.engine.padding import Padding
+from jaxcv.engine.padding import Padding, size_for
 from jaxcv.engine.plan import few
 from jaxcv.engine.progress import Progress
 from jaxcv.engine.readout import Outcome
@@ -39,56 +41,70 @@ def run(job: Job, *collectors: Collector) -> Outcome | None:
     B = len(job.splits)
     with exclusive, closing(Progress(B, job.resources.progress)) as progress:
         index = np.arange(B + bool(job.refit))
-        return in_precision(in_tiles, job.data.dtype, _padded, job, index, collect)
+        return in_precision(in_tiles, job.data.dtype, _within_budget, job, index, collect)
 
 
-def _padded(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
-    """Run the job at a size that others share, unless the budget has no room for that."""
-    if padding := Padding.of(job):
-
-        def collect_trimmed(batch: Batch) -> None:
-            collect(padding.trimmed_batch(batch))
-
+def _within_budget(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
+    """Run the job at a size that others share, unless there is no room for that."""
+    pending = _Pending(job, index, collect)
+    try:
+        pending.finish(partial(size_for, job))
+    except OverBudget:
         try:
-            refit = _by_each_method(padding.job, padding.index(index), collect_trimmed)
-            return refit and padding.trimmed(refit)
+            pending.finish(lambda fallback: job.shape.size)
         except OverBudget as refusal:
-            index = np.minimum(refusal.pending, len(job.splits))
-    return _by_each_method(job, index, collect)
+            refusal.pending = pending.index
+            raise refusal from None
+    return pending.refit
 
 
-def _by_each_method(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
-    methods, B, refit = job.model.methods(job.shape), len(job.splits), None
-    unfinished = np.bincount(index, minlength=B + 1) > 0
-    padding = B - job.unpadded.layout.B if job.unpadded else 0
+class _Pending:
+    """The resamples of a job that no method has finished."""
 
-    def attempt(position: int, pending: np.ndarray) -> np.ndarray:
-        nonlocal refit
-        method, is_last = methods[position], position + 1 == len(methods)
-        count = len(index) + padding
-        count = count if 2 * len(pending) > len(index) else min(count, few(job))
+    def __init__(self, job: Job, index: np.ndarray, collect: Collector) -> None:
+        self._job, self._collect, self._count = job, collect, len(index)
+        self._unfinished = np.bincount(index, minlength=len(job.splits) + 1) > 0
+        self.refit: Outcome | None = None
+
+    @property
+    def index(self) -> np.ndarray:
+        return np.flatnonzero(self._unfinished)
+
+    def finish(self, size: Callable[[bool], Size]) -> None:
+        """Fallbacks are slower, so they have a `size` of their own, with less padding."""
+        padding = Padding(self._job, size(False))
+        first, *later = padding.job.model.methods(padding.job.shape)
+        if not len(self._attempt(padding, first, is_last=not later)):
+            return
+        padding = Padding(self._job, size(True))
+        methods = padding.job.model.methods(padding.job.shape)
+        methods = methods[len(methods) > 1 and methods[0].name == first.name :]
+
+        def attempt(position: int, _: np.ndarray) -> np.ndarray:
+            return self._attempt(padding, methods[position], position + 1 == len(methods))
+
+        in_turn(methods, attempt, lambda index: not len(index), self.index)
+
+    def _attempt(self, padding: Padding, method: Method, is_last: bool) -> np.ndarray:
+        job, B, count = padding.job, len(self._job.splits), self._count + padding.spare
+        count = count if 2 * len(self.index) > self._count else min(count, few(job))
         source = (Streamed if job.data.streamed else resident)(job, method, count)
-        rounds = -(-len(pending) // (source.size * source.threads))
-        chunks = np.array_split(pending, min(rounds * source.threads, len(pending)))
+        rounds = -(-len(self.index) // (source.size * source.threads))
+        parts = min(rounds * source.threads, len(self.index))
+        chunks = np.array_split(padding.index(self.index), parts)
         evaluate = partial(in_precision, source.evaluate, job.data.dtype)
         with closing(in_order(evaluate, chunks, source.threads)) as results:
-            for batch, score_refit in results:
+            for padded, score_refit in results:
+                batch, last = padding.trimmed_batch(padded), padded.outcome.verified[-1]
                 own, verified = batch.resamples.index, batch.outcome.verified
                 done = verified.all(axis=1) | is_last
                 if own[-1] == B and done[-1]:
-                    refit = score_refit()._replace(verified=verified[-1])
+                    self.refit = padding.trimmed(score_refit()._replace(verified=last))
                 if (keep := done & (own < B)).any():
-                    collect(batch if keep.all() else jax.tree.map(itemgetter(keep), batch))
-                unfinished[own[done]] = False
+                    self._collect(batch if keep.all() else jax.tree.map(itemgetter(keep), batch))
+                self._unfinished[own[done]] = False
                 job.record.add(method, own[keep])
-        return np.flatnonzero(unfinished)
-
-    try:
-        in_turn(methods, attempt, lambda pending: not len(pending), index)
-    except OverBudget as refusal:
-        refusal.pending = np.flatnonzero(unfinished)
-        raise
-    return refit
+        return self.index
 
 
 def call(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import sequential_vmap
 
 from jaxcv.core.data import Data, Grid
 from jaxcv.core.method import Method
@@ -18,12 +19,14 @@ from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Job
 from jaxcv.engine.plan import Plan, plan
 from jaxcv.engine.readout import Readout
+from jaxcv.linalg.loops import if_needed
 
 
 class _Setup(NamedTuple):
     readout: Readout
     plans: tuple[Plan, ...]
     partition: bool
+    one_by_one: bool  # whether data sets under `vmap` are solved in turn
 
 
 def scores(job: Job) -> jax.Array:
@@ -34,11 +37,18 @@ def scores(job: Job) -> jax.Array:
     grid = {name: jnp.asarray(values, dtype) for name, values in job.grid.items()}
     inputs = job.model, methods, job.data, job.splits.resamples(np.arange(B)), grid
     function = _with_implicit_gradients if job.model.implicit else _scores
-    return function(_Setup(job.readout, plans, shape.layout.partition), *inputs)
+    one_by_one = job.model.implicit and shape.platform == "cpu"
+    return function(_Setup(job.readout, plans, shape.layout.partition, one_by_one), *inputs)
 
 
 @partial(jax.jit, static_argnums=0)
-def _solve(
+def _solve(setup: _Setup, *inputs: Any) -> Any:
+    """On a CPU, solvers lose by running side by side, since all wait for the slowest."""
+    solve = partial(_by_each_method, setup)
+    return (sequential_vmap(solve) if setup.one_by_one else solve)(*inputs)
+
+
+def _by_each_method(
     setup: _Setup, model: Model, methods: list[Method], data: Data, resamples: Resamples, grid: Grid
 ) -> Any:
     """The scores, which are verified, and the solutions if the readout asks for predictors."""
@@ -52,7 +62,7 @@ def _solve(
         def evaluate(index: jax.Array) -> Any:
             chunk, before = jax.tree.map(lambda x: x[index], (resamples, so_far))
 
-            def fit() -> Any:
+            def fit(_: Any) -> Any:
                 outcome, _ = kernel.kernel(
                     method,
                     data,
@@ -69,7 +79,7 @@ def _solve(
                     outcome.predictor and jax.vmap(model.solution)(outcome.predictor),
                 )
 
-            return fit() if before is None else lax.cond(before[1].all(), lambda: before, fit)
+            return fit(None) if before is None else if_needed(~before[1].all(), fit, before)
 
         chunks = np.pad(np.arange(B), (0, -B % plan.chunk), mode="edge").reshape(-1, plan.chunk)
         return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:B], lax.map(evaluate, chunks))

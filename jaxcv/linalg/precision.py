@@ -33,9 +33,10 @@ def negligible(curvature: Array, noise: Array | None = None) -> Array:
     return curvature * accuracy(curvature) < MARGIN * rounding
 
 
-def rank_tolerance(x: Float[Array, "n p"]) -> float:
-    """Singular values below this share of the largest are rounding noise."""
-    return 8 * epsilon(x) * max(x.shape) ** 0.5
+def rank_tolerance(x: Float[Array, "n p"]) -> Array:
+    """Singular values below this share of the largest are rounding noise. Zeros add none."""
+    size = jnp.maximum(x.any(axis=0).sum(), x.any(axis=1).sum())
+    return 8 * epsilon(x) * jnp.sqrt(size.astype(x.dtype))
 
 
 def single(tree: PyTree) -> PyTree:

@@ -78,6 +78,11 @@ class Task:
     def wide(self) -> bool:
         return self.model is None or self.shape.p > self.shape.n
 
+    @property
+    def reaches_zero(self) -> bool:
+        """Whether a penalty may be 0. The code for that is left out of programs that have none."""
+        return not (isinstance(lam := self.shape.grid["lam"], np.ndarray) and lam.all())
+
     @cached_property
     def dependent(self) -> bool:
         """Whether X is known, and some of its columns are likely to be dependent."""
@@ -239,7 +244,8 @@ def _conjugate_gradients(task: Task) -> list[Method]:
 def _active_set(task: Task) -> list[Method]:
     """From the rows, it is the last resort: only Cholesky's method is indifferent to units."""
     model, shape, quick = task.model, task.shape, task.kind == "net" and _suits_proximal_steps(task)
-    first = Homotopy() if task.kind == "lasso" else Refinement(Splitting) if quick else None
+    follows = task.kind == "lasso" and shape.p > FEW_COLUMNS
+    first = Homotopy() if follows else Refinement(Splitting) if quick else None
 
     def driver(size: int | None, effort: Effort = "settle") -> Driver:
         ties, block = _ties(task, effort, size), task.block if quick else None
@@ -248,7 +254,8 @@ def _active_set(task: Task) -> list[Method]:
     if shape.streamed:
         return [_from_moments(task, driver(None))]
     sizes = _sizes(2 * shape.n + 48, shape.p, EXACT_SAVING)  # a lasso path visits under 2n columns
-    solvers = [SingularFirst(driver(s)) if model.bounds is None else driver(s) for s in sizes]
+    smooth = model.bounds is None and (task.ratios.min() == 0 or task.reaches_zero)
+    solvers = [SingularFirst(driver(size)) if smooth else driver(size) for size in sizes]
     leads = task.kind == "net" and not quick and sizes[0] is None
     lead: list[Method] = [_from_moments(task, driver(None, "none"))] if leads else []
     return lead + [FromDesign(model, solver) for solver in solvers]
@@ -276,9 +283,7 @@ def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) ->
     last, ties = isinstance(solver, DampedNewton), _ties(task, effort, size and size * task.shape.K)
     driver = Driver(((size, solver),), task.paths, ties, size and LONGEST_BLOCK // 2, persists=last)
     rotates = task.ratios.max() == 0 and task.wide and task.model.bounds is None
-    lam = task.shape.grid["lam"]
-    reaches_zero = last and not (isinstance(lam, np.ndarray) and lam.all())
-    return MaximumLikelihood(task.model, driver, bool(rotates), reaches_zero)
+    return MaximumLikelihood(task.model, driver, bool(rotates), last and task.reaches_zero)
 
 
 def _likelihood_sets(task: Task) -> list[int | None]:

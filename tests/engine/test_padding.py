@@ -42,7 +42,7 @@ def sizes(monkeypatch):
     seen, usual = [], Padding.__init__
 
     def note(self, job, size):
-        seen.append((job.shape.size, size))
+        seen.extend([(job.shape.size, size)] * (size != job.shape.size))
         usual(self, job, size)
 
     monkeypatch.setattr(Padding, "__init__", note)
@@ -65,10 +65,10 @@ def test_padded_equals_unpadded(name, sizes, monkeypatch):
         return result.scores, result.se, result.apparent, result.predictions, new
 
     padded = outputs()
-    [(true, size)] = sizes
+    true, size = sizes[0]
     assert size.n > true.n
     assert size.p > true.p or name == "preprocessed"
-    monkeypatch.setattr(Padding, "of", lambda job: None)
+    monkeypatch.setattr(type(model), "padded_axes", ())
     for found, expected in zip(padded, outputs(), strict=True):
         close(found, expected, atol=1e-7)
 

@@ -12,7 +12,6 @@ import pytest
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Logistic, Poisson, Ridge
 from jaxcv.core.data import Shape
-from jaxcv.engine.padding import Padding
 from jaxcv.engine.resources import Resources
 from jaxcv.linear import routing
 from jaxcv.programs import cache, program
@@ -138,7 +137,7 @@ def alone(monkeypatch):
 
         for name, value in SMALL_JOBS_TOO.items():
             monkeypatch.setattr(routing, name, value)
-        monkeypatch.setattr(Padding, "of", lambda job: None)
+        monkeypatch.setattr(type(model), "padded_axes", ())
         wanted = form(case.methods(platform)[place])
         monkeypatch.setattr(Resources, "platform", platform)
         monkeypatch.setattr(type(model), "methods", only_one)

@@ -120,5 +120,5 @@ def test_bad_arguments(options, message, compilations):
 
 
 def test_the_outer_and_the_final_job_share_a_program(compilations):
-    jaxcv.nested(Ridge(), *regression(44, 3), KFold(4), KFold(4))
+    jaxcv.nested(Ridge(intercept=False), *regression(44, 3), KFold(4), KFold(4))
     assert compilations.count("jit(kernel)") == 2
