@@ -165,12 +165,14 @@ def _suits_shared_steps(task: Task) -> bool:
 
 
 def _suits_lanczos(task: Task) -> bool:
-    """It needs a flat spectrum, which a kernel lacks, and tall dummies too."""
+    """It needs a flat spectrum, which a kernel lacks, and tall dummies or spectra too."""
     shape, size = task.shape, task.shape.n if task.wide else task.shape.p
     if _shares_a_decomposition(task) and (task.model is None or shape.layout.width == 1):
         return False
     pays = shape.K == 1 and size >= LANCZOS_SIZE and shape.layout.B * size**2 >= LANCZOS_WORK
-    return pays and (task.wide or shape.X is None or not host.has_discrete_column(shape.X))
+    if task.wide or shape.X is None or not pays:
+        return pays
+    return not (task.dependent if size <= MANY_UNKNOWNS else host.has_discrete_column(shape.X))
 
 
 def _shares_a_decomposition(task: Task) -> bool:
