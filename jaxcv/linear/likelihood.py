@@ -99,8 +99,8 @@ class Likelihood(Struct):
         def of_block(part: Likelihood) -> list[Array]:
             eta = part.eta(coef.astype(self.x.dtype)) if known is None else known
             slopes = self.loss.gradient(eta, part.y)
-            terms = (slopes**2, self.loss.curvature(eta, part.y)) if sizes else ()
-            means = [(term @ part.w).sum(axis=-1, keepdims=True) for term in terms]
+            terms = [slopes**2, self.loss.curvature(eta, part.y)]
+            means = (jnp.stack(terms) @ part.w).sum(axis=-1, keepdims=True) if sizes else ()
             return [v.astype(coef.dtype) for v in (_products(slopes * part.w, part.x, 2), *means)]
 
         cells_a_row = self.x[..., 0].size + 2 * coef.size // self.x.shape[1]

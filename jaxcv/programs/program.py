@@ -56,6 +56,7 @@ class Program:
     ) -> "Program":
         """`keep` is given what `loaded` takes. Some programs cannot be serialized once they ran."""
         outputs, solitary = traced.out_info, on_cpu and batches_lapack(traced.jaxpr)
+        hasty |= jax.config.values["jax_disable_most_optimizations"]
         options = _CPU_OPTIONS | (_HASTY if hasty else {}) if on_cpu else {}
 
         def build(lowered: Any, x64: bool) -> _Executable:

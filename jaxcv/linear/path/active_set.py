@@ -97,7 +97,8 @@ def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, extra: A
         return inspected(coef, last.sign * ~stopped, ~stopped.any(), last.steps + 1, owed)
 
     coef = penalty.project(jnp.where(jnp.isfinite(coef).all(), coef, 0))
-    initial = inspected(coef, jnp.sign(coef) * penalty.off_kinks(coef), True, 0, extra)
+    # A smaller penalty makes every tied zero look due to enter, so first settle the others.
+    initial = inspected(coef, jnp.sign(coef) * penalty.off_kinks(coef), False, 0, extra)
     return lax.while_loop(lambda last: last.unfinished, step, initial).coef
 
 
