@@ -2,6 +2,7 @@ import gc
 import os
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import jax
 import matplotlib
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from jaxcv.programs import cache
+from jaxcv.programs.source import source
 
 matplotlib.use("agg")
 
@@ -17,11 +19,18 @@ jax.config.update("jax_disable_most_optimizations", True)
 # These make tracing a tenth faster, and keep the workers' BLAS threads from competing.
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000, 50, 100)
-os.environ["JAXCV_CACHE"] = "off"  # or a test that patches the code could load an unpatched program
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Each run starts with an empty cache of programs, which its workers share."""
+    if not hasattr(config, "workerinput"):
+        folder = TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAXCV_CACHE"] = folder.name
 
 
 def pytest_collection_modifyitems(items):
@@ -37,6 +46,7 @@ def _few_programs():
     """Start each file afresh, since a process can hold only so many compiled programs."""
     cache.forget()
     jax.clear_caches()
+    source.note()  # a patch turns the cache off, and earlier files' patches have been undone
 
 
 @pytest.fixture
@@ -46,8 +56,9 @@ def x64():
 
 
 @pytest.fixture
-def compilations():
-    """A list that grows by one entry for each program that JAX compiles."""
+def compilations(monkeypatch):
+    """A list that grows by one entry for each program that JAX compiles. None comes from disk."""
+    monkeypatch.setenv("JAXCV_CACHE", "off")
     seen = []
 
     def listen(event, _seconds, **details):

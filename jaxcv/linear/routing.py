@@ -318,10 +318,11 @@ def _wide_lasso_path(task: Task, refines: bool) -> Solver | None:
 
 def _first_effort(task: Task) -> Effort:
     """Settling ties is slow to compile, so a first route does it only where some are likely."""
-    X = task.shape.X
+    X, K = task.shape.X, task.shape.K
     if task.ratios.max() < 1 or not (X is None or task.dependent):
         return "check"
-    return "share" if X is not None and host.is_tall(*X.shape) else "settle"
+    # Besides copies, wide columns often tie, and so do dummies with an even number of classes.
+    return "share" if X is not None and host.is_tall(*X.shape) and K % 2 else "settle"
 
 
 def _ties(task: Task, effort: Effort, capacity: int | None) -> Ties:

@@ -115,6 +115,7 @@ def test_a_limit_on_cores_is_respected(monkeypatch):
 def test_a_jax_that_drops_an_option_and_gives_no_memory_analysis(monkeypatch):
     cache.forget()
     monkeypatch.setitem(program._CPU_OPTIONS, "xla_cpu_option_that_is_gone", True)
+    monkeypatch.setenv("JAXCV_CACHE", "off")
     monkeypatch.setattr(jax.stages.Compiled, "memory_analysis", lambda _: None)
     close(jaxcv.resample(Ridge(), X, Y, FOLDS_OF_FORTY, GRID).scores, expected(Ridge(), Y))
 

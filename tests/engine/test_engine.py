@@ -25,7 +25,7 @@ GRID = np.array([0.3, 2, 0.001, 0.03])
     "scheme", [lambda s: KFold(4, seed=s), lambda s: Bootstrap(25, s)], ids=["folds", "bootstrap"]
 )
 def test_new_data_seeds_and_grids_do_not_compile_again(model, scheme, compilations):
-    jax.clear_caches()
+    cache.forget()
     jaxcv.resample(model, *regression(700, 6), scheme(0), GRID)
     assert compilations.count("jit(kernel)") == 1
     compilations.clear()

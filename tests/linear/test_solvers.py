@@ -198,3 +198,24 @@ def test_a_net_with_a_free_column_lets_many_others_in(model, classes, p, methods
     y = y if classes == 1 else np.eye(classes)[y]
     first = result.splits.train[:1], result.splits.test[:1]
     close(result.scores[0, ::13], reference.scores(model, X, y, *first, result.grid[::13])[0])
+
+
+def dummies(n=600):
+    """As tables have them: whole sets of dummies, copies, and a near sum of other columns."""
+    rng = np.random.default_rng(0)
+    sets = [np.eye(k)[rng.choice(k, n, p=rng.dirichlet(np.full(k, 3)))] for k in (2, 3, 3, 6)]
+    X = np.column_stack([*sets, sets[1][:, 0], rng.normal(size=n)])
+    X = np.column_stack([X, X @ rng.uniform(size=X.shape[1]) + 0.02 * rng.normal(size=n)])
+    return X, X @ rng.normal(size=X.shape[1]) / 2 + rng.logistic(size=n)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4])
+def test_a_table_of_dummies_needs_no_fallback(classes, methods_run):
+    X, y = dummies()
+    y = np.digitize(y, np.quantile(y, np.arange(1, classes) / classes))
+    result = jaxcv.resample(Logistic(1), X, y, KFold(3))
+    assert result.methods == {"damped-newton": 3}
+    assert len(methods_run) == 1
+    first = result.splits.train[:1], result.splits.test[:1]
+    close(result.scores[0, ::33], reference.scores(Logistic(1), X, y, *first, result.grid[::33])[0])
+    close(*result.coef_path[:, [2, 14]].swapaxes(0, 1))
