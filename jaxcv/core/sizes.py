@@ -68,11 +68,8 @@ def padded_rows(n: int) -> int:
 def _stays(size: Size, high: Size, axis: str) -> bool:
     """Whether a round length is being padded. Simulations repeat those, so they get a program."""
     length = getattr(size, axis)
-    return (
-        axis != "m"
-        and length < getattr(high, axis)
-        and len(str(length).rstrip("0")) == 1 < length // 10
-    )
+    is_round = length > 10 and len(str(length).rstrip("0")) == 1
+    return is_round and axis != "m" and length < getattr(high, axis)
 
 
 def _step(length: int, first: int) -> tuple[int, int]:

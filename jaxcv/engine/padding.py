@@ -23,17 +23,21 @@ _KEEPING = 50  # nanoseconds to rank or keep a prediction
 def size_for(job: Job, fallback: bool) -> Size:
     """The size at which to run a job's first method, or the later ones."""
     shape, readout, axes = job.shape, job.readout, job.model.padded_axes
-    fixed = "L" * (len(job.grid) > 1)  # its paths would no longer be equally long
-    fixed += "m" * (shape.layout.width == 1)  # leave-one-out has methods of its own
-    fixed += "nm" * any(scorer.sees_rows for scorer in readout.scorers)
+    if shape.streamed or not axes:
+        return shape.size
+    fixed = {
+        "L": len(job.grid) > 1,  # its paths would no longer be equally long
+        "n": (sees_rows := any(scorer.sees_rows for scorer in readout.scorers)),
+        "m": sees_rows or shape.layout.width == 1,  # leave-one-out has methods of its own
+    }
 
     def work(size: Size) -> float:
         kept = readout.keeps_predictions * size.B * size.m * size.L * shape.K
         return job.model.work(size, shape) * (_SLOWER if fallback else 1) + _KEEPING * kept
 
-    size = padded_size(shape.size, [axis for axis in axes if axis not in fixed], work)
+    size = padded_size(shape.size, [axis for axis in axes if not fixed.get(axis)], work)
     fits = size.n * size.p * job.data.dtype.itemsize <= _MOST_ROOM * job.room
-    return size if fits and not shape.streamed else shape.size
+    return size if fits else shape.size
 
 
 class Padding:

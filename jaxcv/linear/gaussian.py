@@ -10,7 +10,8 @@ from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.penalized import L1_RATIO, Penalized
-from jaxcv.linear.routing import Task, least_squares_work, methods_for
+from jaxcv.linear.routing import Task, methods_for
+from jaxcv.linear.work import least_squares_work
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
 _EXTENT = Extent(margin=1 + 1e-10, l1_depth=(1e-3, 1e-6), ridge_depth=(1e-8, 1e-12))

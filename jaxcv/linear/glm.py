@@ -19,8 +19,9 @@ from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.maximum_likelihood import null_derivatives
 from jaxcv.linear.penalized import L1_RATIO, Penalized
-from jaxcv.linear.routing import Task, likelihood_work, methods_for
+from jaxcv.linear.routing import Task, methods_for
 from jaxcv.linear.separation import separating
+from jaxcv.linear.work import likelihood_work
 from jaxcv.metrics.deviance import deviance
 from jaxcv.metrics.scorer import Scorer
 from jaxcv.programs.cache import compiled

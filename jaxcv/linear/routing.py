@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from jaxcv.core import Method, Paths, Shape, Size
+from jaxcv.core import Method, Paths, Shape
 from jaxcv.design import diagonals_at_once, host
 from jaxcv.linalg.lanczos import lanczos
 from jaxcv.linalg.shifted import ShiftedSolver, eigen, eigen_of_used_rows
@@ -37,12 +37,14 @@ from jaxcv.linear.solver import Solver
 
 MANY_TARGETS = 3  # from which it pays to score without forming the coefficients
 LANCZOS_SIZE, LANCZOS_WORK = 40, 3e5  # the least size, and resamples × size², to repay compiling
+QUICK_TO_TEST = 150  # columns whose dependence takes too little time to test to slow a ridge
 MANY_ROWS = 200  # from which it pays to leave rows of weight 0 out of an eigendecomposition
 PACKED_RESAMPLES, PACKED_COLUMNS = 24, 300  # the least, and a CPU's most, to share rows' products
 FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
-MANY_COLUMNS = 500  # up to which they do among dependent columns, where those steps stall
+MANY_COLUMNS = 500  # up to which they beat them on dependent columns, where those steps stall
 PROXIMAL_WORK = 1e9  # the fits × columns³ that repay compiling proximal steps
-MANY_UNKNOWNS, SHARED_WORK = 160, 2e8  # or these, or fits × rows × unknowns, repay shared steps
+MANY_UNKNOWNS = 160  # above which a likelihood always starts with shared steps
+SHARED_WORK = 2e8  # with fewer, the fits × rows × unknowns that repay compiling those steps
 SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; and for exact solvers
 BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in one, at most
 STEADY_ROWS, ROWS_AN_UNKNOWN = 1000, 4  # with fewer, Hessians change fast, so blocks are halved
@@ -81,7 +83,8 @@ class Task:
     @property
     def reaches_zero(self) -> bool:
         """Whether a penalty may be 0. The code for that is left out of programs that have none."""
-        return not (isinstance(lam := self.shape.grid["lam"], np.ndarray) and lam.all())
+        lam = self.shape.grid["lam"]
+        return not (isinstance(lam, np.ndarray) and lam.min() > np.finfo(np.float32).tiny)
 
     @cached_property
     def dependent(self) -> bool:
@@ -131,29 +134,14 @@ def methods_for(task: Task) -> list[Method]:
     return [method.replace(name=name) for name, methods in chosen for method in methods]
 
 
-def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
-    """See `Model.work`. Ridge and the lasso are `direct`, and a net has to iterate."""
-    (n, p, m, L, B), K, rank = size, shape.K, min(size.n, size.p)
-    shared = p <= n and shape.layout.complement
-    moments = (n if shared else B * n) * p * (2 + 0.03 * (rank + K))
-    solving = 0.05 * rank * (rank**2 + 2 * L * K * p) * (1 if direct else 5)
-    return moments + B * (solving + m * L * K * (2 + 0.1 * p))
-
-
-def likelihood_work(size: Size, K: int) -> float:
-    """See `Model.work`."""
-    (n, p, m, L, B), unknowns = size, K * min(size.n, size.p)
-    steps = n * (30 * K + 0.6 * unknowns) + unknowns**2 * (3 + unknowns / 50)
-    return B * (n * p * (5 + 0.05 * L * K * (p > n)) + L * (steps + m * K * (15 + 0.1 * p)))
-
-
 def _suits_proximal_steps(task: Task) -> bool:
     if task.model is None or task.kind == "likelihood" or task.model.solver == "exact":
         return False
     shape = task.shape
-    many = shape.p > FEW_COLUMNS and shape.layout.B * shape.L * shape.p**3 > PROXIMAL_WORK
-    many = bool(task.net_set) or (many and not (shape.p <= MANY_COLUMNS and task.dependent))
-    return task.model.solver == "optax" or (task.kind == "net" and many)
+    if task.model.solver == "optax" or task.net_set:
+        return True
+    large = shape.p > FEW_COLUMNS and shape.layout.B * shape.L * shape.p**3 > PROXIMAL_WORK
+    return task.kind == "net" and large and (shape.p > MANY_COLUMNS or not task.dependent)
 
 
 def _suits_shared_steps(task: Task) -> bool:
@@ -172,7 +160,7 @@ def _suits_lanczos(task: Task) -> bool:
     pays = shape.K == 1 and size >= LANCZOS_SIZE and shape.layout.B * size**2 >= LANCZOS_WORK
     if task.wide or shape.X is None or not pays:
         return pays
-    return not (task.dependent if size <= MANY_UNKNOWNS else host.has_discrete_column(shape.X))
+    return not (task.dependent if size <= QUICK_TO_TEST else host.has_discrete_column(shape.X))
 
 
 def _shares_a_decomposition(task: Task) -> bool:

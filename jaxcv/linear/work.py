@@ -1,0 +1,19 @@
+"""About how many nanoseconds a job's first route takes on two cores; see `Model.work`."""
+
+from jaxcv.core import Shape, Size
+
+
+def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
+    """Ridge and the lasso are `direct`, and a net has to iterate."""
+    (n, p, m, L, B), K, rank = size, shape.K, min(size.n, size.p)
+    shared = p <= n and shape.layout.complement
+    moments = (n if shared else B * n) * p * (2 + 0.03 * (rank + K))
+    solving = 0.05 * rank * (rank**2 + 2 * L * K * p) * (1 if direct else 5)
+    return moments + B * (solving + m * L * K * (2 + 0.1 * p))
+
+
+def likelihood_work(size: Size, K: int) -> float:
+    """Each fit takes a few gradients and Cholesky solves. Wide data has its columns screened."""
+    (n, p, m, L, B), unknowns = size, K * min(size.n, size.p)
+    steps = n * (30 * K + 0.6 * unknowns) + unknowns**2 * (3 + unknowns / 50)
+    return B * (n * p * (5 + 0.05 * L * K * (p > n)) + L * (steps + m * K * (15 + 0.1 * p)))
