@@ -216,6 +216,10 @@ def test_a_table_of_dummies_needs_no_fallback(classes, methods_run):
     result = jaxcv.resample(Logistic(1), X, y, KFold(3))
     assert result.methods == {"damped-newton": 3}
     assert len(methods_run) == 1
-    first = result.splits.train[:1], result.splits.test[:1]
-    close(result.scores[0, ::33], reference.scores(Logistic(1), X, y, *first, result.grid[::33])[0])
+    for lam, coef in zip(result.grid[::11], result.coef_path[::11], strict=True):
+        residual = np.eye(classes)[y] - result.predict_proba(X, at=lam)
+        slope = (X / X.std(axis=0)).T @ residual[:, classes == 2 :] / len(y) / lam
+        coef = coef.reshape(slope.shape)
+        close(slope[coef != 0], np.sign(coef[coef != 0]), 1e-4)  # the KKT conditions
+        assert np.abs(slope).max() < 1 + 1e-4
     close(*result.coef_path[:, [2, 14]].swapaxes(0, 1))

@@ -23,7 +23,8 @@ GRID = [1, 0.1]
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, compilations):
+    """After `compilations`, which turns the cache off."""
     monkeypatch.setenv("JAXCV_CACHE", str(tmp_path / "cache"))
     cache.forget()
     source.note()  # other tests have patched the code
