@@ -83,6 +83,7 @@ CASES = [
     Case(Logistic(1), 24, 200),
     Case(Logistic(1), 24, 200, copies=True),
     Case(Logistic(1), 60, 6, copies=True),
+    Case(Logistic(1, solver="optax"), 60, 6, copies=True),
     Case(Poisson(1, solver="exact"), 60, 6),
     Case(Poisson(1), 200, 110),
     Case(jaxcv.KernelRidge(), 100, 4),
