@@ -34,6 +34,12 @@ class Model(Struct):
     streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
     implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
 
+    def __init_subclass__(cls) -> None:
+        """A user's subclass may fit in its own way, so it does not inherit padding."""
+        super().__init_subclass__()
+        if not cls.__module__.startswith("jaxcv.") and "padded_axes" not in vars(cls):
+            cls.padded_axes = Model.padded_axes  # type: ignore[method-assign]
+
     def __new__(cls, *args: Any, **options: Any) -> Self:
         """Other libraries take the tuning value here, so say where it goes."""
         if args or options:
@@ -87,8 +93,7 @@ class Model(Struct):
         """The ways to fit a job of this shape, fastest first."""
         return [_EachValue(self)]
 
-    @property
-    def padded_axes(self) -> tuple[str, ...]:
+    def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         """Those of a `Size` that the engine may pad. To name any, define `work` too, and
         `Predictor.trimmed`."""
         return ()

@@ -22,12 +22,12 @@ _KEEPING = 50  # nanoseconds to rank or keep a prediction
 
 def size_for(job: Job, fallback: bool) -> Size:
     """The size at which to run a job's first method, or the later ones."""
-    shape, readout, axes = job.shape, job.readout, job.model.padded_axes
+    shape, readout, axes = job.shape, job.readout, job.model.padded_axes(job.shape)
     if shape.streamed or not axes:
         return shape.size
     fixed = {
         "L": len(job.grid) > 1,  # its paths would no longer be equally long
-        "n": (sees_rows := any(scorer.sees_rows for scorer in readout.scorers)),
+        "n": (sees_rows := any(scorer.sees_rows for scorer in readout.scorers + job.refit)),
         "m": sees_rows or shape.layout.width == 1,  # leave-one-out has methods of its own
     }
 

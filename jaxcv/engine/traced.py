@@ -44,8 +44,13 @@ def scores(job: Job) -> jax.Array:
 @partial(jax.jit, static_argnums=0)
 def _solve(setup: _Setup, *inputs: Any) -> Any:
     """On a CPU, solvers lose by running side by side, since all wait for the slowest."""
-    solve = partial(_by_each_method, setup)
-    return (sequential_vmap(solve) if setup.one_by_one else solve)(*inputs)
+    if not setup.one_by_one:
+        return _by_each_method(setup, *inputs)
+    # A user's function may close over a mapped value, which has to become an argument.
+    traced, form = jax.make_jaxpr(partial(_by_each_method, setup), return_shape=True)(*inputs)
+    solve = sequential_vmap(partial(jax.core.eval_jaxpr, traced.jaxpr))
+    found = solve(list(traced.consts), *jax.tree.leaves(inputs))
+    return jax.tree.unflatten(jax.tree.structure(form), found)
 
 
 def _by_each_method(

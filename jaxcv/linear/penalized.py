@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcv.core import Data, Grid, Model, Parameter, Size, Weights, checks, static
+from jaxcv.core import Data, Grid, Model, Parameter, Shape, Size, Weights, checks, static
 from jaxcv.core.names import by_name, is_labelled
 from jaxcv.design import ColumnMoments, Design, Scaling
 from jaxcv.linear.bounds import Bounded, read_bounds
@@ -66,9 +66,9 @@ class Penalized(Model):
         factor = ordered("penalty_factor", self.penalty_factor, 1)
         return self.replace(penalty_factor=factor, bounds=bounds)
 
-    @property
-    def padded_axes(self) -> tuple[str, ...]:
-        return Size._fields
+    def padded_axes(self, shape: Shape) -> tuple[str, ...]:
+        """A penalty of 0 is fitted afresh each time, so it is too slow to repeat."""
+        return Size._fields if shape.grid["lam"].all() else ("n", "p", "m", "B")
 
     def padded(self, p: int, padded_p: int) -> Self:
         def each(values: Any, default: float) -> Any:

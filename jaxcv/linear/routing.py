@@ -310,7 +310,9 @@ def _first_effort(task: Task) -> Effort:
     if task.ratios.max() < 1 or not (X is None or task.dependent):
         return "check"
     # Besides copies, wide columns often tie, and so do dummies with an even number of classes.
-    return "share" if X is not None and host.is_tall(*X.shape) and K % 2 else "settle"
+    # Sharing tests each fit, which is slow if it is large.
+    seldom = X is not None and host.is_tall(*X.shape) and K % 2
+    return "share" if seldom and K * task.shape.p <= MANY_UNKNOWNS else "settle"
 
 
 def _ties(task: Task, effort: Effort, capacity: int | None) -> Ties:

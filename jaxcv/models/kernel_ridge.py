@@ -74,8 +74,7 @@ class KernelRidge(Model):
         methods = routed(gammas, shape._replace(L=table.shape[1]))
         return [Sweep(method, table, back, name=method.name) for method in methods]
 
-    @property
-    def padded_axes(self) -> tuple[str, ...]:
+    def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         return Size._fields if self.kernel in ("rbf", "linear") else ("m", "L", "B")
 
     def work(self, size: Size, shape: Shape) -> float:

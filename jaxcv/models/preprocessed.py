@@ -69,12 +69,12 @@ class Preprocessed(Model):
             for method in self.model.methods(own)
         ]
 
-    @property
-    def padded_axes(self) -> tuple[str, ...]:
+    def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         """What a step learns has its own form, so it gets the true columns. A user's gets the true
-        rows too."""
-        fixed = "p" if isinstance(self.step, PCA | TopCorrelated) else "np"
-        return tuple(axis for axis in self.model.padded_axes if axis not in fixed)
+        rows too, and so does one whose number of columns they limit."""
+        step: Any = self.step
+        fixed = "p" if type(step) in (PCA, TopCorrelated) and step.k <= shape.n else "np"
+        return tuple(axis for axis in self.model.padded_axes(shape) if axis not in fixed)
 
     def work(self, size: Size, shape: Shape) -> float:
         n, p, _, _, B = size

@@ -68,6 +68,19 @@ def test_curves_under_jit_and_vmap(compilations):
 
 
 @pytest.mark.usefixtures("x64")
+def test_vmap_over_a_value_that_a_kernel_closes_over():
+    splits, gammas = KFold(3).weights(60), np.array([0.1, 0.5])
+
+    def scores(gamma):
+        model = jaxcv.KernelRidge(lambda a, b: jnp.exp(-gamma * ((a[:, None] - b) ** 2).sum(-1)))
+        return jaxcv.curves(model, X, Y, splits, GRID)
+
+    models = [jaxcv.KernelRidge(gamma=gamma) for gamma in gammas]
+    expected = [reference.scores(one, X, Y, splits.train, splits.test, GRID) for one in models]
+    close(jax.vmap(scores)(gammas), expected)
+
+
+@pytest.mark.usefixtures("x64")
 def test_curves_with_traced_weights_and_a_grid_for_each_resample():
     train, test = np.random.default_rng(0).uniform(size=(2, 3, 60))
     grids = GRID * [[1], [0], [3]]

@@ -68,7 +68,7 @@ def test_padded_equals_unpadded(name, sizes, monkeypatch):
     true, size = sizes[0]
     assert size.n > true.n
     assert size.p > true.p or name == "preprocessed"
-    monkeypatch.setattr(type(model), "padded_axes", ())
+    monkeypatch.setattr(type(model), "padded_axes", lambda model, shape: ())
     for found, expected in zip(padded, outputs(), strict=True):
         close(found, expected, atol=1e-7)
 
@@ -88,6 +88,19 @@ def test_a_users_statistic_gets_no_extra_rows():
 
     result = jaxcv.resample(Ridge(), *regression(40, 3), 4, [1.0], metric=["mse", rows])
     close(result["rows"].mean, [10])
+
+
+def test_rows_that_limit_the_components_are_not_padded(sizes):
+    jaxcv.resample(jaxcv.Preprocessed(jaxcv.PCA(20), Ridge()), *regression(15, 50), 3, LAM)
+    assert {size.n for _, size in sizes} == {15}
+
+
+def test_a_users_subclass_is_not_padded(sizes):
+    class Own(Ridge):
+        pass
+
+    assert jaxcv.resample(Own(), *regression(40, 3), 4, LAM).converged.all()
+    assert sizes == []
 
 
 def test_a_budget_with_no_room_for_padding(sizes):

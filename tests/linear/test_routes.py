@@ -138,7 +138,7 @@ def alone(monkeypatch):
 
         for name, value in SMALL_JOBS_TOO.items():
             monkeypatch.setattr(routing, name, value)
-        monkeypatch.setattr(type(model), "padded_axes", ())
+        monkeypatch.setattr(type(model), "padded_axes", lambda model, shape: ())
         wanted = form(case.methods(platform)[place])
         monkeypatch.setattr(Resources, "platform", platform)
         monkeypatch.setattr(type(model), "methods", only_one)

@@ -60,8 +60,7 @@ class _Neighbours(Model):
         depth = _DEPTH_STEP * math.ceil(rows / _DEPTH_STEP)
         return [_Ordered(self.standardize, min(depth, shape.n), name="neighbours")]
 
-    @property
-    def padded_axes(self) -> tuple[str, ...]:
+    def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         return Size._fields
 
     def work(self, size: Size, shape: Shape) -> float:
