@@ -40,9 +40,10 @@ def sixty_rows():
 def real(name):
     folders = {
         "meats.csv": resources.files("jaxcv") / "data",
+        "credit.csv.gz": resources.files("jaxcv") / "data",
         "mnist_27_train.csv": DATA.parents[1] / "examples",
     }
-    return pd.read_csv(folders.get(name, DATA) / name)
+    return pd.read_csv(folders.get(name, DATA) / name, keep_default_na=False, na_values=[""])
 
 
 def regression(n, p, seed=0, rho=0.5, noise=0.5):

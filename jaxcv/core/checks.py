@@ -9,8 +9,8 @@ import numpy as np
 
 _REAL = (numbers.Real, np.bool_, decimal.Decimal)
 ENCODE = (
-    "Every entry must be a number. Encode text as columns of 0 and 1, with pandas.get_dummies or "
-    "Polars' to_dummies; turn dates into numbers, such as days; and fill in missing values."
+    "Every entry must be a number. To have text in X encoded, pass X as a data frame; and turn "
+    "dates into numbers, such as days."
 )
 
 
@@ -55,7 +55,7 @@ def count_rows(values: Any) -> int:
     return values.shape[0] if hasattr(values, "shape") else len(values)
 
 
-def as_array(name: str, values: Any) -> np.ndarray:
+def as_array(name: str, values: Any, dtype: Any = None) -> np.ndarray:
     """`values` as a NumPy array, in which masked entries are NaN."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.ma.filled(values.astype(object), np.nan)
@@ -67,13 +67,13 @@ def as_array(name: str, values: Any) -> np.ndarray:
     if hasattr(values, "rows") and "Int128" in str(getattr(values, "dtypes", None)):
         return np.array(values.rows())
     try:
-        return np.asarray(values)
+        return np.asarray(values, dtype)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different lengths. Make it rectangular.") from error
 
 
 def as_numbers(name: str, values: Any, axes: tuple[str, ...]) -> np.ndarray:
-    """`values` as a real array, copied only if it has to be converted."""
+    """`values` as a real array, copied only if it has to be converted. A gap becomes NaN."""
     array = as_array(name, values)
     if array.dtype.kind in "biuf":
         return array
@@ -81,7 +81,10 @@ def as_numbers(name: str, values: Any, axes: tuple[str, ...]) -> np.ndarray:
         raise ValueError(f"{name} must be an array of numbers; got {values!r}.")
     if array.dtype.kind in "OUS":
         real = np.vectorize(lambda value: isinstance(value, _REAL), otypes=[bool])(array)
-        require_all(real, name, array, axes, ENCODE)
+        gaps = np.zeros_like(real)
+        gaps[~real] = [value is None or type(value).__name__ == "NAType" for value in array[~real]]
+        require_all(real | gaps, name, array, axes, ENCODE)
+        array = np.where(gaps, np.nan, array.astype(object))
     elif not jax.numpy.issubdtype(array.dtype, np.floating):  # bfloat16 is not one of NumPy's kinds
         remedy = ENCODE if array.dtype.kind in "Mm" else "Convert it to real numbers."
         raise ValueError(f"{name} has dtype {array.dtype}. {remedy}")
@@ -121,10 +124,10 @@ def as_labels(name: str, values: Any, n: int | None = None) -> tuple[np.ndarray,
 
 def _require_present(name: str, labels: np.ndarray) -> None:
     labels = labels.ravel()
-    present = np.vectorize(_is_present)(labels) if labels.dtype == object else labels == labels
+    present = np.vectorize(is_present)(labels) if labels.dtype == object else labels == labels
     require_all(present, name, labels, ("row",), "Drop the row or fill in the label.")
 
 
-def _is_present(label: Any) -> bool:
+def is_present(label: Any) -> bool:
     same = label == label  # False for NaN, and NA for pandas' NA
     return label is not None and isinstance(same, bool | np.bool_) and bool(same)

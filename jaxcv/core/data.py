@@ -12,6 +12,7 @@ from jaxcv.core.cores import over_blocks
 from jaxcv.core.parameter import Parameter
 from jaxcv.core.resamples import Layout
 from jaxcv.core.sizes import Size
+from jaxcv.core.sparse import Sparse
 from jaxcv.core.struct import Struct, static
 
 Grid = dict[str, Any]  # for each parameter, its L values, in NumPy or JAX
@@ -27,14 +28,27 @@ def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     return buffer[start : start + shape[0] * shape[1]].reshape(shape)
 
 
+def _widened(X: np.ndarray, rows: np.ndarray, p: int) -> np.ndarray:
+    """These rows of X, with zeros after them."""
+    wide, columns = aligned((len(rows), p), X.dtype), X.shape[1]
+
+    def copy(blocks: list[slice]) -> None:
+        for block in blocks:
+            wide[block, :columns], wide[block, columns:] = X[rows[block]], 0
+
+    over_blocks(copy, len(rows), max(1, _BLOCK_CELLS // max(p, 1)))
+    return wide
+
+
 class Data(Struct):
     """All rows of the data. The arrays are NumPy's on the host, and JAX's inside the kernel."""
 
-    X: Any  # (n, p)
+    X: Any  # (n, p); a `Sparse` one for some models
     y: Any  # (n, K); `metrics.scorer` says how classes are coded
     weight: Any  # (n,)
     offset: Any = None  # (n,)
     streamed: bool = static(default=False)  # X is the user's own array, and too large to load
+    width: Any = None  # how many of X's columns are real, if some may be zeros that stand for none
 
     @property
     def dtype(self) -> Any:
@@ -47,18 +61,13 @@ class Data(Struct):
         The new rows are evenly spaced copies, so that a sample of all rows is still typical.
         """
         count, columns = self.X.shape
+        width = np.array(columns, self.dtype)
         if (count, columns) == (n, p):
-            return self
+            return self.replace(width=width)
         rows = np.append(np.arange(count), np.linspace(0, count - 1, n - count).round().astype(int))
-        X = aligned((n, p), self.X.dtype)
-
-        def copy(blocks: list[slice]) -> None:
-            for block in blocks:
-                X[block, :columns], X[block, columns:] = self.X[rows[block]], 0
-
-        over_blocks(copy, n, max(1, _BLOCK_CELLS // max(p, 1)))
+        X = self.X.padded(n, p) if isinstance(self.X, Sparse) else _widened(self.X, rows, p)
         offset = None if self.offset is None else self.offset[rows]
-        return Data(X, self.y[rows], np.pad(self.weight, (0, n - count)), offset)
+        return Data(X, self.y[rows], np.pad(self.weight, (0, n - count)), offset, width=width)
 
     def for_training(self, weight: jax.Array) -> tuple[jax.Array, jax.Array]:
         """X and y for a user's code: rows of weight 0 are copies of the others, so none can leak.
@@ -92,7 +101,13 @@ class Shape(NamedTuple):
     grid: Grid  # NumPy arrays, unless the values are traced
     platform: str = "cpu"
     streamed: bool = False  # if so, `summarize` must add up over rows, and be all that `fit` reads
-    X: np.ndarray | None = None  # the columns that a method will get, if they are known already
+    X: Any = None  # the columns that a method will get, in NumPy, if they are known already
+    sparse: int = 0  # the room that a `Sparse` X takes, in numbers; 0 for a dense one
+
+    @property
+    def cells(self) -> int:
+        """The numbers that X takes."""
+        return self.sparse or self.n * self.p
 
     @property
     def size(self) -> Size:

@@ -51,6 +51,17 @@ class Method(Struct):
         """A pytree that stands for the L fits, and which of them are verified."""
         raise NotImplementedError
 
+    def encoded(self, encoding: Any) -> "Method | None":
+        """This method for a table with this `Encoding`, if its shared work can be recoded."""
+        return None
+
+    def alone(self, data: Data, weights: Weights, grid: Grid) -> tuple[Predictor, jax.Array]:
+        """All the steps, for a resample whose columns are its own."""
+        shared = self.prepare(data, None)
+        weights = weights.replace(summary=self.summarize(data, shared, weights))
+        fit, verified = self.fit(data, shared, weights, grid)
+        return self.export(data, shared, fit), verified
+
     def export(self, data: Data, shared: Any, fit: Any) -> Predictor:
         """The fits in a form that predicts new rows."""
         return fit

@@ -32,6 +32,7 @@ class Model(Struct):
     takes_offset: ClassVar[bool] = False
     separable: ClassVar[bool] = False  # whether each target's fit ignores the other targets
     streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
+    takes_sparse: ClassVar[bool] = False  # whether it has methods for a `Sparse` X
     implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
 
     def __init_subclass__(cls) -> None:
@@ -77,6 +78,10 @@ class Model(Struct):
             "result.predict(X). A model of your own must define fit and predict, or methods."
         )
 
+    def unwrapped(self) -> "Model":
+        """The model that the user gave, if a workflow has put it inside this one."""
+        return self
+
     def describe(self, grid: Grid) -> str:
         """Its name in a summary."""
         return type(self).__name__
@@ -88,6 +93,14 @@ class Model(Struct):
     def ignores_shift(self, of: Literal["X", "y"]) -> bool:
         """Whether a constant added to a column of X changes no prediction, or to y, shifts all."""
         return False
+
+    def ignores_constants(self) -> bool:
+        """Whether a column that is constant in the training rows changes no prediction."""
+        return False
+
+    def sparse_is_faster_below(self, n: int, p: int) -> float:
+        """The share of nonzeros below which an X of this size is better held as a `Sparse` one."""
+        return 0
 
     def methods(self, shape: Shape) -> Sequence[Method]:
         """The ways to fit a job of this shape, fastest first."""

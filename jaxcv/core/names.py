@@ -5,6 +5,32 @@ from collections.abc import Mapping
 from typing import Any
 
 
+class Columns(list[Any]):
+    """The names of an encoded table's columns, and in `sources` those that they came from."""
+
+    sources: list[Any]
+
+    @staticmethod
+    def of(by_source: dict[Any, list[Any]]) -> "Columns":
+        columns = Columns(name for names in by_source.values() for name in names)
+        columns.sources = [source for source, names in by_source.items() for _ in names]
+        return columns
+
+
+def for_each_column(values: Any, columns: list[Any] | None) -> Any:
+    """A value for each source column, repeated for its dummies. Other values stay as they are."""
+    if not isinstance(columns, Columns):
+        return values
+    place = {name: j for j, name in enumerate(dict.fromkeys(columns.sources))}
+    if getattr(values, "ndim", isinstance(values, list | tuple)) != 1 or len(values) != len(place):
+        return values
+    return [values[place[name]] for name in columns.sources]
+
+
+def _sources(columns: list[Any] | None) -> list[Any]:
+    return columns.sources if isinstance(columns, Columns) else columns or []
+
+
 def index_of(values: Any) -> Any:
     """The row labels of a pandas frame or series, or else None."""
     index = getattr(values, "index", None)
@@ -46,11 +72,12 @@ def by_name(
 ) -> list[Any]:
     """Labelled values in the order of the `owner`'s columns. Only a dict may leave some out.
 
-    A series with the default index has no names, unless the columns are those same numbers.
+    A source column's value covers its dummies. A series with the default index has no names, unless
+    the columns are those same numbers.
     """
     if not isinstance(values, Mapping):
         numbers = [*range(len(values))]
-        if list(values.index) == numbers and set(columns or ()) != set(numbers):
+        if list(values.index) == numbers and set(_sources(columns)) != set(numbers):
             return list(values)
     given = dict(values.items())
     if columns is None:
@@ -58,11 +85,15 @@ def by_name(
             f"{name} has names, but the columns of {owner} have none here. Pass a list in the "
             "order of the columns."
         )
-    known = set(columns)
+    known = {*columns, *_sources(columns)}
     if unknown := [key for key in given if key not in known]:
         raise ValueError(f"{name} names {unknown[0]!r}, which is not a column of {owner}.")
     if len(given) < len(values):
         raise ValueError(f"{name} names a column twice. Give each one value.")
-    if not isinstance(values, Mapping) and (missing := [c for c in columns if c not in given]):
+    keys = [
+        own if own in given else source
+        for own, source in zip(columns, _sources(columns), strict=True)
+    ]
+    if not isinstance(values, Mapping) and (missing := [key for key in keys if key not in given]):
         raise ValueError(f"{name} lacks the column {missing[0]!r} of {owner}. Give each one value.")
-    return [given.get(column, default) for column in columns]
+    return [given.get(key, default) for key in keys]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxcv.core.sparse import Sparse
 from jaxcv.core.struct import Struct, static
 
 
@@ -28,8 +29,10 @@ class Weights(Struct):
     refit: bool = static(default=False)  # it trains on all rows, and scores them too
     places: Any = None  # if it is a `part`, where its rows stand among all the scored ones
 
-    def scored(self, array: jax.Array) -> jax.Array:
+    def scored(self, array: Any) -> Any:
         """The scored rows of an array with n rows."""
+        if isinstance(array, Sparse):
+            return array.replace(scored=self.rows)
         return array if self.rows is None else array.at[self.rows].get(mode="clip")
 
     def part(self, places: jax.Array) -> "Weights":

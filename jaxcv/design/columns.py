@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxcv.core.sparse import Sparse
 from jaxcv.linalg.blocks import sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
 
@@ -62,6 +63,19 @@ def column_moments(values: Float[Array, "n p"], w: Float[Array, " n"]) -> Column
     """For weights that sum to 1. A constant column has a variance of exactly 0."""
     mean = deviations(values, w)[1]
     return ColumnMoments(mean, _weighted_sums(lambda rows: (rows - mean) ** 2, values, w))
+
+
+def sparse_moments(X: Sparse, w: Float[Array, " n"]) -> ColumnMoments:
+    """Likewise, in JAX or NumPy. Rows are counted, to tell whether a column has any zeros."""
+    own = X.by_column
+    weights, j = w[own.index] * (own.values != 0), own.owner[:, None]
+    has_zeros = own.row_sums((weights > 0).astype(w.dtype)) < (w > 0).sum()
+    zeros = (1 - own.row_sums(weights)).clip(0) * has_zeros  # their share of the weight
+    mean = own.row_sums(weights * own.values)
+    mean += own.row_sums(weights * (own.values - mean[j])) * ~has_zeros  # a constant's rounding
+    return ColumnMoments(
+        mean, own.row_sums(weights * (own.values - mean[j]) ** 2) + zeros * mean**2
+    )
 
 
 def mean_in_parts(values: Float[Array, "n p"], w: Float[Array, " n"]) -> tuple[Array, Array]:

@@ -5,17 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxcv.core import checks
 from jaxcv.core.cores import one_blas_thread, over_blocks
-from jaxcv.design.columns import ColumnMoments
+from jaxcv.core.sparse import Sparse, for_scipy
+from jaxcv.design.columns import ColumnMoments, sparse_moments
 
 _BLOCK_CELLS = 2**16  # a block of rows stays in cache
 _FEW_ROWS = 16  # these show whether a column is discrete, or a copy of another
 _SAME = 1e-9  # a smaller relative difference is rounding
+_DISTINCT = 0.5  # the least share of distinct values in continuous data
 ROWS_A_COLUMN = 3  # if the columns are independent, so many rows for each usually show it
 
 
 def column_sums(X: NDArray, w: NDArray, terms: NDArray) -> tuple[ColumnMoments, NDArray]:
     """The columns' moments, and the p×K products of the centred columns with n×K `terms`."""
+    if isinstance(X, Sparse):
+        own = sparse_moments(X, w)
+        return own, for_scipy(X).T @ terms - np.outer(own.mean, terms.sum(axis=0))
     row, left = X[w.argmax()].astype(float), np.vstack([w, terms.T])
 
     def add_up(blocks: list[slice]) -> NDArray:
@@ -33,11 +39,15 @@ def column_sums(X: NDArray, w: NDArray, terms: NDArray) -> tuple[ColumnMoments, 
 
 
 def some_columns(X: NDArray, chosen: Sequence[int]) -> NDArray:
-    return X[:, list(chosen)]
+    if not chosen:
+        return np.empty((len(X), 0), X.dtype)
+    return checks.as_array("X", for_scipy(X)[:, list(chosen)])
 
 
 def has_more_rows_than(count: int, X: NDArray, w: NDArray) -> bool:
     """Only distinct rows with weight count, so that copies and weights act alike."""
+    if isinstance(X, Sparse):  # equal rows have equal products with any vectors
+        X = for_scipy(X) @ np.sin(np.arange(1, 2 * X.shape[1] + 1) ** 1.5).reshape(-1, 2)
     seen = set()
     for row in np.flatnonzero(w):
         seen.add(hash(X[row].tobytes()))
@@ -55,6 +65,13 @@ def has_discrete_column(X: NDArray) -> bool:
     """A guess from a few rows. Such columns are often dependent, as a full set of dummies is."""
     few = np.sort(_spaced(X, _FEW_ROWS), axis=0)
     return bool((np.count_nonzero(np.diff(few, axis=0), axis=0) < len(few) // 2).any())
+
+
+def has_repeated_values(X: NDArray | Sparse) -> bool:
+    """Whether many of the nonzeros are equal, as counts and dummies are. A guess from a few."""
+    values = X.by_row.values if isinstance(X, Sparse) else X
+    few = _spaced(values, max(_FEW_ROWS, _BLOCK_CELLS // values.shape[1]))
+    return len(np.unique(few := few[few != 0])) < _DISTINCT * len(few)
 
 
 @one_blas_thread()

@@ -4,11 +4,22 @@ Resamples differ in their rows' weights and in their columns' means and scales. 
 so all resamples can read one X, and form only the parts of their own matrix that they need.
 """
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxcv.core import Struct
-from jaxcv.design.columns import ColumnMoments, Scaling, column_moments, mean_in_parts, pivot
+from jaxcv.core.sparse import Sparse
+from jaxcv.design.columns import (
+    ColumnMoments,
+    Scaling,
+    column_moments,
+    mean_in_parts,
+    pivot,
+    sparse_moments,
+)
 from jaxcv.design.moments import Index, Moments, Pivots, moments_of
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.products import Triangle, in_panels, take
@@ -29,8 +40,11 @@ class Design(Struct):
     root: Float[Array, " n"]  # of the rows' weights
 
     @staticmethod
-    def of(X: Float[Array, "n p"]) -> "Design":
+    def of(X: Any) -> "Design":
         """X itself."""
+        if isinstance(X, Sparse):
+            zeros = jnp.zeros(X.shape[1], X.dtype)
+            return SparseDesign(X, zeros, zeros, zeros + 1, jnp.ones(len(X), X.dtype))  # type: ignore[arg-type]
         zeros = jnp.zeros_like(X[0])
         return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]))
 
@@ -90,3 +104,25 @@ class Design(Struct):
     def moments(self, y: Array, at: Pivots, rows: Index, w: Array, packed: int = 0) -> Moments:
         """The weighted Gram matrix and the other sums of X and y; see `moments_of`."""
         return moments_of(self.X, y, at, rows, w, packed)
+
+
+class SparseDesign(Design):
+    """It offers products, column moments and a few columns. Centring comes after a product."""
+
+    X: Any  # a `Sparse`
+
+    def column_moments(self, w: Float[Array, " n"]) -> ColumnMoments:
+        return sparse_moments(self.X, w)
+
+    def columns(self, chosen: Int[Array, "..."]) -> Float[Array, "... n"]:
+        units = jax.nn.one_hot(chosen.ravel(), len(self.scale), dtype=self.scale.dtype)
+        return self.times(units.T).T.reshape(*chosen.shape, -1)
+
+    def times(self, coef: Float[Array, "p k"]) -> Float[Array, "n k"]:
+        coef = coef * self.scale[:, None]
+        return (self.X @ coef - (self.pivot + self.shift) @ coef) * self.root[:, None]
+
+    def transposed_times(self, rows: Float[Array, "k n"]) -> Float[Array, "k p"]:
+        rows = rows * self.root
+        centres = rows.sum(axis=1, keepdims=True) * (self.pivot + self.shift)
+        return ((self.X.T @ rows.T).T - centres) * self.scale

@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxcv.core import Struct
+from jaxcv.design.columns import ColumnMoments
 from jaxcv.linalg.blocks import Cut, sum_over_rows
 from jaxcv.linalg.products import Triangle, combine_rows, in_panels, take, transposed
 
@@ -30,6 +31,10 @@ class Moments(Struct):
     xx: Float[Array, "p p"]
     xy: Float[Array, "p T"]
     yy: Float[Array, " T"]
+
+    def columns(self, pivot: Float[Array, " p"]) -> ColumnMoments:
+        shift = self.x / self.w
+        return ColumnMoments(pivot + shift, jnp.diagonal(self.xx) / self.w - shift**2)
 
     def squared_error(self, coef: Array, level: Array) -> tuple[Array, Array]:
         """Σ w·(y − level − x·coef)², as L×T, and the size of the terms that cancel in it."""

@@ -53,7 +53,7 @@ def require_agreement(job: Job) -> None:
     """Hosts with different jobs would each fit a share of the others' resamples to their own."""
     data, ends = job.data, np.array([0, len(job.splits) - 1])
     parts = {
-        "X": data.X[:: -(-len(data.X) // _COMPARED_ROWS)],
+        "X": jax.tree.map(lambda rows: rows[:: -(-len(rows) // _COMPARED_ROWS)], data.X),
         "y, sample_weight or offset": (data.y, data.weight, data.offset),
         "splits": (job.splits.shape, job.splits.matrices(ends)),
         "grid": jax.tree.map(np.float32, job.grid),  # an automatic one may differ by rounding

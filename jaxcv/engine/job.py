@@ -11,6 +11,7 @@ import numpy as np
 from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.model import Model
 from jaxcv.core.resamples import Resamples
+from jaxcv.core.sparse import Sparse
 from jaxcv.engine.fallback import Record
 from jaxcv.engine.readout import Outcome, Readout
 from jaxcv.engine.resources import OverBudget, Resources
@@ -56,7 +57,8 @@ class Job:
             grid=self.grid,
             platform=self.resources.platform,
             streamed=data.streamed,
-            X=data.X if isinstance(data.X, np.ndarray) else None,
+            X=data.X if isinstance(jax.tree.leaves(data.X)[0], np.ndarray) else None,
+            sparse=data.X.size if isinstance(data.X, Sparse) else 0,
         )
         if self.unpadded is None:
             return shape
@@ -65,8 +67,9 @@ class Job:
     @cached_property
     def held(self) -> int:
         """The bytes that the data and the results take from the budget."""
-        n, p, K, L = self.shape[:4]
-        data = n * (p * (not self.data.streamed) + K + 1) * self.data.dtype.itemsize
+        n, _, K, L = self.shape[:4]
+        cells = self.shape.cells * (not self.data.streamed) + n * (K + 1)
+        data = cells * self.data.dtype.itemsize
         rows = len(self.splits) * len(self.readout.scorers) + n * bool(self.readout.rows)
         return self.reserved or data + rows * L * K * 8
 
@@ -81,7 +84,7 @@ class Job:
 
     def too_large(self, work: float) -> OverBudget:
         return OverBudget.of(
-            f"Fitting {type(self.model).__name__} to one resample",
+            f"Fitting {type(self.model.unwrapped()).__name__} to one resample",
             self.held + work,
             self.resources.memory,
             'the rows or columns of X, or use dtype="float32"',

@@ -36,8 +36,13 @@ def size_for(job: Job, fallback: bool) -> Size:
         return job.model.work(size, shape) * (_SLOWER if fallback else 1) + _KEEPING * kept
 
     size = padded_size(shape.size, [axis for axis in axes if not fixed.get(axis)], work)
-    fits = size.n * size.p * job.data.dtype.itemsize <= _MOST_ROOM * job.room
+    fits = _copied(job, size) <= _MOST_ROOM * job.room
     return size if fits else shape.size
+
+
+def _copied(job: Job, size: Size) -> int:
+    """The bytes of a padded X. A sparse one shares its arrays."""
+    return 0 if job.shape.sparse else size.n * size.p * job.data.dtype.itemsize
 
 
 class Padding:
@@ -53,7 +58,7 @@ class Padding:
                 data=job.data.padded(size.n, size.p),
                 splits=Splits.from_storage(_Padded(job.splits, size)),
                 grid=jax.tree.map(self._padded_values, job.grid),
-                reserved=job.held + size.n * size.p * job.data.dtype.itemsize,
+                reserved=job.held + _copied(job, size),
                 unpadded=job.shape,
             )
 

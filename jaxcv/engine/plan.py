@@ -84,7 +84,7 @@ def _block(job: Job, room: float) -> int:
 
 
 def _row_cells(job: Job) -> int:
-    return job.shape.p + 2 * job.shape.L * job.shape.K
+    return job.shape.p * (not job.shape.sparse) + 2 * job.shape.L * job.shape.K
 
 
 def _even(count: int, most: int) -> int:

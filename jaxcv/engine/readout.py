@@ -87,7 +87,7 @@ class Readout(NamedTuple):
         def of_block(own: Weights) -> tuple[Any, Any]:
             predicted, logs = method.held_out(data, shared, own, fit), None
             if any(s.loss_from_logs or s.loss_from_eta for s in self.scorers):
-                X, offset = jax.tree.map(own.scored, (data.X, data.offset))
+                X, offset = own.scored(data.X), jax.tree.map(own.scored, data.offset)
                 logs = method.export(data, shared, fit).log_predict(X, offset, data)
             return self.of_block(own.scored(data.y), predicted, own.test, logs)
 

@@ -9,9 +9,11 @@ import numpy as np
 from jaxcv.core import checks
 from jaxcv.core.cores import over_blocks
 from jaxcv.core.data import aligned
+from jaxcv.core.sparse import Sparse
 
 _LARGEST = {"float32": 1e15, "float64": 1e150}
 _LEAST = {"float32": 1e-18, "float64": 1e-150}
+_IMPUTE = ' For gaps, fit with missing="impute".'
 _AXES = ("row", "column")
 _BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
 
@@ -29,6 +31,11 @@ def as_frame(values: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def is_sparse(values: Any) -> bool:
+    """Whether it is one of SciPy's sparse matrices, without importing those."""
+    return hasattr(values, "tocsr")
+
+
 def read_table(name: str, values: Any, vector: bool = False) -> tuple[Any, list[Any] | None]:
     """An n×p array or sparse matrix of numbers, not yet copied, and its column names if any.
 
@@ -37,27 +44,37 @@ def read_table(name: str, values: Any, vector: bool = False) -> tuple[Any, list[
     names = None
     if (frame := as_frame(values)) is not None:
         array, names = _numbers(name, frame), frame.columns
-    elif hasattr(values, "tocsr"):
+    elif is_sparse(values):
         array = values.tocsr()
     else:
         array = checks.as_numbers(name, values, _AXES)
     if vector and array.shape[1:] == (1,):
         return array, names
-    if array.ndim != (1 if vector else 2) or not all(array.shape):
-        wanted = (
-            "one value for each row"
-            if vector
-            else "shape (rows, columns), with at least one of each"
-        )
-        hint = f" For one column use {name}.reshape(-1, 1), and for one row [{name}]." * (
-            array.ndim == 1 and all(array.shape)
-        )
-        raise ValueError(f"{name} must have {wanted}; got shape {array.shape}.{hint}")
+    require_shape(name, array.shape, vector)
     return array.reshape(-1, 1) if vector else array, names
 
 
+def require_shape(name: str, shape: tuple[int, ...], vector: bool = False) -> None:
+    if len(shape) != (1 if vector else 2) or not all(shape):
+        matrix = "shape (rows, columns), with at least one of each"
+        wanted = "one value for each row" if vector else matrix
+        hint = f" For one column use {name}.reshape(-1, 1), and for one row [{name}]."
+        hint *= len(shape) == 1 and all(shape)
+        raise ValueError(f"{name} must have {wanted}; got shape {shape}.{hint}")
+
+
+def largest_value(dtype: Any) -> float:
+    return _LARGEST[np.dtype(dtype).name]
+
+
 def finite(
-    name: str, table: Any, names: list[Any] | None, dtype: Any, copy: bool = True, shift: Any = None
+    name: str,
+    table: Any,
+    names: list[Any] | None,
+    dtype: Any,
+    copy: bool = True,
+    shift: Any = None,
+    first_row: int = 0,
 ) -> Any:
     """A dense copy of `read_table`'s result less any `shift`, or that result, if all is finite.
 
@@ -67,11 +84,11 @@ def finite(
     # Long blocks keep the reading of a column-major table sequential.
     step = max(_BLOCK_CELLS // p, 256 if dense and table.flags.f_contiguous else 1)
     own = aligned((n, p), dtype) if copy else table
-    most = _LARGEST[np.dtype(dtype).name]
+    most = largest_value(dtype)
     remedy = (
         f"Every value must be finite, and within ±{most:.0e} for {np.dtype(dtype)}: drop the row, "
         "fill it in or rescale the column."
-    )
+    ) + _IMPUTE * (name == "X")
 
     def read(blocks: list[slice]) -> None:
         for rows in blocks:
@@ -81,16 +98,19 @@ def finite(
                 block[...] = given if shift is None else given - shift
             if not -most <= block.min() <= block.max() <= most:
                 checks.require_all(
-                    abs(block) <= most, name, given, _AXES, remedy, names, rows.start
+                    abs(block) <= most, name, given, _AXES, remedy, names, first_row + rows.start
                 )
 
     over_blocks(read, n, step)
     return own
 
 
-def require_squares(name: str, table: np.ndarray, names: list[Any] | None, dtype: Any) -> None:
+def require_squares(name: str, table: Any, names: list[Any] | None, dtype: Any) -> None:
     """A column of tiny values has no squares, and would pass for a constant."""
     least, size, start = _LEAST[np.dtype(dtype).name], np.zeros(table.shape[1]), 0
+    if isinstance(table, Sparse):
+        np.maximum.at(size, table.by_column.owner, np.abs(table.by_column.values).max(axis=1))
+        start = len(table)
     # The first rows clear most columns, so read on only in the others.
     while len(small := np.flatnonzero(size < least)) and start < len(table):
         stop = start + 1 + min(8 * start, _BLOCK_CELLS // len(small))
@@ -128,6 +148,6 @@ def _numbers(name: str, frame: Any) -> np.ndarray:
     for column in frame.iter_columns():
         label = f"Column {column.name!r} of {name}"
         if column.dtype in (nw.Categorical, nw.Enum):
-            raise ValueError(f"{label} is categorical. {checks.ENCODE}")
+            raise ValueError(f"{label} is categorical, but has to hold numbers.")
         columns.append(checks.as_numbers(label, column.to_native(), _AXES))
     return np.array(columns).T

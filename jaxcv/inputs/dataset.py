@@ -8,7 +8,7 @@ import numpy as np
 from jaxcv.core import checks
 from jaxcv.core.data import Data
 from jaxcv.core.model import Model
-from jaxcv.core.names import by_name, index_of, is_labelled
+from jaxcv.core.names import index_of
 from jaxcv.engine.resources import Resources
 from jaxcv.inputs.arrays import (
     as_frame,
@@ -18,9 +18,11 @@ from jaxcv.inputs.arrays import (
     read_table,
     require_squares,
 )
-from jaxcv.inputs.shifts import require_resolved, shift_of
+from jaxcv.inputs.encoder import Table
+from jaxcv.inputs.features import Features, read_features
+from jaxcv.inputs.shifts import checked_shift
+from jaxcv.models.encoded import Encoded
 
-_RESIDENT_SHARE = 0.5  # of the budget: a larger X is left where it is, if the model can stream it
 _FEW_CLASSES = 20  # so many may be meant even in a tiny table
 _CLASS_BYTES = 32  # for each row and class: the outcome, and the copies that a grid is made from
 
@@ -28,16 +30,29 @@ _CLASS_BYTES = 32  # for each row and class: the outcome, and the copies that a 
 @dataclass(frozen=True)
 class Dataset:
     data: Data
-    columns: list[Any] | None  # X's column names, if it has any
-    classes: np.ndarray | None
+    features: Features
+    classes: np.ndarray | None  # sorted, except that of two the event is last
     several_targets: bool  # y was a matrix, so results keep an axis for its columns
     labels: np.ndarray  # y as schemes see it
     targets: list[Any] | None = None  # y's column names
     backend: str | None = None  # the library of X, if it was a data frame
     checksum: int | None = None  # of an X that is still the user's to change
     index: Any = None  # the pandas index of X or y
-    x_shift: np.ndarray | None = None  # what was taken from each column; see `shifts`
-    y_shift: np.ndarray | None = None
+    y_shift: np.ndarray | None = None  # what was taken from each target; see `shifts`
+
+    @property
+    def columns(self) -> list[Any] | None:
+        """The names of the encoded columns, if they have any."""
+        return self.features.columns
+
+    def encoded(self, model: Model) -> Model:
+        """The model that fits this data."""
+        encoding = self.features.encoding
+        return (
+            Encoded(model, encoding, bool(self.features.encoder.gapped.any()))
+            if encoding
+            else model
+        )
 
     @property
     def multiclass(self) -> bool:
@@ -57,29 +72,12 @@ class Dataset:
 
     def intercepts(self, linear: Any) -> np.ndarray:
         """A linear predictor's, for the user's X and y."""
-        level = self.unshifted(linear.intercept)
-        return level if self.x_shift is None else level - self.x_shift @ linear.coef
+        level, shift = self.unshifted(linear.intercept), self.features.shift
+        return level if shift is None else level - shift @ linear.coef
 
     def require_unchanged(self) -> None:
         if self.checksum is not None and self.checksum != fingerprint(self.data.X):
             raise ValueError("X was too large to copy, and has changed since. Run resample again.")
-
-    def new_rows(self, X: Any) -> np.ndarray:
-        """Rows to predict, with their columns matched by name where both sides have names."""
-        if self.columns and isinstance(X, list) and any(map(is_labelled, X)):
-            X = [by_name("A row", row, "X", self.columns) for row in X]
-        frame = as_frame(X)
-        if frame is not None and self.columns is not None and frame.columns != self.columns:
-            place = {name: j for j, name in enumerate(frame.columns)}
-            if missing := [name for name in self.columns if name not in place]:
-                raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
-            frame = frame[:, [place[name] for name in self.columns]]
-        table, names = read_table("X", X if frame is None else frame)
-        if (p := table.shape[1]) != self.data.X.shape[1]:
-            raise ValueError(
-                f"X has {p} columns, but the model was fitted on {self.data.X.shape[1]}."
-            )
-        return finite("X", table, names, self.data.dtype, shift=self.x_shift)
 
 
 def read_dataset(
@@ -90,32 +88,32 @@ def read_dataset(
     sample_weight: Any = None,
     offset: Any = None,
     dtype: Any = None,
+    *,
     shifts_y: bool = False,
+    missing: str = "raise",
+    event: Any = None,
+    dense: bool = False,
 ) -> Dataset:
     """`shifts_y` says whether the metrics, as well as the model, ignore a shift of y."""
+    if missing not in ("raise", "impute"):
+        raise ValueError(f'missing must be "raise" or "impute"; got {missing!r}.')
+    if event is not None and not model.classifies:
+        raise ValueError(f"event names a class, but {type(model).__name__} is not a classifier.")
     indexes = [at for v in (X, y) if (at := index_of(v)) is not None]
     index = min(indexes, key=lambda at: hasattr(at, "step"), default=None)  # a range says least
     dtype, frame = _precision(dtype, resources.platform), as_frame(X)
-    table, columns = read_table("X", X if frame is None else frame)
-    (n, p), classes, targets = table.shape, None, None
-    size = n * p * dtype.itemsize
-    streamed = (
-        model.streams
-        and size > _RESIDENT_SHARE * resources.memory
-        and n > p
-        and isinstance(table, np.ndarray)
-    )
-    resources.require(
-        f"X, as a dense {dtype} matrix,", size * (not streamed), "its rows or columns"
-    )
+    table = Table.of(X if frame is None else frame)
+    weight = read_weights(sample_weight, n := table.shape[0])
+    weight /= weight.max()
+    impute = missing == "impute"
+    X, features, streamed = read_features(model, table, weight, impute, dtype, resources, dense)
     backend = None if frame is None else frame.implementation.value
-    x_shift = y_shift = None
-    if dtype == np.float32 and table.dtype != dtype:  # otherwise the kernel's own centring is exact
-        x_shift = _shift("X", table, columns, dtype, model.ignores_shift("X") and not streamed)
-    X = finite("X", table, columns, dtype, copy=not streamed, shift=x_shift)
+    classes = targets = y_shift = None
     if model.classifies:
         classes, labels = checks.as_labels("y", y, n)
         outcomes, several_targets = _encode(classes, labels, resources).astype(dtype), False
+        if event is not None and _is_first(classes, event):
+            classes, outcomes = classes[::-1], 1 - outcomes
     else:
         several_targets = (given := checks.as_array("y", y)).ndim == 2
         if given.ndim == 1 and given.size and isinstance(given[0], str):
@@ -123,39 +121,19 @@ def read_dataset(
                 f"y has {str(given[0])!r} at row 0, but {type(model).__name__} needs numbers. "
                 "For class labels, use Logistic or KNNClassifier."
             )
-        table, targets = read_table("y", y, vector=not several_targets)
-        y_shift = _shift("y", table, targets, dtype, shifts_y)
-        labels = outcomes = finite("y", table, targets, dtype, shift=y_shift)
+        values, targets = read_table("y", y, vector=not several_targets)
+        y_shift = checked_shift("y", values, targets, dtype, shifts_y)
+        labels = outcomes = finite("y", values, targets, dtype, shift=y_shift)
         labels = labels if y_shift is None else labels + y_shift
         labels = labels if several_targets else labels[:, 0]
         _require_rows("y", outcomes, n)
-    require_squares("X", X, columns, dtype)
     require_squares("y", outcomes, targets, dtype)
-    weight = read_weights(sample_weight, n)
-    weight /= weight.max()
     weight = (weight / weight[weight > 0].mean()).astype(dtype, copy=False)
     data = Data(X, outcomes, weight, read_offset(model, offset, n, dtype), streamed)
     checksum = fingerprint(X) if streamed and X.flags.writeable else None
     return Dataset(
-        data,
-        columns,
-        classes,
-        several_targets,
-        labels,
-        targets,
-        backend,
-        checksum,
-        index,
-        x_shift,
-        y_shift,
+        data, features, classes, several_targets, labels, targets, backend, checksum, index, y_shift
     )
-
-
-def _shift(name: str, table: Any, names: Any, dtype: np.dtype, allowed: bool) -> np.ndarray | None:
-    shift = shift_of(table, dtype) if allowed else None
-    if dtype == np.float32:
-        require_resolved(name, table, names, dtype, shift)
-    return shift
 
 
 def require_model(model: Any) -> None:
@@ -203,6 +181,18 @@ def _encode(classes: np.ndarray, codes: np.ndarray, resources: Resources) -> np.
     size = _CLASS_BYTES * len(codes) * len(classes) * (len(classes) > 2)
     resources.require(f"y, with its {len(classes):,} classes,", size, "the number of classes")
     return codes[:, None] == (np.arange(len(classes)) if len(classes) > 2 else 1)
+
+
+def _is_first(classes: np.ndarray, event: Any) -> bool:
+    names = classes.tolist()
+    if np.ndim(event) or event not in names:
+        raise ValueError(f"event is {event!r}, but y has the classes {names[:_FEW_CLASSES]}.")
+    if len(names) > 2:
+        raise ValueError(
+            f"event is for two classes, and y has {len(names)}. To model one against the rest, "
+            f"pass y == {event!r} as y."
+        )
+    return names.index(event) == 0
 
 
 def _precision(dtype: Any, platform: str) -> np.dtype:

@@ -30,9 +30,8 @@ def read_grid(
     first = model.parameters[0]
     given = dict(grid) if isinstance(grid, Mapping) else {first: grid}
     if unknown := [name for name in given if name not in model.parameters]:
-        raise ValueError(
-            f"grid names {unknown[0]!r}, but {type(model).__name__} tunes {list(model.parameters)}."
-        )
+        name = type(model.unwrapped()).__name__
+        raise ValueError(f"grid names {unknown[0]!r}, but {name} tunes {list(model.parameters)}.")
     per_resample = B if len(given) == 1 else None
     axes = {
         name: _values(model, name, v, data, per_resample)

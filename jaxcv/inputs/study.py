@@ -11,6 +11,7 @@ from jaxcv.core import checks
 from jaxcv.core.data import Grid
 from jaxcv.core.model import Model
 from jaxcv.core.names import require_aligned
+from jaxcv.core.sparse import for_scipy
 from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
@@ -46,17 +47,21 @@ class Study:
         sample_weight: Any = None,
         groups: Any = None,
         offset: Any = None,
+        missing: str = "raise",
+        event: Any = None,
         dtype: Any = None,
         memory: Any = None,
         devices: Any = None,
         progress: bool | None = None,
+        dense: bool = False,
     ) -> "Study":
-        """Check the arguments that every workflow takes."""
+        """Check the arguments that every workflow takes. `dense` keeps X from being sparse."""
         require_model(model)
         require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
         resources = Resources.of(memory, devices, progress)
-        shifts_y = ignores_shift_of_y(model, metric)
-        dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype, shifts_y)
+        options = {"missing": missing, "event": event, "dense": dense}
+        options["shifts_y"] = ignores_shift_of_y(model, metric)
+        dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype, **options)
         given, model = model, model.for_columns(dataset.columns)
         model.check(dataset.data)
         scorers = read_scorers(model, metric, dataset.multiclass)
@@ -65,7 +70,7 @@ class Study:
         if groups is not None:
             labels, codes = checks.as_labels("groups", groups, len(dataset.data.X))
             groups = labels[codes]
-        return cls(model, dataset, scorers, groups, resources, given)
+        return cls(dataset.encoded(model), dataset, scorers, groups, resources, given)
 
     def deal(self, splits: Any, rows: Any = slice(None), cells: int = 1) -> Splits:
         """The resamples that the user's `splits` makes of the data, or of some rows of it.
@@ -80,7 +85,9 @@ class Study:
         what = f"Holding {count:,} resamples and their scores"
         self.resources.require(what, size, "the resamples or grid values")
         check_index(scheme, self.dataset.index)
-        return as_splits(scheme, len(labels), lambda: self.dataset.data.X[rows], labels, groups)
+        return as_splits(
+            scheme, len(labels), lambda: for_scipy(self.dataset.data.X)[rows], labels, groups
+        )
 
     def why_unconverged(self, splits: Splits, converged: np.ndarray) -> str:
         """What the model can say about the first resample that converged nowhere, if any."""

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxcv.core import GRID, Data, Predictor, static
+from jaxcv.core.sparse import Sparse
 from jaxcv.linear.loss import IMPOSSIBLE, Loss
 from jaxcv.metrics.scorer import Eta
 
@@ -25,6 +26,9 @@ class Linear(Predictor):
         return self.level - self.centre @ self.coef
 
     def predict(self, X: Array, offset: Array | None, training: Data) -> Array:
+        if isinstance(X, Sparse):
+            L, p, K = self.coef.shape
+            return (X @ self.coef.swapaxes(0, 1).reshape(p, -1)).reshape(-1, L, K) + self.intercept
         xp = X.__array_namespace__()
         return xp.tensordot(X - self.centre, self.coef, axes=(1, 1)) + self.level
 

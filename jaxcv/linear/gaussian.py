@@ -10,7 +10,7 @@ from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.penalized import L1_RATIO, Penalized
-from jaxcv.linear.routing import Task, methods_for
+from jaxcv.linear.routing import Task, methods_for, sparse_density
 from jaxcv.linear.work import least_squares_work
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
@@ -28,6 +28,9 @@ class _Gaussian(Penalized):
 
     def ignores_shift(self, of: str) -> bool:
         return self.intercept
+
+    def sparse_is_faster_below(self, n: int, p: int) -> float:
+        return sparse_density(self, n, p)
 
     def methods(self, shape: Shape) -> list[Method]:
         return methods_for(Task.of(self, shape))

@@ -19,7 +19,7 @@ from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.maximum_likelihood import null_derivatives
 from jaxcv.linear.penalized import L1_RATIO, Penalized
-from jaxcv.linear.routing import Task, methods_for
+from jaxcv.linear.routing import Task, methods_for, sparse_density
 from jaxcv.linear.separation import separating
 from jaxcv.linear.work import likelihood_work
 from jaxcv.metrics.deviance import deviance
@@ -40,11 +40,14 @@ class _Generalized(Penalized):
     def ignores_shift(self, of: str) -> bool:
         return self.intercept and of == "X"
 
+    def sparse_is_faster_below(self, n: int, p: int) -> float:
+        return sparse_density(self, n, p)
+
     def methods(self, shape: Shape) -> list[Method]:
         return methods_for(Task.of(self, shape))
 
     def work(self, size: Size, shape: Shape) -> float:
-        return likelihood_work(size, shape.K)
+        return likelihood_work(size, shape)
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         slopes, curvature, *_ = self._at_null_fit(data, self.free)

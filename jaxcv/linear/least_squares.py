@@ -3,6 +3,7 @@
 `FromDesign` reads the rows. The others work from moments, and differ in how a resample gets them.
 """
 
+from dataclasses import field
 from typing import NamedTuple
 
 import jax
@@ -10,8 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
-from jaxcv.core import Data, Grid, Method, Resamples, Shape, Weights, static
+from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights, static
 from jaxcv.design import ColumnMoments, Design, Moments, Pivots, deviations, pivot, unpacked
+from jaxcv.design.encoding import Encoding, Recoded, Recoding
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.penalized import Penalized
@@ -28,11 +30,13 @@ class Centred(NamedTuple):
     columns: ColumnMoments
     mean_y: Float[Array, " T"]
     scored: Moments | None = None  # of the rows that it scores, if those came on the way
+    recoding: Recoding | None = None  # of a table, which all the others are in terms of
 
 
 class _Fit(NamedTuple):
     linear: Linear
     scored: Moments | None
+    recoding: Recoding | None
 
 
 class LeastSquares(Method):
@@ -62,16 +66,17 @@ class LeastSquares(Method):
         coef = penalty.project(jnp.where(scaling.unit > 0, coef.mT * scaling.unit, 0)).mT
         level = jnp.broadcast_to(own.mean_y * model.intercept, coef.shape[::2])
         verified &= keeps_digits(problem.noise)
-        return _Fit(Linear(coef, level, scaling.centre), own.scored), verified
+        return _Fit(Linear(coef, level, scaling.centre), own.scored, own.recoding), verified
 
-    def export(self, data: Data, shared: PyTree, fit: _Fit) -> Linear:
-        return fit.linear
+    def export(self, data: Data, shared: PyTree, fit: _Fit) -> Predictor:
+        return Recoded.of(fit.recoding, fit.linear)
 
     def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: _Fit) -> PyTree:
         """A quadratic form in the scored rows' moments, and whether enough digits are left."""
         if fit.scored is None:
             return None
         (pivot_x, pivot_y), linear = shared[0], fit.linear
+        pivot_x = fit.recoding(pivot_x) if fit.recoding else pivot_x
         level = linear.level - pivot_y + (pivot_x - linear.centre) @ linear.coef
         error, terms = fit.scored.squared_error(linear.coef, level)
         enough = _ROUNDINGS * epsilon(error) * terms <= accuracy(error) * error
@@ -91,7 +96,27 @@ class FromDesign(LeastSquares):
         return Centred(OnDesign(design.weighted(w), jnp.sqrt(w)[:, None] * y), columns, mean_y)
 
 
-class FromWeights(LeastSquares):
+class _FromMoments(LeastSquares):
+    """A table's moments are shared too, and each resample recodes its own."""
+
+    encoding: Encoding | None = field(default=None, kw_only=True)
+
+    def encoded(self, encoding: Encoding) -> Method:
+        return self.replace(encoding=encoding)
+
+    def _centre(
+        self, own: Moments, source: Moments, pivots: Pivots, scored: Moments | None = None
+    ) -> Centred:
+        squares, recoding = jnp.diagonal(source.xx), None
+        if self.encoding:
+            recoding = self.encoding.learned(own.columns(pivots[0]))
+            own, scored = recoding.moments(own), scored and recoding.moments(scored)
+            squares, pivots = recoding.squares(squares), (recoding(pivots[0]), pivots[1])
+        found = centre(own, jnp.append(squares, source.yy), pivots, self.model.intercept)
+        return found._replace(scored=scored, recoding=recoding)
+
+
+class FromWeights(_FromMoments):
     """Form the moments of a chunk of resamples as one product with their weights."""
 
     packed: int = static()  # see `moments_of`
@@ -107,10 +132,10 @@ class FromWeights(LeastSquares):
 
     def centred(self, data: Data, shared: Pivots, weights: Weights) -> Centred:
         own = unpacked(weights.summary) if self.packed else weights.summary
-        return centre(own, own, shared, self.model.intercept)
+        return self._centre(own, own, shared)
 
 
-class FromTotal(LeastSquares):
+class FromTotal(_FromMoments):
     """Subtract the moments of the scored rows from those of all rows."""
 
     def prepare(self, data: Data, folds: Resamples | None) -> tuple[Pivots, Moments]:
@@ -120,10 +145,10 @@ class FromTotal(LeastSquares):
         pivots, total = shared
         scored = Design.of(data.X).moments(data.y, pivots, weights.rows, weights.test)
         own = jax.tree.map(jnp.subtract, total, scored)
-        return centre(own, total, pivots, self.model.intercept)
+        return self._centre(own, total, pivots)
 
 
-class FromFolds(LeastSquares):
+class FromFolds(_FromMoments):
     """Form each fold's moments once. The others' sum fits a resample, and its own score it."""
 
     def prepare(self, data: Data, folds: Resamples | None) -> tuple[Pivots, Moments]:
@@ -140,7 +165,7 @@ class FromFolds(LeastSquares):
         others = jnp.arange(len(folds.w)) != weights.index  # the refit has, and scores, all folds
         own = jax.tree.map(lambda v: jnp.tensordot(others.astype(v.dtype), v, 1), folds)
         scored = jax.tree.map(lambda a, v: jnp.where(others.all(), a, v[weights.index]), own, folds)
-        return centre(own, own, pivots, self.model.intercept)._replace(scored=scored)
+        return self._centre(own, own, pivots, scored)
 
 
 def total_moments(data: Data) -> tuple[Pivots, Moments]:
@@ -152,13 +177,12 @@ def _pivots(data: Data) -> Pivots:
     return Design.of(data.X).typical_row(), pivot(data.y)
 
 
-def centre(own: Moments, source: Moments, pivots: Pivots, intercept: bool) -> Centred:
-    """The problem with moments `own`, whose rounding errors are the size of `source`'s."""
+def centre(own: Moments, squares: Array, pivots: Pivots, intercept: bool) -> Centred:
+    """The problem with moments `own`, which came from these sums of `squares` of x and y."""
     x, y = own.x / own.w, own.y / own.w
-    mean_x, mean_y, yy = pivots[0] + x, pivots[1] + y, own.yy / own.w - y**2
+    (mean_x, variance), mean_y, yy = own.columns(pivots[0]), pivots[1] + y, own.yy / own.w - y**2
     xx, xy = own.xx / own.w - x * x[:, None], own.xy / own.w - y * x[:, None]
-    variance = jnp.diagonal(own.xx) / own.w - x**2
-    before = jnp.concatenate([jnp.diagonal(source.xx), source.yy]) / own.w
+    before = squares / own.w
     after = jnp.maximum(jnp.concatenate([variance, yy]), epsilon(x) * before)
     noise = epsilon(x) * jnp.maximum(divide(before, after).max(), 1)
     if not intercept:

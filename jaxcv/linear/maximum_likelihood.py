@@ -1,7 +1,7 @@
 """The method that turns a resample into a `Likelihood`, and hands it to a solver."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from jaxcv.linear.fits import Linked
 from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign
 from jaxcv.linear.loss import Loss, Rescaled, derivative
 from jaxcv.linear.path.damped_newton import DampedNewton
-from jaxcv.linear.path.driver import Driver, flat_positions
+from jaxcv.linear.path.driver import flat_positions
 from jaxcv.linear.penalized import Penalized
 from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.solver import Solution, Start
@@ -30,7 +30,7 @@ class MaximumLikelihood(Method):
     """It scales the columns and the loss, so that no solver has to."""
 
     model: Penalized
-    solver: Driver
+    solver: Any  # a `Driver`, or a solver around one
     rotates: bool = static()  # wide data, to at most n columns, which a ridge penalty allows
     reaches_zero: bool = static()  # whether the grid may have a penalty of 0
 
@@ -44,6 +44,10 @@ class MaximumLikelihood(Method):
 
     def vectorizes_up_to(self) -> int:
         return 0
+
+    def posed(self, design: Design, rows: Array, bare: Likelihood) -> LikelihoodOnDesign:
+        """The problem, as the solver takes it."""
+        return LikelihoodOnDesign(design, rows, bare)
 
     def fit(self, data: Data, shared: PyTree, weights: Weights, grid: Grid) -> tuple[Linked, Array]:
         model, w, K = self.model, weights.train / weights.train.sum(), data.y.shape[1]
@@ -59,7 +63,9 @@ class MaximumLikelihood(Method):
         null = _Null.of(model, data, rows, weight)
         problem, start = LikelihoodOnDesign(design, rows, null.problem), null.start(len(scaled.w1))
         each = scaled.replace(lam=scaled.lam / null.size).with_intercepts(K).scaled(null.unit)
-        coef, verified = self.solver(problem, each, Start.of(start.ravel()))
+        coef, verified = self.solver(
+            self.posed(design, rows, null.problem), each, Start.of(start.ravel())
+        )
         if model.free:  # there is an optimum at every penalty, or at none, as for these alone
             own = jnp.append(0, 1 + free)[None]
             place = flat_positions(own, start.shape[1], K)
@@ -141,7 +147,9 @@ def _rotated(design: Design, w: Array, penalty: Penalty, free: np.ndarray) -> Py
     """At most n principal components and then the free columns, their penalty, and the basis."""
     scale = divide(1, jnp.sqrt(penalty.w2))
     x = design.weighted(w).scaled(scale).dense()
-    span, triangle = jnp.linalg.qr(x.T)
+    span, triangle = (
+        jnp.linalg.qr(x.T) if len(x) < len(scale) else (jnp.eye(len(scale), dtype=x.dtype), x.T)
+    )
     turn = jnp.linalg.eigh(triangle @ triangle.T)[1]
     # Drop the components that are rounding, unless a column is as small as they are.
     lengths, columns = (jnp.linalg.norm(v, axis=0) for v in (triangle.T @ turn, x))

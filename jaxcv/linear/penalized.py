@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcv.core import Data, Grid, Model, Parameter, Shape, Size, Weights, checks, static
-from jaxcv.core.names import by_name, is_labelled
+from jaxcv.core.names import by_name, for_each_column, is_labelled
 from jaxcv.design import ColumnMoments, Design, Scaling
 from jaxcv.linear.bounds import Bounded, read_bounds
 from jaxcv.linear.derivatives import differentiable_predictions
@@ -26,6 +26,7 @@ class Penalized(Model):
     """A loss, plus the penalty lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
 
     implicit: ClassVar[bool] = True
+    takes_sparse: ClassVar[bool] = True
 
     if TYPE_CHECKING:  # a field in some subclasses, and a constant in others
 
@@ -59,12 +60,16 @@ class Penalized(Model):
 
     def for_columns(self, columns: list[Any] | None) -> Self:
         def ordered(name: str, values: Any, default: float) -> Any:
-            return by_name(name, values, "X", columns, default) if is_labelled(values) else values
+            own = by_name(name, values, "X", columns, default) if is_labelled(values) else values
+            return for_each_column(own, columns)
 
         limits = zip(self.bounds or (), (-np.inf, np.inf), strict=False)
         bounds = [ordered("bounds", *limit) for limit in limits] or None
         factor = ordered("penalty_factor", self.penalty_factor, 1)
         return self.replace(penalty_factor=factor, bounds=bounds)
+
+    def ignores_constants(self) -> bool:
+        return self.intercept or self.standardize
 
     def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         """A penalty of 0 is fitted afresh each time, so it is too slow to repeat."""

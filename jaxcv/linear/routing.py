@@ -15,6 +15,7 @@ from jaxcv.core import Method, Paths, Shape
 from jaxcv.design import diagonals_at_once, host
 from jaxcv.linalg.lanczos import lanczos
 from jaxcv.linalg.shifted import ShiftedSolver, eigen, eigen_of_used_rows
+from jaxcv.linear.by_products import ByProducts, EachTarget
 from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.least_squares import FromDesign, FromFolds, FromTotal, FromWeights, LeastSquares
 from jaxcv.linear.maximum_likelihood import MaximumLikelihood
@@ -23,10 +24,12 @@ from jaxcv.linear.path.conjugate import ConjugateGradients
 from jaxcv.linear.path.damped_newton import DampedNewton
 from jaxcv.linear.path.driver import Driver, Sets
 from jaxcv.linear.path.homotopy import Homotopy, SharingCopies
+from jaxcv.linear.path.null_space import LeastNorm
 from jaxcv.linear.path.proximal import Accelerated, Momentum, Splitting
 from jaxcv.linear.path.refinement import Refinement
 from jaxcv.linear.path.shared_hessian import SharedHessian
 from jaxcv.linear.path.ties import Effort, Ties
+from jaxcv.linear.path.truncated_newton import TruncatedNewton
 from jaxcv.linear.path.wide_homotopy import WideHomotopy
 from jaxcv.linear.penalized import Penalized
 from jaxcv.linear.ridge.fractions import PartialFractions
@@ -51,6 +54,10 @@ STEADY_ROWS, ROWS_AN_UNKNOWN = 1000, 4  # with fewer, Hessians change fast, so b
 FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling shared ones in shorter blocks
 LASSO_SHARE, CLASS_SHARE = 0.84, 0.7  # the columns a row that a lasso of two classes, or more, uses
 NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L1 term's
+MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: for a first route, and for a fallback
+PRODUCT_COLUMNS = 16  # fits × classes in one product, which fill a CPU's vectors
+SPARSE_SQUARES, SPARSE_LIKELIHOOD = 1500, 500  # the rows and columns from which sparse X is faster
+SPARSE_DENSITY = 0.05  # ... if at most this share of it is nonzero
 
 Kind = Literal["ridge", "lasso", "net", "likelihood"]
 
@@ -109,29 +116,53 @@ class Task:
 
 def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]]]]:
     """The routing table: each route's name, whether it applies, and what makes its methods."""
-    ridge, lasso, net, likelihood = (task.kind == kind for kind in get_args(Kind))
+    dense = not task.shape.sparse
+    ridge, lasso, net, likelihood = (task.kind == kind and dense for kind in get_args(Kind))
+    unknowns = _unknowns(task) if likelihood else 0
+    newton = likelihood and unknowns <= LARGEST_HESSIAN
     model, shared, streamed = task.model, _shares_a_decomposition(task), task.shape.streamed
     has_X = ridge and model is not None and not streamed  # kernel ridge has only its matrix
     many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
     return [
-        ("proximal", _suits_proximal_steps(task), _proximal),
+        ("truncated-newton", not dense or unknowns > MOST_FOR_HESSIANS, _truncated_newton),
+        ("proximal", dense and _suits_proximal_steps(task), _proximal),
         ("partial-fractions", many, _partial_fractions),
         ("lanczos", ridge and _suits_lanczos(task), partial(_shifted, lanczos)),
-        ("one-decomposition", shared and not many, _one_decomposition),
+        ("one-decomposition", ridge and shared and not many, _one_decomposition),
         ("eigen", ridge and not many, partial(_shifted, eigen)),
         ("svd", has_X, lambda _: [FromDesign(model, Singular())]),
         ("homotopy", lasso, _homotopy),
         ("refined-homotopy", lasso and _needs_a_set(task), _refined_homotopy),
-        ("conjugate-gradients", task.net_set and task.ratios.min() < 1, _conjugate_gradients),
+        (
+            "conjugate-gradients",
+            net and task.net_set and task.ratios.min() < 1,
+            _conjugate_gradients,
+        ),
         ("active-set", lasso or net or (ridge and not task.wide), _active_set),
-        ("shared-hessian", likelihood and _suits_shared_steps(task), _shared_hessian),
-        ("damped-newton", likelihood, _damped_newton),
+        ("shared-hessian", newton and _suits_shared_steps(task), _shared_hessian),
+        ("damped-newton", newton, _damped_newton),
     ]
 
 
 def methods_for(task: Task) -> list[Method]:
     chosen = [(name, make(task)) for name, applies, make in routes(task) if applies]
     return [method.replace(name=name) for name, methods in chosen for method in methods]
+
+
+def sparse_density(model: Penalized, n: int, p: int) -> float:
+    """See `Model.sparse_is_faster_below`."""
+    least = SPARSE_SQUARES if isinstance(model.loss_for(1), SquaredLoss) else SPARSE_LIKELIHOOD
+    return SPARSE_DENSITY * (min(n, p) >= least and model.solver == "auto")
+
+
+def _unknowns(task: Task) -> int:
+    """The size of a likelihood's first Hessian."""
+    (n, p, K), size = task.shape[:3], _likelihood_sets(task)[0]
+    return K * (min(n, p) if _rotates(task) else size or p)
+
+
+def _rotates(task: Task) -> bool:
+    return bool(task.ratios.max() == 0 and task.model.bounds is None and not task.shape.sparse)
 
 
 def _suits_proximal_steps(task: Task) -> bool:
@@ -272,13 +303,33 @@ def _damped_newton(task: Task) -> list[Method]:
 def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) -> Method:
     last, ties = isinstance(solver, DampedNewton), _ties(task, effort, size and size * task.shape.K)
     driver = Driver(((size, solver),), task.paths, ties, size and LONGEST_BLOCK // 2, persists=last)
-    rotates = task.ratios.max() == 0 and task.wide and task.model.bounds is None
-    return MaximumLikelihood(task.model, driver, bool(rotates), last and task.reaches_zero)
+    rotates = _rotates(task) and task.wide
+    return MaximumLikelihood(task.model, driver, rotates, last and task.reaches_zero)
+
+
+def _truncated_newton(task: Task) -> list[Method]:
+    shape, model, squares = task.shape, task.model, task.kind != "likelihood"
+    K = 1 if squares else shape.K
+    block = max(1, min(PRODUCT_COLUMNS // K, task.paths.table.shape[1]))
+    discrete = shape.X is None or host.has_repeated_values(shape.X)
+    general = discrete or K % 2 == 0 or task.reaches_zero or model.bounds is not None
+
+    def method(size: int | None) -> Method:
+        solver: Solver = Driver(
+            ((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True
+        )
+        if task.ratios.max() == 1 or task.reaches_zero:
+            solver = LeastNorm(solver, general)
+        own = ByProducts(model, solver, _rotates(task), False, block)
+        return EachTarget(own) if squares else own
+
+    return [method(size) for size in (_likelihood_sets(task) if K == 1 else [None])]
 
 
 def _likelihood_sets(task: Task) -> list[int | None]:
     """A lasso rarely uses as many columns as there are rows. An L2 term brings in more."""
     (n, p, K), least = task.shape[:3], task.ratios.min()
+    K = K if task.kind == "likelihood" else 1
     if least == 0:
         return [None]
     share = CLASS_SHARE * (K - 1) / K if K > 1 else LASSO_SHARE if task.model.classifies else 1

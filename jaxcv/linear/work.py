@@ -6,14 +6,23 @@ from jaxcv.core import Shape, Size
 def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
     """Ridge and the lasso are `direct`, and a net has to iterate."""
     (n, p, m, L, B), K, rank = size, shape.K, min(size.n, size.p)
+    if shape.sparse:
+        return _sparse_work(size, shape)
     shared = p <= n and shape.layout.complement
     moments = (n if shared else B * n) * p * (2 + 0.03 * (rank + K))
     solving = 0.05 * rank * (rank**2 + 2 * L * K * p) * (1 if direct else 5)
     return moments + B * (solving + m * L * K * (2 + 0.1 * p))
 
 
-def likelihood_work(size: Size, K: int) -> float:
+def _sparse_work(size: Size, shape: Shape) -> float:
+    """Each fit takes about a hundred products. Padding adds no nonzeros."""
+    return 100 * size.B * size.L * shape.K * (0.5 * (size.n + size.p) + 0.02 * shape.sparse)
+
+
+def likelihood_work(size: Size, shape: Shape) -> float:
     """Each fit takes a few gradients and Cholesky solves. Wide data has its columns screened."""
-    (n, p, m, L, B), unknowns = size, K * min(size.n, size.p)
+    if shape.sparse:
+        return _sparse_work(size, shape)
+    (n, p, m, L, B), K, unknowns = size, shape.K, shape.K * min(size.n, size.p)
     steps = n * (30 * K + 0.6 * unknowns) + unknowns**2 * (3 + unknowns / 50)
     return B * (n * p * (5 + 0.05 * L * K * (p > n)) + L * (steps + m * K * (15 + 0.1 * p)))

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -82,9 +82,6 @@ class KernelRidge(Model):
         solving = min(2 * n**2, L * m**2 if shape.layout.complement else np.inf)
         return n**2 * (10 + p + 0.2 * n) + 0.1 * B * n * (solving + L * shape.K * m)
 
-    def padded(self, p: int, padded_p: int) -> Self:
-        return self.replace(gamma=1 / p) if self.kernel == "rbf" and self.gamma is None else self
-
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         X, w = data.X, data.weight / data.weight.sum(dtype=float)
         if self.kernel == "rbf":
@@ -145,12 +142,12 @@ class _Function(Kernel):
     gamma: Any
 
     def matrix(self, data: Data) -> jax.Array:
-        return self.between(data.X, data.X)
+        return self.between(data.X, data.X, data.width)
 
     def predictor(self, data: Data, fit: DualFit) -> Predictor:
         return _Expansion(self, fit)
 
-    def between(self, X: jax.Array, training: jax.Array) -> jax.Array:
+    def between(self, X: jax.Array, training: jax.Array, width: Any = None) -> jax.Array:
         if self.kind == "precomputed":
             return X
         if callable(self.kind):
@@ -165,7 +162,8 @@ class _Function(Kernel):
         a, b = X - centre, training - centre
         if self.kind == "linear":
             return a @ b.T
-        gamma = 1 / X.shape[1] if self.gamma is None else jnp.asarray(self.gamma, X.dtype)
+        width = X.shape[1] if width is None else width
+        gamma = 1 / width if self.gamma is None else jnp.asarray(self.gamma, X.dtype)
         own, others = jnp.sum(a**2, axis=1), jnp.sum(b**2, axis=1)
         # A product is the quick way to distances, but rounds them as finely as it does the lengths.
         distance = jax.lax.cond(
@@ -181,7 +179,7 @@ class _Expansion(Predictor):
     fit: DualFit
 
     def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
-        return self.fit.combine(self.kernel.between(X, training.X))
+        return self.fit.combine(self.kernel.between(X, training.X, training.width))
 
     def trimmed(self, n: int, p: int | None, L: int | None) -> Predictor:
         dual, level = self.fit.dual[..., :L, :n, :], self.fit.level[..., :L, :]

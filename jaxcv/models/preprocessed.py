@@ -11,18 +11,18 @@ import numpy as np
 from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.method import Method
 from jaxcv.core.model import Model
-from jaxcv.core.parameter import Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Layout, Weights
 from jaxcv.core.runtime import standard_settings
 from jaxcv.core.sizes import Size
 from jaxcv.core.struct import static
 from jaxcv.models.steps import PCA, TopCorrelated, Transform
+from jaxcv.models.wrapper import Wrapper
 
 Step = Callable[[jax.Array, jax.Array, jax.Array], Transform]
 
 
-class Preprocessed(Model):
+class Preprocessed(Wrapper):
     """`step(X, y, w)` sees one resample's training rows and weights, and gives a function from
     rows to new columns, on which `model` is fitted. The grid is the model's."""
 
@@ -37,15 +37,6 @@ class Preprocessed(Model):
         if not isinstance(self.model, Model):
             raise ValueError(f"model must be a jaxcv model, such as Ridge(); got {self.model!r}.")
 
-    parameters = property(lambda self: self.model.parameters)
-    metric = property(lambda self: self.model.metric)
-    classifies = property(lambda self: self.model.classifies)
-    takes_offset = property(lambda self: self.model.takes_offset)
-    implicit = property(lambda self: self.model.implicit)
-
-    def parameter(self, name: str) -> Parameter:
-        return self.model.parameter(name)
-
     def describe(self, grid: Grid) -> str:
         return f"{self.model.describe(grid)} after {getattr(self.step, '__name__', self.step)}"
 
@@ -55,6 +46,9 @@ class Preprocessed(Model):
 
     def ignores_shift(self, of: Literal["X", "y"]) -> bool:
         return isinstance(self.step, PCA | TopCorrelated) and self.model.ignores_shift(of)
+
+    def ignores_constants(self) -> bool:
+        return isinstance(self.step, PCA | TopCorrelated)
 
     def methods(self, shape: Shape) -> Sequence[Method]:
         # Each resample has columns of its own, so it shares nothing with the others.
@@ -82,38 +76,18 @@ class Preprocessed(Model):
         inner = self.model.work(size._replace(p=getattr(self.step, "k", p), B=1), own)
         return B * (inner + n * p * (10 + min(n, p)))
 
-    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
-        return self.model.auto_grid(self._stepped(data), **others)
-
-    def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
-        return self.model.widened(values, upward, n)
-
     def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
-        return self.model.why_unconverged(self._stepped(data), None)
-
-    def complexity(self, grid: Grid) -> list[np.ndarray]:
-        return self.model.complexity(grid)
+        return self.model.why_unconverged(self.on_host(data), None)
 
     def check(self, data: Data) -> None:
         (n, p), K = data.X.shape, data.y.shape[1]
         self.model.check(data.replace(X=np.broadcast_to(0.0, (n, self._width(n, p, K)))))
 
-    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
-        return self.model.check_values(name, values, data)
-
-    def admissible(self, grid: Grid) -> jax.Array:
-        return self.model.admissible(grid)
-
-    def solution(self, predictor: Any) -> Any:
-        return self.model.solution(predictor.inner)
-
-    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
-        return self.model.differentiable(
-            data.replace(X=_columns(self.step, data, weights.train)), weights, grid, solution
-        )
+    def in_kernel(self, data: Data, weight: jax.Array) -> Data:
+        return data.replace(X=_columns(self.step, data, weight), width=None)
 
     @standard_settings()
-    def _stepped(self, data: Data) -> Data:
+    def on_host(self, data: Data) -> Data:
         with jax.enable_x64(data.dtype == np.float64):
             X = np.asarray(_columns(self.step, data, data.weight.astype(data.X.dtype)))
         return data.replace(X=X)
@@ -142,11 +116,9 @@ class _Stepwise(Method):
         self, data: Data, shared: Any, weights: Weights, grid: Grid
     ) -> tuple[Predictor, jax.Array]:
         transform, learned = _learn(self.step, data, weights.train)
-        own = data.replace(X=transform(learned, data.X))
-        shared = self.inner.prepare(own, None)
-        weights = weights.replace(summary=self.inner.summarize(own, shared, weights))
-        fit, verified = self.inner.fit(own, shared, weights, grid)
-        return _Transformed(self.step, learned, self.inner.export(own, shared, fit)), verified
+        own = data.replace(X=transform(learned, data.X), width=None)
+        predictor, verified = self.inner.alone(own, weights, grid)
+        return _Transformed(self.step, learned, predictor), verified
 
 
 class _Transformed(Predictor):
@@ -167,7 +139,8 @@ class _Transformed(Predictor):
 
     def _transformed(self, X: jax.Array, training: Data) -> tuple[jax.Array, Data]:
         transform, _ = _learn(self.step, training, training.weight)  # for its form alone
-        return transform(self.learned, X), training.replace(X=transform(self.learned, training.X))
+        training = training.replace(X=transform(self.learned, training.X), width=None)
+        return transform(self.learned, X), training
 
 
 def _learn(

@@ -115,9 +115,9 @@ class AbsentClasses:
     def __init__(self, dataset: Dataset) -> None:
         self._classes, self._absent = dataset.classes, set[int]()
         if self._classes is not None:
-            self._members = (
-                np.eye(len(self._classes))[dataset.labels] * (dataset.data.weight > 0)[:, None]
-            )
+            y = dataset.data.y.astype(float)
+            y = y if dataset.multiclass else np.hstack([1 - y, y])
+            self._members = y * (dataset.data.weight > 0)[:, None]
 
     def __call__(self, batch: Batch) -> None:
         if self._classes is None:

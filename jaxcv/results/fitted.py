@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxcv.core.names import require_aligned
 from jaxcv.core.predictor import Predictor
+from jaxcv.core.sparse import Sparse
 from jaxcv.engine import kernel
 from jaxcv.engine.runner import call
 from jaxcv.inputs.dataset import Dataset, read_offset
@@ -18,10 +19,15 @@ _BLOCK = 1024  # rows in one call, which bounds memory; fewer are padded to a po
 def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarray:
     """The m×K outputs of a predictor with one grid value."""
     require_aligned(X=X, offset=offset)
-    training, X = study.dataset.data, study.dataset.new_rows(X)
-    offset = read_offset(study.model, offset, len(X), X.dtype)
+    training, X = study.dataset.data, study.dataset.features.new_rows(X)
+    offset = read_offset(study.given, offset, len(X), X.dtype)
     if (offset is None) != (training.offset is None):
         raise ValueError("Pass offset to predict if, and only if, the model was fitted with one.")
+    if isinstance(X, Sparse):  # which is small, and has a program for each size
+        size = 1 << (len(X) - 1).bit_length()
+        offset = None if offset is None else np.pad(offset, (0, size - len(X)))
+        rows = X.padded(size, X.shape[1])
+        return call(kernel.predict, X.dtype, predictor, rows, offset, training)[: len(X), 0]
     if predictor.takes_numpy:
         return np.asarray(predictor.predict(X, offset, training))[:, 0]
     size = min(_BLOCK, 1 << (len(X) - 1).bit_length())
@@ -58,5 +64,5 @@ def as_probabilities(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
 def linear(study: Study, predictor: Predictor) -> Any:
     """The predictor, if it has coefficients."""
     if not hasattr(predictor, "coef"):
-        raise AttributeError(f"{type(study.model).__name__} has no coefficients.")
+        raise AttributeError(f"{type(study.given).__name__} has no coefficients.")
     return predictor

@@ -1,26 +1,48 @@
 """The phrases that the summaries of results share."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from jaxcv.core.data import Grid
 from jaxcv.engine.table import Tally
+from jaxcv.inputs.encoder import Encoder
 from jaxcv.inputs.grid import size
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.curve import Curve
 from jaxcv.splits.splits import Splits
 
 SHOWN_TARGETS = 5
+_SHOWN_COLUMNS = 4
 _UNEVEN = 1.5  # the largest test set over the smallest, from which a summary gives their range
 
 
 def heading(study: Study, scheme: str, B: int, grid: Grid) -> list[str]:
-    X = study.dataset.data.X
-    shape = f"{counted(X.shape[0], 'row')} × {counted(X.shape[1], 'column')}"
+    features, n = study.dataset.features, len(study.dataset.labels)
+    columns = counted(len(features.encoder.sources), "sparse " * features.sparse + "column")
+    shape = f"{counted(n, 'row')} × {columns}"
     grouped = "" if study.groups is None else f" in {len(np.unique(study.groups)):,} groups"
     fits = f"{counted(B, 'resample')} × {counted(size(grid), 'grid value')}"
     where = f"in {study.dataset.data.dtype} on {study.resources.place}"
     title = f"{study.model.describe(grid)} on {shape}{grouped}, by {scheme}"
-    return [title, *modelled(study.dataset.classes), f"{fits}, {where}"]
+    return [title, *encoded(features.encoder), *modelled(study.dataset.classes), f"{fits}, {where}"]
+
+
+def encoded(encoder: Encoder) -> list[str]:
+    def listed(positions: Iterable[int]) -> str:
+        names = [repr(encoder.sources[j]) for j in positions]
+        return ", ".join(names[:_SHOWN_COLUMNS]) + ", ..." * (len(names) > _SHOWN_COLUMNS)
+
+    lines, gapped = [], encoder.numeric[encoder.gapped]
+    if encoder.levels:
+        count = sum(len(levels.dummies) for levels in encoder.levels.values())
+        dummies = "1 dummy" if count == 1 else f"{count:,} dummies"
+        columns = counted(len(encoder.levels), "column")
+        lines.append(f"Encoded {columns} as {dummies}: {listed(encoder.levels)}")
+    if len(gapped):
+        how = "by the training mean, with an indicator"
+        lines.append(f"Imputed {counted(len(gapped), 'column')} {how}: {listed(gapped)}")
+    return lines
 
 
 def modelled(classes: np.ndarray | None) -> list[str]:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxcv.core.model import Model
 from jaxcv.core.names import index_of, require_aligned
+from jaxcv.inputs.arrays import as_frame
 from jaxcv.inputs.dataset import require_model
 from jaxcv.metrics.named import as_scorer
 from jaxcv.splits.convert import check_index
@@ -37,14 +38,10 @@ class ResampledCV(BaseEstimator):
         *,
         metric: Any = None,
         rule: str = "best",
+        missing: str = "raise",
     ) -> None:
-        self.model, self.splits, self.grid, self.metric, self.rule = (
-            model,
-            splits,
-            grid,
-            metric,
-            rule,
-        )
+        self.model, self.splits, self.grid = model, splits, grid
+        self.metric, self.rule, self.missing = metric, rule, missing
 
     def fit(self, X: Any, y: Any, **options: Any) -> Self:
         """`options` are keyword arguments of `resample`, such as `sample_weight` and `groups`."""
@@ -54,19 +51,20 @@ class ResampledCV(BaseEstimator):
         require_aligned(X=X, y=y, **options)
         check_index(self.splits, index_of(X))
         tags = self.__sklearn_tags__()
-        rows, y = validate_data(
-            self,
-            X,
-            y,
-            accept_sparse="csr",
-            ensure_all_finite=False,
-            ensure_min_samples=2,
-            multi_output=tags.target_tags.multi_output,
-            y_numeric=not self.model.classifies,
-        )
+        is_frame = as_frame(X) is not None  # which jaxcv reads and checks, with its categories
+        rules = {
+            "multi_output": tags.target_tags.multi_output,
+            "y_numeric": not self.model.classifies,
+        }
+        if is_frame:
+            y = validate_data(self, y=y, **rules)
+            rows = validate_data(self, X, skip_check_array=True)
+        else:
+            rules |= {"accept_sparse": "csr", "ensure_all_finite": False, "ensure_min_samples": 2}
+            rows, y = validate_data(self, X, y, **rules)
         if self.model.classifies:
             check_classification_targets(y)
-        rows = X if hasattr(X, "columns") else rows
+        options = {"missing": self.missing} | options
         self.result_ = resample(
             self.model, rows, y, self.splits, self.grid, metric=self.metric, **options
         )
@@ -127,12 +125,15 @@ class ResampledCV(BaseEstimator):
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        rows = validate_data(self, X, accept_sparse="csr", reset=False)
-        return X if hasattr(X, "columns") else rows  # scikit-learn checks only names that are text
+        if as_frame(X) is not None or self.result_._study.dataset.features.encoder.levels:
+            return validate_data(self, X, skip_check_array=True, reset=False)
+        finite = self.result_._study.dataset.features.encoder.fillers is None
+        return validate_data(self, X, accept_sparse="csr", ensure_all_finite=finite, reset=False)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute"
         tags.target_tags.multi_output = self.model.separable
         tags.target_tags.positive_only = as_scorer(self.model.metric, False).needs_non_negative
         if self.model.classifies:

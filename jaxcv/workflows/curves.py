@@ -10,12 +10,14 @@ from jaxcv.core import checks
 from jaxcv.core.model import Model
 from jaxcv.core.names import require_aligned
 from jaxcv.core.runtime import standard_settings
+from jaxcv.core.sparse import for_scipy
 from jaxcv.design.columns import pivot
 from jaxcv.engine import traced
 from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
 from jaxcv.inputs.dataset import read_dataset, require_model
+from jaxcv.inputs.encoder import Table
 from jaxcv.inputs.grid import read_grid
 from jaxcv.inputs.shifts import is_resolved
 from jaxcv.inputs.study import ignores_shift_of_y, read_scorers
@@ -26,7 +28,16 @@ _NO_BUDGET = 2**60  # a traced program is placed by its caller; chunks still hav
 
 @standard_settings()
 def curves(
-    model: Model, X: Any, y: Any, splits: Any, grid: Any, *, metric: Any = None, offset: Any = None
+    model: Model,
+    X: Any,
+    y: Any,
+    splits: Any,
+    grid: Any,
+    *,
+    metric: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+    event: Any = None,
 ) -> jax.Array:
     """The B×L scores of every resample at every grid value, and NaN where a fit failed.
 
@@ -36,8 +47,12 @@ def curves(
     """
     require_model(model)
     require_aligned(X=X, y=y, offset=offset)
+    traced_X = checks.is_traced(X)
+    if (traced_X and missing != "raise") or (checks.is_traced(y) and event is not None):
+        raise ValueError("missing needs an X that is not traced, and event such a y.")
     arrays = [
-        checks.as_array("X or y", v) if not checks.is_traced(v) else jnp.asarray(v) for v in (X, y)
+        jnp.asarray(X) if traced_X else Table.of(X).numbers,
+        jnp.asarray(y) if checks.is_traced(y) else checks.as_array("y", y),
     ]
     floats = [
         jax.dtypes.canonicalize_dtype(v.dtype)
@@ -54,7 +69,8 @@ def curves(
     known = [_stand_in(v, model, v is y) if checks.is_traced(v) else v for v in (X, y, offset)]
     resources = Resources.of(_NO_BUDGET, devices=1)
     shifts_y = ignores_shift_of_y(model, metric)
-    dataset = read_dataset(model, known[0], known[1], resources, None, known[2], dtype, shifts_y)
+    options = {"shifts_y": shifts_y, "missing": missing, "event": event, "dense": traced_X}
+    dataset = read_dataset(model, known[0], known[1], resources, None, known[2], dtype, **options)
     model, data = model.for_columns(dataset.columns), dataset.data
     model.check(data)
     for name, values in (("X", X), ("y", y), ("offset", offset)):
@@ -63,7 +79,7 @@ def curves(
                 **{name: jnp.asarray(values, dtype).reshape(getattr(data, name).shape)}
             )
 
-    resolved: Any = is_resolved(data.X).all() if checks.is_traced(X) else True
+    resolved: Any = is_resolved(data.X).all() if traced_X else True
     if checks.is_traced(y) and not model.classifies:
         resolved &= is_resolved(data.y)
         if shifts_y:
@@ -74,12 +90,12 @@ def curves(
     count, held = footprint(scheme, len(data.X))
     machine.require(f"Holding {count:,} resamples", held + count * len(data.X), "the resamples")
     check_index(scheme, dataset.index)
-    splits = as_splits(scheme, len(data.X), lambda: dataset.data.X, labels, None)
+    splits = as_splits(scheme, len(data.X), lambda: for_scipy(dataset.data.X), labels, None)
     scorers = read_scorers(model, metric, dataset.multiclass)
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")
     job = Job(
-        model,
+        dataset.encoded(model),
         data,
         splits,
         read_grid(model, grid, data, machine, len(splits)),

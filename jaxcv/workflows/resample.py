@@ -30,6 +30,8 @@ def resample(
     sample_weight: Any = None,
     groups: Any = None,
     offset: Any = None,
+    missing: str = "raise",
+    event: Any = None,
     keep_predictions: bool = False,
     dtype: Any = None,
     memory: int | str | None = None,
@@ -40,7 +42,7 @@ def resample(
 
     Args:
         model: Such as `Ridge()` or `Lasso()`.
-        X: n rows by p columns of numbers.
+        X: n rows by p columns: an array, a sparse matrix, or a data frame that may have categories.
         y: n outcomes or class labels, or n×T for T targets that are each tuned alone.
         splits: A scheme, `Splits`, a number of folds, a scikit-learn splitter, or index pairs.
         grid: The values to try. By default the model picks them from the data.
@@ -48,6 +50,8 @@ def resample(
         sample_weight: Weights that act as repeated rows, in the fit and in the score.
         groups: A label for each row. Rows that share one stay on the same side of every split.
         offset: A known term of the linear predictor, for models that take one.
+        missing: "impute" fills a gap in X with the training mean, beside an indicator column.
+        event: Of two classes, the one that is modelled. By default it is the last in sorted order.
         keep_predictions: Whether to keep held-out predictions in `Result.predictions`.
         dtype: The precision to compute in: float64 by default, and float32 on TPU.
         memory: The budget on each device, in bytes or as "2GB". By default, half of what it allows.
@@ -62,6 +66,8 @@ def resample(
         sample_weight=sample_weight,
         groups=groups,
         offset=offset,
+        missing=missing,
+        event=event,
         dtype=dtype,
         memory=memory,
         devices=devices,

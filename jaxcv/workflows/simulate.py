@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import jax
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from jaxcv.core import checks
 from jaxcv.core.model import Model
+from jaxcv.inputs.arrays import as_frame
 from jaxcv.inputs.grid import public, read_grid, size
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.estimates import Case, estimate, in_sample, require_estimate
@@ -31,6 +34,8 @@ def simulate(
     seed: int = 0,
     metric: Any = None,
     n_fresh: int = 1000,
+    missing: str = "raise",
+    event: Any = None,
     dtype: Any = None,
 ) -> Simulation:
     """Compare estimates of the error with the true error, over many data sets.
@@ -47,7 +52,8 @@ def simulate(
     splits = {"10-fold": TEN_FOLDS} if splits is None else splits
     if not isinstance(splits, Mapping):
         raise ValueError('splits must be a dict of schemes by name, such as {"cv": KFold(10)}.')
-    first = Study.of(model, *draw(jax.random.key(seed)), metric=metric, dtype=dtype)
+    read = partial(Study.of, model, metric=metric, missing=missing, event=event, dtype=dtype)
+    first = read(*draw(jax.random.key(seed)), dense=True)
     if len(first.scorers) > 1:
         raise ValueError("simulate takes one metric.")
     values, (n, p), [scorer] = (
@@ -69,12 +75,7 @@ def simulate(
     step = -(-n_datasets // -(-n_datasets * draws * n * p // _BATCH_CELLS))
     errors, estimates = [], {name: list[np.ndarray]() for name in estimators}
     for start in range(0, n_datasets, step):
-        pool = Study.of(
-            first.model,
-            *_draw_all(draw, keys[start : start + step].ravel(), n),
-            metric=metric,
-            dtype=dtype,
-        )
+        pool = read(*_draw_all(draw, keys[start : start + step].ravel(), n), dense=True)
         scorer, starts = pool.scorers[0], range(0, len(pool.dataset.labels), draws * n)
         errors += estimate(
             "mean",
@@ -112,13 +113,23 @@ def _cases(studies: list[Study], scheme: Any, start: int) -> list[Case]:
     ]
 
 
-def _draw_all(draw: Callable[[jax.Array], Any], keys: jax.Array, n: int) -> list[np.ndarray]:
+def _draw_all(draw: Callable[[jax.Array], Any], keys: jax.Array, n: int) -> list[Any]:
     """X and y of all the draws, end to end."""
     # A draw with any randomness of NumPy's would run once under vmap, and repeat it in every copy.
-    if all(map(np.array_equal, draw(keys[0]), draw(keys[0]), strict=True)):
+    once, again = draw(keys[0]), draw(keys[0])
+    if isinstance(once[0], jax.Array) and all(
+        np.array_equal(a, b, equal_nan=isinstance(a, jax.Array))
+        for a, b in zip(once, again, strict=True)
+    ):
         with suppress(TypeError, IndexError):  # it does not trace, as when the key seeds NumPy
             return [np.asarray(part).reshape(-1, *part.shape[2:]) for part in jax.vmap(draw)(keys)]
     drawn = [draw(key) for key in keys]
-    if any(len(part) != n for pair in drawn for part in pair):
+    if any(checks.count_rows(part) != n for pair in drawn for part in pair):
         raise ValueError(f"draw must always give the same number of rows; it first gave {n}.")
-    return [np.concatenate(parts) for parts in zip(*drawn, strict=True)]
+    return [_stacked(parts) for parts in zip(*drawn, strict=True)]
+
+
+def _stacked(parts: tuple[Any, ...]) -> Any:
+    if as_frame(parts[0]) is None:
+        return np.concatenate([checks.as_array("draw's result", part) for part in parts])
+    return nw.concat(map(as_frame, parts))

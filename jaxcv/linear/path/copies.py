@@ -3,6 +3,8 @@
 Equal columns have equal products with a few fixed vectors, so one sort finds them all.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -16,6 +18,11 @@ _FREQUENCIES = 1.1, 2.3, 3.7, 5.9  # of the fixed vectors; with four, no columns
 _SAME = 1e-2  # of `accuracy`: copies may differ by the rounding of a change of units or offset
 
 
+def probes(n: int, dtype: Any) -> Float[Array, "4 n"]:
+    place = jnp.arange(1, n + 1, dtype=dtype)
+    return jnp.sin(jnp.array(_FREQUENCIES, dtype)[:, None] * place * jnp.sqrt(place))
+
+
 class Copies(Struct):
     """Sets of copies. The first of each set leads it. A column that has no copy leads itself."""
 
@@ -27,14 +34,17 @@ class Copies(Struct):
     def of(problem: Formed, penalty: Penalty) -> "Copies":
         """Those that the L1 term cannot choose among either."""
         x = problem.xx if isinstance(problem, Gram) else problem.x
-        place = jnp.arange(1, len(x) + 1, dtype=x.dtype)
-        probes = jnp.sin(jnp.array(_FREQUENCIES, x.dtype)[:, None] * place * jnp.sqrt(place))
-        products = probes @ x / penalty.w1
+        return Copies.with_products(probes(len(x), x.dtype) @ x, penalty)
+
+    @staticmethod
+    def with_products(products: Float[Array, "4 p"], penalty: Penalty) -> "Copies":
+        """From the columns' products with the `probes`."""
+        products /= penalty.w1
         side = jnp.where(products[0] < 0, -1, 1)
         order = jnp.argsort(jnp.abs(products[0]))
         ranked, p = (side * products)[:, order], len(order)
         gap, size = (jnp.abs(v).max(axis=0) for v in (ranked - jnp.roll(ranked, 1, 1), ranked))
-        starts = jnp.where(gap < _SAME * accuracy(x) * size, 0, jnp.arange(p))
+        starts = jnp.where(gap < _SAME * accuracy(gap) * size, 0, jnp.arange(p))
         leader = jnp.zeros_like(order).at[order].set(order[jax.lax.cummax(starts)])
         scale, ease = side * penalty.w1, penalty.w1**2 / penalty.w2
         total = jnp.zeros_like(ease).at[leader].add(ease)

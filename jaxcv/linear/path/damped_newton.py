@@ -18,25 +18,20 @@ from jax import lax
 from jaxtyping import Array, Float, PyTree
 
 from jaxcv.linalg.loops import if_needed
-from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.precision import accuracy, divide
 from jaxcv.linear.likelihood import Likelihood
 from jaxcv.linear.loss import Rescaled
 from jaxcv.linear.path.active_set import descend
+from jaxcv.linear.path.line_search import Point, damped, line_search, longest
 from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.problems import Gram
 from jaxcv.linear.solver import Solution, Solver, Start
 
-_MOST_STEPS, _MOST_HALVINGS = 70, 40
+_MOST_STEPS = 70
 _USUAL_STEPS, _MOST_QUICK_STEPS = 4, 10  # for one penalty
 _UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one quick step for so many unknowns
 _MOST_DRIFT = 2  # of eta, on one Hessian
-_DAMPING = 10  # curvature added to a user's loss for each unit of KKT violation (Levenberg 1944)
 _MOST_PASSES = 6  # steps that meet the KKT conditions, within which a finite optimum stops moving
-
-
-class _Point(NamedTuple):
-    coef: Float[Array, " p"]
-    eta: Float[Array, "K n"]
 
 
 class _Hessian(NamedTuple):
@@ -56,7 +51,7 @@ class _Hessian(NamedTuple):
 
 
 class _Iterate(NamedTuple):
-    point: _Point
+    point: Point
     gradient: Float[Array, " p"]
     hessian: _Hessian
     blind: Array  # only the coefficients are known, so the next step stays where it is
@@ -85,7 +80,7 @@ class DampedNewton(Solver):
 
         zero, eta = jnp.zeros_like(origin), jnp.zeros_like(problem.y)
         none = _Hessian(jnp.outer(zero, zero), zero, eta + jnp.inf)
-        first = _Iterate(_Point(origin, eta), zero, none, blind=jnp.asarray(True))
+        first = _Iterate(Point(origin, eta), zero, none, blind=jnp.asarray(True))
         return lax.scan(solve_one, first, (penalty.lam, penalty.ratio))[1]
 
 
@@ -94,11 +89,11 @@ def _step(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     start, careful = last.point, (wary | last.careful) & ~last.blind
     hessian = if_needed(careful, lambda _: _hessian(problem, penalty, last), last.hessian)
     goal = jnp.where(last.blind, start.coef, _minimum(hessian, penalty, start.coef, last.gradient))
-    search = partial(_line_search, problem, penalty, start)
-    end = if_needed(careful, search, _Point(goal, problem.eta(goal)))
+    search = partial(line_search, problem, penalty, start)
+    end = if_needed(careful, search, Point(goal, problem.eta(goal)))
 
     seen, tolerance = problem.inspect(end.coef, penalty, eta=end.eta), accuracy(goal)
-    length, drift = (_longest(end.eta - eta, problem.w) for eta in (start.eta, hessian.eta))
+    length, drift = (longest(end.eta - eta, problem.w) for eta in (start.eta, hessian.eta))
     stepped = careful | (~last.blind & (length <= _MOST_DRIFT))  # or a quick step is undone
     meets = stepped & (seen.kkt_ratio <= 1)
     moves = end.coef - start.coef, seen.gradient - last.gradient
@@ -119,17 +114,11 @@ def _step(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     )
 
 
-def _longest(change: Float[Array, "K n"], w: Float[Array, " n"]) -> Array:
-    """Among the training rows. A shift of all classes is no change."""
-    change = change - change.mean(axis=0) if len(change) > 1 else change
-    return jnp.where(w > 0, jnp.abs(change), 0).max()
-
-
 def _hessian(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Hessian:
     coef, eta = last.point
-    if isinstance(loss := problem.loss, Rescaled):  # it may be mostly straight, like Huber's
-        violation = penalty.violation(last.gradient, coef).max().clip(0)
-        problem = problem.replace(loss=loss.replace(damping=_DAMPING * violation))
+    problem = problem.replace(
+        loss=damped(problem.loss, penalty.violation(last.gradient, coef).max())
+    )
     return _Hessian(*problem.hessian(coef, free=penalty.lam * penalty.w1 == 0), eta)
 
 
@@ -140,24 +129,3 @@ def _minimum(hessian: _Hessian, penalty: Penalty, coef: Array, gradient: Array) 
     model = Gram(matrix, matrix @ origin - gradient * unit, yy=zero, noise=zero)
     # One step is always taken, because in float32 the inner tolerance is the looser one.
     return unit * descend(model, model, penalty.scaled(unit), origin, 1)
-
-
-def _line_search(problem: Likelihood, penalty: Penalty, start: _Point, goal: _Point) -> _Point:
-    """The first halving of a step that does not raise the objective."""
-
-    def part_way(halvings: Array) -> _Point:
-        back = 1 - jnp.asarray(0.5, goal.coef.dtype) ** halvings  # 0 at first, which keeps zeros
-        return jax.tree.map(lambda here, there: there + back * (here - there), start, goal)
-
-    value, slope = (f(start.eta, problem.y) for f in (problem.loss.value, problem.loss.gradient))
-    rounding = _MOST_HALVINGS * epsilon(value)
-    allowed = value + rounding * (jnp.abs(value) + jnp.abs(slope * start.eta))
-
-    def too_far(halvings: Array) -> Array:
-        coef, eta = part_way(halvings)
-        rise = jnp.sum((problem.loss.value(eta, problem.y) - allowed) * problem.w)
-        rise += penalty.value(coef) - (1 + rounding) * penalty.value(start.coef)
-        return ~(rise <= 0) & (halvings < _MOST_HALVINGS)
-
-    halvings = lax.while_loop(too_far, lambda halvings: halvings + 1, jnp.asarray(0))
-    return jax.tree.map(partial(jnp.where, halvings < _MOST_HALVINGS), part_way(halvings), start)

@@ -17,6 +17,7 @@ from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights
 from jaxcv.design import Design
+from jaxcv.design.encoding import Encoding, Recoded, Recoding
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
@@ -60,6 +61,7 @@ class _Fit(NamedTuple):
     values: Float[Array, " k"]  # the eigenvalues
     training_error: Float[Array, "L T"]
     accurate: Bool[Array, ""]  # whether that has kept its digits
+    recoding: Recoding | None
 
 
 class PartialFractions(Method):
@@ -70,6 +72,10 @@ class PartialFractions(Method):
     def footprint(self, shape: Shape) -> int:
         scoring = (shape.layout.width + shape.L) * (min(shape.n, shape.p) + shape.K)
         return self.source.footprint(shape._replace(L=1)) + 3 * scoring
+
+    def encoded(self, encoding: Encoding) -> Method | None:
+        source = self.source.encoded(encoding)
+        return source and self.replace(source=source)
 
     def prepare(self, data: Data, folds: Resamples | None) -> PyTree:
         return self.source.prepare(data, folds)
@@ -95,24 +101,26 @@ class PartialFractions(Method):
         level, centre = (mean * model.intercept for mean in (own.mean_y, own.columns.mean))
         fit = Factored(basis * factor[:, None], parts.inverse, parts.target, level, centre)
         verified = parts.verified & keeps_digits(problem.noise)
-        return _Fit(fit, parts.values, error, accurate), verified
+        return _Fit(fit, parts.values, error, accurate, own.recoding), verified
 
-    def export(self, data: Data, shared: PyTree, fit: _Fit) -> Factored:
-        return fit.factored
+    def export(self, data: Data, shared: PyTree, fit: _Fit) -> Predictor:
+        return Recoded.of(fit.recoding, fit.factored)
 
     def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: _Fit) -> PyTree:
         own, w = fit.factored, weights.test / weights.test.sum()
         rows = weights.scored(jnp.arange(len(data.y))) if weights.refit else weights.rows
 
         def scored(rows: Array, w: Array) -> tuple[Array, Array]:
-            x = Design.of(data.X).rows(rows).about(own.centre).weighted(w).times(own.basis)
+            X = data.X.at[rows].get(mode="clip")
+            design = Design.of(fit.recoding(X) if fit.recoding else X)
+            x = design.about(own.centre).weighted(w).times(own.basis)
             return x, jnp.sqrt(w)[:, None] * (data.y.at[rows].get(mode="clip") - own.level)
 
         def directly(cut: Cut, w: Array) -> Array:
             x, y = scored(cut(rows), w)
             return lax.map(lambda one: jnp.sum((y - x * one @ own.target) ** 2, 0), own.inverse)
 
-        error, accurate = fit[2:] if weights.refit else _by_fractions(fit, *scored(rows, w))
+        error, accurate = fit[2:4] if weights.refit else _by_fractions(fit, *scored(rows, w))
         error = if_needed(~accurate, lambda _: sum_in_cache(directly, w, _BLOCK), error)
         return error, jnp.asarray(True)
 

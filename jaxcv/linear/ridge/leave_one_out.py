@@ -52,7 +52,9 @@ class RankOneRidge(Method):
 
     def prepare(self, data: Data, folds: Resamples | None) -> _Shared:
         pivots, total = total_moments(data)
-        own = centre(total, total, pivots, self.model.intercept)
+        own = centre(
+            total, jnp.append(jnp.diagonal(total.xx), total.yy), pivots, self.model.intercept
+        )
         factor = self.model.ridge_scale(own.columns)
         gram = cast(Gram, own.problem).scaled(factor)
         values, vectors = spectrum(gram.xx)

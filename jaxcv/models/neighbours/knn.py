@@ -48,6 +48,9 @@ class _Neighbours(Model):
     def ignores_shift(self, of: str) -> bool:
         return of == "X" or not self.classifies
 
+    def ignores_constants(self) -> bool:
+        return True
+
     def methods(self, shape: Shape) -> list[Method]:
         k = shape.grid["k"].max() if isinstance(shape.grid["k"], np.ndarray) else _TRACED_K
         held = shape.layout.width / (shape.n + 1) if shape.layout.complement else 0

@@ -1,0 +1,83 @@
+"""From the user's X to the kernel's: encoded, checked and copied, as an array or a sparse matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxcv.core import Model
+from jaxcv.core.names import by_name, is_labelled
+from jaxcv.core.sparse import Sparse
+from jaxcv.design.encoding import Encoding, Role
+from jaxcv.engine.resources import Resources
+from jaxcv.inputs.arrays import as_frame, finite, is_sparse, require_squares
+from jaxcv.inputs.encoder import Encoder, Table
+from jaxcv.inputs.shifts import checked_shift
+from jaxcv.inputs.storage import SPARSE_BYTES, as_sparse, storage_for
+
+
+@dataclass(frozen=True)
+class Features:
+    """What was done to X, and has to be done to new rows."""
+
+    encoder: Encoder
+    names: list[Any] | None  # of X's own columns
+    columns: list[Any] | None  # of the encoded ones
+    encoding: Encoding | None  # if resamples have anything to encode
+    shift: np.ndarray | None  # what was taken from each column; see `shifts`
+    dtype: np.dtype
+    sparse: bool
+
+    def new_rows(self, X: Any) -> Any:
+        """Rows to predict, with their columns matched by name where both sides have names."""
+        names, encoder = self.names, self.encoder
+        if names and isinstance(X, list) and any(map(is_labelled, X)):
+            X = [by_name("A row", row, "X", names) for row in X]
+        frame = as_frame(X)
+        if frame is not None and names is not None and frame.columns != names:
+            place = {name: j for j, name in enumerate(frame.columns)}
+            if missing := [name for name in names if name not in place]:
+                raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
+            frame = frame[:, [place[name] for name in names]]
+        table = Table.of(X if frame is None else frame, encoder)
+        sparse = self.sparse and (is_sparse(table.numbers) or encoder.adds_columns)
+        return self.checked(encoder.matrix(table, sparse), sparse)
+
+    def checked(self, matrix: Any, sparse: bool, copy: bool = True) -> np.ndarray | Sparse:
+        if sparse:
+            return as_sparse(matrix, self.columns, self.dtype, self.shift, self.encoding)
+        return finite("X", matrix, self.columns, self.dtype, copy, self.shift)
+
+
+def read_features(
+    model: Model,
+    table: Table,
+    weight: np.ndarray,
+    impute: bool,
+    dtype: np.dtype,
+    resources: Resources,
+    dense: bool = False,
+) -> tuple[Any, Features, bool]:
+    """X for the kernel, what was done to it, and whether it is left where it is, to be streamed."""
+    encoder = Encoder.of(table, impute, weight)
+    storage, cells = storage_for(model, table, encoder, dtype, resources.memory, dense)
+    sparse, streamed = storage == "sparse", storage == "streamed"
+    size = cells * (SPARSE_BYTES if sparse else dtype.itemsize)
+    resources.require(f"X, as a {storage} {dtype} matrix,", size, "its rows or columns")
+
+    matrix = encoder.matrix(table, sparse)
+    columns = encoder.columns() if encoder.adds_columns else table.names
+    encoding = encoder.encoding(model, dtype) if encoder.adds_columns else None
+    shift = None
+    if sparse or (
+        dtype == np.float32 and matrix.dtype != dtype
+    ):  # or the kernel's centring will do
+        allowed = np.full(matrix.shape[1], model.ignores_shift("X") and not streamed)
+        allowed &= encoding is None or encoding.role <= Role.FILLED
+        shift = checked_shift("X", matrix, columns, dtype, allowed, sparse)
+    if encoding and shift is not None:
+        encoding = encoder.encoding(model, dtype, shift)
+    features = Features(encoder, table.names, columns, encoding, shift, dtype, sparse)
+    X = features.checked(matrix, sparse, copy=not streamed)
+    require_squares("X", X, columns, dtype)
+    return X, features, streamed

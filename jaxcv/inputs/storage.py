@@ -1,0 +1,70 @@
+"""How X is held: dense, sparse, or where it lies, to be streamed."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from jaxcv.core import Model
+from jaxcv.core.sparse import Sparse
+from jaxcv.design.encoding import Encoding, Role
+from jaxcv.inputs.arrays import finite, is_sparse, largest_value
+from jaxcv.inputs.encoder import Encoder, Table
+
+SPARSE_BYTES = 24  # for each nonzero, at least
+_RESIDENT_SHARE = 0.5  # of the budget: a larger X is left where it is, if the model can stream it
+# Compact input is made dense only if that takes at most so many numbers, or so many for a nonzero.
+_FEW_CELLS, _CELLS_A_NONZERO = 2**22, 20
+_DENSE_SHARE, _MOST_DENSITY = 1 / 8, 1 / 4  # of the budget; and where sparse storage saves nothing
+_SAMPLE = 200  # rows of an array that show how much of it is zeros
+
+Storage = Literal["dense", "sparse", "streamed"]
+
+
+def storage_for(
+    model: Model, table: Table, encoder: Encoder, dtype: np.dtype, memory: int, dense: bool
+) -> tuple[Storage, int]:
+    """The storage, and how many numbers it keeps. `dense` rules out a sparse one."""
+    n, p = table.shape[0], int(encoder.starts[-1])
+    size, compact = n * p * dtype.itemsize, is_sparse(table.numbers) or encoder.adds_columns
+    if model.streams and size > _RESIDENT_SHARE * memory and n > p and not compact:
+        return "streamed", 0
+    # A sparse table cannot be given constant columns, which matter if there is no intercept.
+    able = (
+        model.takes_sparse and not dense and (model.ignores_shift("X") or not encoder.adds_columns)
+    )
+    density = model.sparse_is_faster_below(n, p) if able else 0
+    if able and compact and size > _DENSE_SHARE * memory:
+        density = _MOST_DENSITY
+    elif able and compact and n * p > _FEW_CELLS:
+        density = max(density, 1 / _CELLS_A_NONZERO)
+    if density and (nonzeros := _nonzeros(table)) < density * n * p:
+        return "sparse", nonzeros
+    return "dense", n * p
+
+
+def as_sparse(
+    matrix: Any, names: Any, dtype: np.dtype, shift: np.ndarray | None, encoding: Encoding | None
+) -> Sparse:
+    """A checked copy of an array or of one of SciPy's matrices, less any `shift`."""
+    from scipy import sparse  # slow to import, so only on use
+
+    own = sparse.csr_array(matrix, dtype=float, copy=True)
+    own.sum_duplicates()
+    if shift is not None:
+        own -= sparse.csr_array(np.ones((own.shape[0], 1))) @ sparse.csr_array(shift[None])
+    own.eliminate_zeros()
+    if not (good := np.abs(own.data) <= largest_value(dtype)).all():
+        row = int(own.indptr.searchsorted(good.argmin(), "right")) - 1
+        finite("X", own[row : row + 1], names, dtype, first_row=row)  # raises
+    if encoding and (indicators := encoding.role == Role.INDICATOR).any():
+        own = own + 1j * own @ sparse.diags_array(1.0 * indicators[1:], offsets=-1)
+    return Sparse.of(own, dtype)
+
+
+def _nonzeros(table: Table) -> int:
+    """About how many the encoded matrix has."""
+    numbers, n = table.numbers, table.shape[0]
+    if is_sparse(numbers):
+        return numbers.nnz
+    rows = numbers[:: -(-n // _SAMPLE)]
+    return int(np.count_nonzero(rows)) * n // len(rows) + n * len(table.categories)

@@ -1,0 +1,111 @@
+"""Newton steps that form no Hessian, for sparse X and for many coefficients.
+
+On one side of each kink the objective is smooth. So a step keeps each coefficient's sign, or gives
+a zero the side that it would enter on, and roughly minimizes a quadratic model on that box. See Lin
+and Moré (1999), "Newton's method for large bound-constrained optimization problems". The fits of a
+block of penalties take their steps together, as the columns of one product.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxcv.linalg.loops import if_needed
+from jaxcv.linalg.precision import accuracy, single
+from jaxcv.linear.families import SquaredLoss
+from jaxcv.linear.loss import Rescaled
+from jaxcv.linear.matrix_free import OnProducts, Operator, as_columns, as_rows
+from jaxcv.linear.path.line_search import Point, damped, line_search, longest
+from jaxcv.linear.path.projected import Quadratic, minimum
+from jaxcv.linear.penalty import Coefficients, Penalty
+from jaxcv.linear.solver import Solution, Solver, Start
+
+_MOST_STEPS, _MOST_PASSES = 60, 8  # in all; and after the KKT conditions are first met
+_SHARE = 0.05  # of the gradient, that a step may leave
+_SAFE = 0.5  # a step that moves eta no further than this, on a link scale, needs no line search
+_LAST_STEP = 1e-4  # the most that it may move eta; a fit with no finite optimum keeps moving
+
+
+class _Iterate(NamedTuple):
+    point: Point
+    gradient: Coefficients
+    verified: Bool[Array, " m"]
+    passes: Array  # for each fit, the steps that have met the KKT conditions
+    steps: Array | int = 0
+
+    @property
+    def unfinished(self) -> Bool[Array, " m"]:
+        return ~self.verified & (self.passes <= _MOST_PASSES)
+
+
+class TruncatedNewton(Solver):
+    """Each fit starts from the nearest that is known."""
+
+    def footprint(self, n: int, p: int, L: int, T: int) -> int:
+        return 12 * (n + p) * L * T
+
+    def __call__(self, problem: OnProducts, penalty: Penalty, start: Start) -> Solution:
+        nearest = jnp.abs(start.lam - penalty.lam[:, None]).argmin(axis=1)
+        coef, none = penalty.project(start.coef[nearest]), jnp.zeros(len(nearest), bool)
+        eta = problem.eta(coef)
+        gradient = problem.inspect(coef, penalty, eta=eta).gradient
+        end = lax.while_loop(
+            lambda last: last.unfinished.any() & (last.steps < _MOST_STEPS),
+            partial(_step, problem, problem.x.single(), penalty),
+            _Iterate(Point(coef, eta), gradient, none, none.astype(jnp.int32)),
+        )
+        return Solution(end.point.coef, end.verified)
+
+
+def _step(problem: OnProducts, x: Operator, penalty: Penalty, last: _Iterate) -> _Iterate:
+    (coef, eta), K = last.point, problem.outputs
+    sign = jnp.sign(jnp.where(coef != 0, coef, -last.gradient))
+    slope = (last.gradient + penalty.l2 * coef + penalty.l1 * sign) * last.unfinished[:, None]
+    box = tuple(end - coef for end in penalty.piece(sign))
+    slope, box, l2 = as_columns(single((slope, box, penalty.l2)), K)
+    level = None
+    if K > 1:  # only a kink gives a column any reason to shift in all classes
+        level = ~as_columns(penalty.has_kinks(), K).any(axis=1, keepdims=True)
+        level &= problem.present.all()
+    model = Quadratic(x, *single(_curvature(problem, penalty, last)), l2)
+    goal = penalty.moved(coef, as_rows(minimum(model, slope, box, _SHARE, level)))
+    if level is not None:  # which float32 has kept only roughly
+        each = as_columns(goal, K)
+        goal = as_rows(each - level * each.mean(axis=1, keepdims=True))
+
+    end = Point(goal, problem.eta(goal))
+    length = jax.vmap(longest, (0, None))(end.eta - eta, problem.w)
+    if not _is_quadratic(problem):
+        far = isinstance(problem.loss, Rescaled) | ~(length <= _SAFE).all()
+        end = if_needed(far, partial(_searched, problem, penalty, last.point), end)
+    seen = problem.inspect(end.coef, penalty, eta=end.eta)
+    meets, settled = seen.kkt_ratio <= 1, length <= max(_LAST_STEP, 10 * accuracy(coef))
+    verified = jnp.where(last.unfinished, meets & settled, last.verified)
+    return _Iterate(end, seen.gradient, verified, last.passes + meets, last.steps + 1)
+
+
+def _curvature(
+    problem: OnProducts, penalty: Penalty, last: _Iterate
+) -> tuple[Float[Array, "n K m"], Float[Array, "n K m"] | None]:
+    """As `Quadratic` takes it."""
+    (coef, eta), loss = last.point, problem.loss
+    if problem.outputs > 1:
+        return (loss.mean(eta) * problem.w).T, loss.mean(eta).T
+    if not _is_quadratic(problem):
+        loss = damped(loss, penalty.violation(last.gradient, coef).max(axis=1)[:, None, None])
+    return (loss.curvature(eta, problem.y) * problem.w).T, None
+
+
+def _searched(problem: OnProducts, penalty: Penalty, start: Point, goal: Point) -> Point:
+    def of_fit(position: Array, start: Point, goal: Point) -> Point:
+        return line_search(problem, penalty.at(position), start, goal)
+
+    return jax.vmap(of_fit)(jnp.arange(len(penalty.lam)), start, goal)
+
+
+def _is_quadratic(problem: OnProducts) -> bool:
+    return isinstance(problem.loss, Rescaled) and isinstance(problem.loss.loss, SquaredLoss)
