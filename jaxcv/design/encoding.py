@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxcv.core import Data, Predictor, Struct, static
 from jaxcv.core.sparse import Sparse

@@ -37,7 +37,7 @@ def storage_for(
         density = _MOST_DENSITY
     elif able and compact and n * p > _FEW_CELLS:
         density = max(density, 1 / _CELLS_A_NONZERO)
-    if density and (nonzeros := _nonzeros(table)) < density * n * p:
+    if density and (nonzeros := _nonzeros(table, density * n * p)) < density * n * p:
         return "sparse", nonzeros
     return "dense", n * p
 
@@ -61,10 +61,13 @@ def as_sparse(
     return Sparse.of(own, dtype)
 
 
-def _nonzeros(table: Table) -> int:
-    """About how many the encoded matrix has."""
+def _nonzeros(table: Table, most: float) -> int:
+    """About how many the encoded matrix has. A few rows may show that it is well over `most`."""
     numbers, n = table.numbers, table.shape[0]
     if is_sparse(numbers):
         return numbers.nnz
     rows = numbers[:: -(-n // _SAMPLE)]
-    return int(np.count_nonzero(rows)) * n // len(rows) + n * len(table.categories)
+    guess = int(np.count_nonzero(rows)) * n // len(rows)
+    return (guess if guess > 2 * most else int(np.count_nonzero(numbers))) + n * len(
+        table.categories
+    )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcv.core import Data
+from jaxcv.core.sparse import Sparse
 from jaxcv.design import host
 from jaxcv.linear.penalized import Penalized
 
@@ -12,6 +13,9 @@ SIZE = 100
 _RIDGE_TOP = 1e2  # times the trace, so that every direction is shrunk a hundredfold
 _NOISE = 1e-12  # a smaller correlation is rounding
 _LEAST_RATIO = 1e-3  # a smaller l1_ratio is tuned as a ridge
+# Further down, the many rare columns of a large sparse X overfit, and fits take ten times as long.
+# The grid still extends itself if its best value is at the end.
+_SPARSE_L1, _SPARSE_RIDGE = 1e-2, 1e-6
 _EVEN = 10  # columns whose scales differ by less than this factor need no deeper grid
 
 
@@ -39,6 +43,8 @@ def penalty_grid(
     used = np.asarray((penalty.w1 > 0) & (scaling.unit > 0))
     p = len(used) if model.penalty_factor is None else np.sum(model.penalty_factor < np.inf)
     tall = host.has_more_rows_than(p, data.X, w)
+    if isinstance(data.X, Sparse) and model.sparse_is_faster_below(*data.X.shape):
+        extent = extent._replace(l1_depth=(_SPARSE_L1,) * 2, ridge_depth=(_SPARSE_RIDGE,) * 2)
     if not used.any():
         return np.geomspace(1, extent.l1_depth[tall], SIZE)
     sizes, w1 = (curvature or 1) / np.asarray(penalty.w2)[used], np.asarray(penalty.w1)[used]

@@ -18,6 +18,8 @@ from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign
 from jaxcv.linear.path.driver import flat_positions
 from jaxcv.linear.penalty import Coefficients
 
+_VECTOR = 8  # numbers in float32
+
 
 class Operator(Struct):
     """The n×q matrix x less a `centre` in each row. The intercept is zeros with a centre of −1."""
@@ -109,6 +111,11 @@ class MatrixFree(LikelihoodOnDesign):
 
     def _on(self, x: Operator) -> OnProducts:
         return OnProducts(**vars(self.bare) | {"x": x})
+
+
+def in_whole_vectors(m: int) -> Int[Array, " padded"]:
+    """The numbers up to m, with the last repeated. A CPU is much slower on part of a vector."""
+    return jnp.minimum(jnp.arange(m + -m % _VECTOR * (m > 1)), m - 1)
 
 
 def as_columns(tree: Any, K: int) -> Any:

@@ -55,7 +55,7 @@ FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling shared one
 LASSO_SHARE, CLASS_SHARE = 0.84, 0.7  # the columns a row that a lasso of two classes, or more, uses
 NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L1 term's
 MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: for a first route, and for a fallback
-PRODUCT_COLUMNS = 16  # fits × classes in one product, which fill a CPU's vectors
+PRODUCT_FITS, FEW_CLASSES = 16, 8  # in one product; more classes fill a CPU's vectors themselves
 SPARSE_SQUARES, SPARSE_LIKELIHOOD = 1500, 500  # the rows and columns from which sparse X is faster
 SPARSE_DENSITY = 0.05  # ... if at most this share of it is nonzero
 
@@ -310,7 +310,7 @@ def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) ->
 def _truncated_newton(task: Task) -> list[Method]:
     shape, model, squares = task.shape, task.model, task.kind != "likelihood"
     K = 1 if squares else shape.K
-    block = max(1, min(PRODUCT_COLUMNS // K, task.paths.table.shape[1]))
+    block = PRODUCT_FITS if K == 1 else PRODUCT_FITS // 2 if K <= FEW_CLASSES else 1
     discrete = shape.X is None or host.has_repeated_values(shape.X)
     general = discrete or K % 2 == 0 or task.reaches_zero or model.bounds is not None
 

@@ -16,7 +16,13 @@ def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
 
 def _sparse_work(size: Size, shape: Shape) -> float:
     """Each fit takes about a hundred products. Padding adds no nonzeros."""
-    return 100 * size.B * size.L * shape.K * (0.5 * (size.n + size.p) + 0.02 * shape.sparse)
+    return (
+        100
+        * size.B
+        * size.L
+        * shape.K
+        * (3 * size.n + min(3 * size.p, size.p + 2 * size.n) + 0.02 * shape.sparse)
+    )
 
 
 def likelihood_work(size: Size, shape: Shape) -> float:

@@ -73,7 +73,9 @@ def test_nested_and_compare_count_folds_by_size():
 def test_neighbourhoods_of_very_different_sizes():
     table = real("ames.csv.gz")
     groups, y = table.pop("Neighborhood"), np.log10(table.pop("Sale_Price"))
-    result = jaxcv.resample(jaxcv.Lasso(), table.select_dtypes("number"), y, groups=groups, keep_predictions=True)
+    result = jaxcv.resample(
+        jaxcv.Lasso(), table.select_dtypes("number"), y, groups=groups, keep_predictions=True
+    )
     sizes = result.splits.test.sum(axis=1)
     assert sizes.max() == groups.value_counts().max() == 443
     assert sizes.min() > 250

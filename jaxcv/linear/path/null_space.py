@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float
 from jaxcv.core import static
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import MARGIN, accuracy, single
-from jaxcv.linear.matrix_free import MatrixFree, OnProducts, as_columns, as_rows
+from jaxcv.linear.matrix_free import MatrixFree, OnProducts, as_columns, as_rows, in_whole_vectors
 from jaxcv.linear.path.copies import Copies, probes
 from jaxcv.linear.path.driver import Driver
 from jaxcv.linear.path.projected import Columns, Quadratic, minimum
@@ -46,8 +46,9 @@ class LeastNorm(Solver):
         L, K = len(penalty.lam), problem.outputs
         if self.general:
             blocks = in_blocks(L, self.driver.block or L)
-            moved = lax.map(partial(_of_block, whole, penalty, fits), blocks)
-            return jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:])[:L], moved)
+            m, of_block = blocks.shape[1], partial(_of_block, whole, penalty, fits)
+            moved = lax.map(of_block, blocks[:, in_whole_vectors(m)])
+            return jax.tree.map(lambda v: v[:, :m].reshape(-1, *v.shape[2:])[:L], moved)
         own = penalty.of(slice(len(penalty.w1) // K))
         penalized, rows = own.w1 > 0, probes(len(whole.w), whole.w.dtype) * whole.w
         products = whole.x.transposed_times(rows.T[:, None])[:, 0].T * penalized

@@ -16,7 +16,7 @@ from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import divide
 from jaxcv.linear.matrix_free import Operator
 
-_MOST_STEPS = 300
+_MOST_STEPS = 2000
 _DAMPING = 1e-6  # of the diagonal, so that a step along dependent columns is finite
 _ROUNDING = 1e-5  # of the first gradient: what float32 leaves of it
 
@@ -50,6 +50,7 @@ class _Iterate(NamedTuple):
     direction: Columns
     scaled: Columns  # the last preconditioned gradient
     size: Float[Array, " m"]  # its product with the gradient
+    going: Bool[Array, " m"]  # whether that has yet to be small; it does not fall steadily
     steps: Array | int = 0
 
 
@@ -92,15 +93,16 @@ def minimum(
         point, slope = jnp.where(whole, goal, point + part * move), slope + part * change
         scaled, size = downhill(point, slope)
         beta = divide(size - _total(slope * last.scaled), last.size).clip(0) * whole
-        return _Iterate(point, slope, beta * direction - scaled, scaled, size, last.steps + 1)
+        direction, going = beta * direction - scaled, last.going & (size > share**2 * first)
+        return _Iterate(point, slope, direction, scaled, size, going, last.steps + 1)
 
     zero = jnp.zeros_like(gradient)
     scaled, first = downhill(zero, gradient)
     least = _ROUNDING**2 * first
     return lax.while_loop(
-        lambda last: (last.size > share**2 * first).any() & (last.steps < _MOST_STEPS),
+        lambda last: last.going.any() & (last.steps < _MOST_STEPS),
         step,
-        _Iterate(zero, gradient, -scaled, scaled, first),
+        _Iterate(zero, gradient, -scaled, scaled, first, first > 0),
     ).point
 
 

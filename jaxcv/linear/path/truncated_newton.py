@@ -18,14 +18,14 @@ from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, single
 from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.loss import Rescaled
-from jaxcv.linear.matrix_free import OnProducts, Operator, as_columns, as_rows
+from jaxcv.linear.matrix_free import OnProducts, Operator, as_columns, as_rows, in_whole_vectors
 from jaxcv.linear.path.line_search import Point, damped, line_search, longest
 from jaxcv.linear.path.projected import Quadratic, minimum
 from jaxcv.linear.penalty import Coefficients, Penalty
 from jaxcv.linear.solver import Solution, Solver, Start
 
 _MOST_STEPS, _MOST_PASSES = 60, 8  # in all; and after the KKT conditions are first met
-_SHARE = 0.05  # of the gradient, that a step may leave
+_SHARE = 0.07  # of the gradient, that a step may leave
 _SAFE = 0.5  # a step that moves eta no further than this, on a link scale, needs no line search
 _LAST_STEP = 1e-4  # the most that it may move eta; a fit with no finite optimum keeps moving
 
@@ -49,6 +49,7 @@ class TruncatedNewton(Solver):
         return 12 * (n + p) * L * T
 
     def __call__(self, problem: OnProducts, penalty: Penalty, start: Start) -> Solution:
+        m, penalty = len(penalty.lam), penalty.at(in_whole_vectors(len(penalty.lam)))
         nearest = jnp.abs(start.lam - penalty.lam[:, None]).argmin(axis=1)
         coef, none = penalty.project(start.coef[nearest]), jnp.zeros(len(nearest), bool)
         eta = problem.eta(coef)
@@ -58,7 +59,7 @@ class TruncatedNewton(Solver):
             partial(_step, problem, problem.x.single(), penalty),
             _Iterate(Point(coef, eta), gradient, none, none.astype(jnp.int32)),
         )
-        return Solution(end.point.coef, end.verified)
+        return Solution(end.point.coef[:m], end.verified[:m])
 
 
 def _step(problem: OnProducts, x: Operator, penalty: Penalty, last: _Iterate) -> _Iterate:
