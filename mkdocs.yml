@@ -9,6 +9,7 @@ nav:
   - Quick start: index.md
   - Choosing a scheme and an estimate: choosing.md
   - Workflows: workflows.md
+  - Tables and sparse data: tables.md
   - Models: models.md
   - What the numbers mean: numbers.md
   - From scikit-learn, glmnet or caret: switching.md

@@ -9,29 +9,30 @@ import subprocess
 from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 import jaxcv
 from benchmarks.fresh import in_fresh_process
 from benchmarks.report import header, once, row
-from benchmarks.tables import JOBS, Job, load
+from benchmarks.tables import JOBS, Job, dummies, load
+
+_OPTIONS: dict[str, Any] = {"missing": "impute", "progress": False}
 
 
-def calls(
-    model: jaxcv.Model, X: np.ndarray, y: np.ndarray, count: int = 1
-) -> tuple[list[float], str]:
+def calls(model: jaxcv.Model, X: Any, y: np.ndarray, count: int = 1) -> tuple[list[float], str]:
     """The seconds of each call, and the routes that the first took."""
-    runs = [once(lambda: jaxcv.resample(model, X, y, progress=False)) for _ in range(count)]
+    runs = [once(lambda: jaxcv.resample(model, X, y, **_OPTIONS)) for _ in range(count)]
     return [seconds for _, seconds in runs], ", ".join(runs[0][0].methods)
 
 
-def three_states(model: jaxcv.Model, X: np.ndarray, y: np.ndarray) -> tuple[list[float], str]:
+def three_states(model: jaxcv.Model, X: Any, y: np.ndarray) -> tuple[list[float], str]:
     """The seconds cold, cached and warm, and the routes."""
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[: round(0.97 * len(y))])
     with TemporaryDirectory() as empty, TemporaryDirectory() as filled:
         cold, routes = in_fresh_process(calls, model, X, y, cache=empty)
-        in_fresh_process(calls, model, X[rows, :-1], y[rows], cache=filled)
+        in_fresh_process(calls, model, getattr(X, "iloc", X)[rows, :-1], y[rows], cache=filled)
         cached_and_warm, _ = in_fresh_process(calls, model, X, y, 2, cache=filled)
     return cold + cached_and_warm, routes
 
@@ -55,7 +56,7 @@ def main() -> None:
     for name in names:
         job = JOBS[name]
         X, y = load(job)
-        (own, routes), peer = three_states(job.model, X, y), cv_glmnet(job, X, y)
+        (own, routes), peer = three_states(job.model, X, y), cv_glmnet(job, dummies(X), y)
         ratios.append(peer / np.array(own))
         size = "{:,}×{:,}".format(*X.shape)
         print(row(name, size, *(f"{s:.3f}" for s in (*own, peer)), routes), flush=True)

@@ -6,10 +6,12 @@ They come through Rscript, from the Debian packages r-cran-modeldata and r-bioc-
 import io
 import subprocess
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import jaxcv
 
@@ -20,6 +22,7 @@ class Job(NamedTuple):
     table: str
     outcome: str
     drop: tuple[str, ...] = ()
+    text: str | None = None  # X is the TF-IDF of this column
 
 
 JOBS = {
@@ -33,30 +36,41 @@ JOBS = {
     "leukemia": Job(jaxcv.Logistic(1), "binomial", "leukemia", "bcr_abl"),
     "hpc": Job(jaxcv.Logistic(1), "multinomial", "hpc_data", "class"),
     "ames-gamma": Job(jaxcv.Gamma(1), "Gamma", "ames", "Sale_Price"),
+    "grants": Job(jaxcv.Logistic(1), "binomial", "grants", "class"),
+    "reviews": Job(jaxcv.Logistic(1), "binomial", "fine_foods", "score", text="review"),
 }
 
-# Gene expression, and whether the subtype is BCR/ABL.
-_LEUKEMIA = """{suppressMessages(library(ALL)); data(ALL)
-data.frame(t(exprs(ALL)), bcr_abl = ALL$mol.biol == "BCR/ABL")}"""
+# R code for the tables that are not just one of modeldata's.
+_MADE = {
+    # Gene expression, and whether the subtype is BCR/ABL.
+    "leukemia": """{suppressMessages(library(ALL)); data(ALL)
+data.frame(t(exprs(ALL)), bcr_abl = ALL$mol.biol == "BCR/ABL")}""",
+    "grants": '{data(grants, package = "modeldata"); grants_other}',
+    "fine_foods": '{data(small_fine_foods, package = "modeldata"); training_data}',
+}
 
 
-def load(job: Job) -> tuple[np.ndarray, np.ndarray]:
-    """X has dummies, and means for missing numbers. Those use every row, so it is for timing only.
-
-    Classes are numbered. The least-squares outcomes, prices and times, are on a log scale.
-    """
+def load(job: Job) -> tuple[Any, np.ndarray]:
+    """X as it comes. Classes are numbered, and least squares has its outcome on a log scale."""
     table = _read(job.table)
-    X = pd.get_dummies(table.drop(columns=[job.outcome, *job.drop])).to_numpy(float)
-    X = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+    X = table.drop(columns=[job.outcome, *job.drop])
+    if job.text:
+        X = TfidfVectorizer(min_df=2).fit_transform(X[job.text])
     if job.model.classifies:
         return X, pd.factorize(table[job.outcome], sort=True)[0]
     y = table[job.outcome].to_numpy(float)
     return X, np.log(y) if job.family == "gaussian" else y
 
 
+def dummies(X: Any) -> np.ndarray:
+    """With means for missing numbers. Those use every row, so it is for timing only."""
+    X = X.toarray() if sparse.issparse(X) else pd.get_dummies(X).to_numpy(float)
+    return np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+
+
 @cache
 def _read(name: str) -> pd.DataFrame:
-    table = _LEUKEMIA if name == "leukemia" else f'get(data({name}, package = "modeldata"))'
+    table = _MADE.get(name, f'get(data({name}, package = "modeldata"))')
     script = f'write.csv({table}, row.names = FALSE, na = "")'
     text = subprocess.check_output(["Rscript", "-"], input=script.encode())
     # Ames has a category named "None".

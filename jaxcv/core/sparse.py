@@ -42,7 +42,7 @@ class Pieces(Struct):
             result[place] = entries
             return result.reshape(R, _LENGTH)
 
-        owner = np.arange(len(counts), dtype=np.int32).repeat(counts)
+        owner: Any = np.arange(len(counts), dtype=np.int32).repeat(counts)
         owner = np.pad(owner, (0, R - len(owner)), constant_values=len(counts) - 1)
         gaps = spread(matrix.data.imag, bool) if np.iscomplexobj(matrix) else None
         values, index = spread(matrix.data.real, dtype), spread(matrix.indices, np.int32)

@@ -1,7 +1,7 @@
 """The mean and spread of each column, safe from a large offset, and the scaling that follows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -65,7 +65,7 @@ def column_moments(values: Float[Array, "n p"], w: Float[Array, " n"]) -> Column
     return ColumnMoments(mean, _weighted_sums(lambda rows: (rows - mean) ** 2, values, w))
 
 
-def sparse_moments(X: Sparse, w: Float[Array, " n"]) -> ColumnMoments:
+def sparse_column_moments(X: Sparse, w: Any) -> ColumnMoments:
     """Likewise, in JAX or NumPy. Rows are counted, to tell whether a column has any zeros."""
     own = X.by_column
     weights, j = w[own.index] * (own.values != 0), own.owner[:, None]

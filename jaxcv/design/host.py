@@ -1,6 +1,7 @@
 """What is learned about X in NumPy, before anything is compiled."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from jaxcv.core import checks
 from jaxcv.core.cores import one_blas_thread, over_blocks
 from jaxcv.core.sparse import Sparse, for_scipy
-from jaxcv.design.columns import ColumnMoments, sparse_moments
+from jaxcv.design.columns import ColumnMoments, sparse_column_moments
 
 _BLOCK_CELLS = 2**16  # a block of rows stays in cache
 _FEW_ROWS = 16  # these show whether a column is discrete, or a copy of another
@@ -20,7 +21,7 @@ ROWS_A_COLUMN = 3  # if the columns are independent, so many rows for each usual
 def column_sums(X: NDArray, w: NDArray, terms: NDArray) -> tuple[ColumnMoments, NDArray]:
     """The columns' moments, and the p×K products of the centred columns with n×K `terms`."""
     if isinstance(X, Sparse):
-        own = sparse_moments(X, w)
+        own = sparse_column_moments(X, w)
         return own, for_scipy(X).T @ terms - np.outer(own.mean, terms.sum(axis=0))
     row, left = X[w.argmax()].astype(float), np.vstack([w, terms.T])
 
@@ -63,13 +64,15 @@ def is_tall(n: int, p: int) -> bool:
 
 def has_discrete_column(X: NDArray) -> bool:
     """A guess from a few rows. Such columns are often dependent, as a full set of dummies is."""
+    if isinstance(X, Sparse):
+        return True
     few = np.sort(_spaced(X, _FEW_ROWS), axis=0)
     return bool((np.count_nonzero(np.diff(few, axis=0), axis=0) < len(few) // 2).any())
 
 
-def has_repeated_values(X: NDArray | Sparse) -> bool:
+def has_repeated_values(X: Any) -> bool:
     """Whether many of the nonzeros are equal, as counts and dummies are. A guess from a few."""
-    values = X.by_row.values if isinstance(X, Sparse) else X
+    values: Any = X.by_row.values if isinstance(X, Sparse) else X
     few = _spaced(values, max(_FEW_ROWS, _BLOCK_CELLS // values.shape[1]))
     return len(np.unique(few := few[few != 0])) < _DISTINCT * len(few)
 

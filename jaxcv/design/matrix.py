@@ -18,9 +18,9 @@ from jaxcv.design.columns import (
     column_moments,
     mean_in_parts,
     pivot,
-    sparse_moments,
+    sparse_column_moments,
 )
-from jaxcv.design.moments import Index, Moments, Pivots, moments_of
+from jaxcv.design.moments import Index, Moments, Pivots, moments_of, sparse_moments_of
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.products import Triangle, in_panels, take
 
@@ -44,7 +44,7 @@ class Design(Struct):
         """X itself."""
         if isinstance(X, Sparse):
             zeros = jnp.zeros(X.shape[1], X.dtype)
-            return SparseDesign(X, zeros, zeros, zeros + 1, jnp.ones(len(X), X.dtype))  # type: ignore[arg-type]
+            return SparseDesign(X, zeros, zeros, zeros + 1, jnp.ones(len(X), X.dtype))
         zeros = jnp.zeros_like(X[0])
         return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]))
 
@@ -107,12 +107,18 @@ class Design(Struct):
 
 
 class SparseDesign(Design):
-    """It offers products, column moments and a few columns. Centring comes after a product."""
+    """It offers products, moments and a few columns. Centring comes after a product."""
 
     X: Any  # a `Sparse`
 
+    def typical_row(self) -> Float[Array, " p"]:
+        return jnp.zeros_like(self.scale)
+
+    def moments(self, y: Array, at: Pivots, rows: Index, w: Array, packed: int = 0) -> Moments:
+        return sparse_moments_of(self.X, y - at[1], rows, w)
+
     def column_moments(self, w: Float[Array, " n"]) -> ColumnMoments:
-        return sparse_moments(self.X, w)
+        return sparse_column_moments(self.X, w)
 
     def columns(self, chosen: Int[Array, "..."]) -> Float[Array, "... n"]:
         units = jax.nn.one_hot(chosen.ravel(), len(self.scale), dtype=self.scale.dtype)

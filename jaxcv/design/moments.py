@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxcv.core import Struct
+from jaxcv.core.sparse import Sparse, new_places
 from jaxcv.design.columns import ColumnMoments
 from jaxcv.linalg.blocks import Cut, sum_over_rows
 from jaxcv.linalg.products import Triangle, combine_rows, in_panels, take, transposed
@@ -16,6 +17,7 @@ from jaxcv.linalg.products import Triangle, combine_rows, in_panels, take, trans
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # rows, so that a block's product outweighs adding it to the sum
 _PACKED_ROWS = 2048  # in a block that a CPU packs, where the many weights of a row share the cache
+_DENSE_COLUMNS = 16  # of a sparse matrix, at a time
 _DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
 
 Pivots = tuple[Float[Array, " p"], Float[Array, " T"]]  # typical rows of X and y
@@ -77,6 +79,21 @@ def moments_of(X: Array, y: Array, at: Pivots, rows: Index, weight: Array, packe
         most = 2 * most if packed > 1 else _PACKED_ROWS
     total = sum_over_rows(of_block, weight, most)
     return total if packed else total.replace(xx=total.xx.whole())
+
+
+def sparse_moments_of(X: Sparse, y: Array, rows: Index, w: Array) -> Moments:
+    """Likewise, about 0. A few columns are made dense at a time, and multiplied by all."""
+    (n, p), columns = X.shape, jnp.arange(X.shape[1], dtype=jnp.int32)
+    rows = jnp.arange(n) if rows is None else rows
+    X = X.part(new_places(jnp.where(w > 0, rows, n), n), columns, (len(rows), p))
+    y = y.at[rows].get(mode="clip")
+
+    def of_columns(chosen: Array) -> Array:
+        return (X.T @ (w[:, None] * (X @ (columns[:, None] == chosen).astype(w.dtype)))).T
+
+    xx = lax.map(of_columns, jnp.arange(p + -p % _DENSE_COLUMNS).reshape(-1, _DENSE_COLUMNS))
+    sums = X.T @ (w[:, None] * jnp.hstack([jnp.ones_like(y[:, :1]), y]))
+    return Moments(w.sum(), sums[:, 0], w @ y, xx.reshape(-1, p)[:p], sums[:, 1:], w @ y**2)
 
 
 def _diagonals(x: Array, w: Array, at_once: int) -> Array:

@@ -39,7 +39,7 @@ class Levels(NamedTuple):
         present = np.array([value is not None for value in column.values])
         known = [value for value in column.values if value is not None]
         if not column.declared:
-            _require_categories(label, known, np.count_nonzero(present[column.codes]))
+            _require_categories(label, known, int(present[column.codes].sum()))
         known.sort(key=lambda value: (isinstance(value, str), value))
         return Levels((*known, *[None] * (not present.all())))
 

@@ -120,7 +120,7 @@ class Encoder:
         return Encoding(role, first, last, filler.astype(dtype), model.ignores_constants())
 
     def matrix(self, table: Table, sparse: bool) -> Any:
-        """An array, or one of SciPy's sparse ones. With nothing to change, it is the table's own."""
+        """An array, or one of SciPy's sparse ones. It is the table's own, if that will do."""
         n, place = table.shape[0], self.starts[self.numeric]
         entries: list[tuple[np.ndarray, np.ndarray, Any]] = []
         if self.fillers is not None and len((gaps := table.gaps())[0]):

@@ -1,4 +1,4 @@
-"""From the user's X to the kernel's: encoded, checked and copied, as an array or a sparse matrix."""
+"""From the user's X to the kernel's: encoded, checked and copied, as a dense or sparse matrix."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -29,9 +29,8 @@ def storage_for(
     if model.streams and size > _RESIDENT_SHARE * memory and n > p and not compact:
         return "streamed", 0
     # A sparse table cannot be given constant columns, which matter if there is no intercept.
-    able = (
-        model.takes_sparse and not dense and (model.ignores_shift("X") or not encoder.adds_columns)
-    )
+    able = model.takes_sparse and (model.ignores_shift("X") or not encoder.adds_columns)
+    able &= not dense
     density = model.sparse_is_faster_below(n, p) if able else 0
     if able and compact and size > _DENSE_SHARE * memory:
         density = _MOST_DENSITY
@@ -67,7 +66,6 @@ def _nonzeros(table: Table, most: float) -> int:
     if is_sparse(numbers):
         return numbers.nnz
     rows = numbers[:: -(-n // _SAMPLE)]
-    guess = int(np.count_nonzero(rows)) * n // len(rows)
-    return (guess if guess > 2 * most else int(np.count_nonzero(numbers))) + n * len(
-        table.categories
-    )
+    count = np.count_nonzero(rows) * n // len(rows)
+    count = count if count > 2 * most else np.count_nonzero(numbers)
+    return int(count) + n * len(table.categories)

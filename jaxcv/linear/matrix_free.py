@@ -99,7 +99,7 @@ class MatrixFree(LikelihoodOnDesign):
 
     def _whole(self) -> Operator:
         """A sparse design's rows and columns, after the intercept's."""
-        design = self.design
+        design: Any = self.design
         x = design.X.mapped(lambda values, j, _: values * design.scale[j])
         by_row = x.by_row.replace(index=x.by_row.index + 1, gaps=None)
         by_column = x.by_column.replace(owner=x.by_column.owner + 1, rows=x.shape[1] + 1, gaps=None)
@@ -110,7 +110,8 @@ class MatrixFree(LikelihoodOnDesign):
         return self._on(Operator(own.x[0].T, jnp.zeros_like(own.x[0, :, 0])))
 
     def _on(self, x: Operator) -> OnProducts:
-        return OnProducts(**vars(self.bare) | {"x": x})
+        own = self.bare
+        return OnProducts(x, own.y, own.w, own.offset, own.present, own.loss)
 
 
 def in_whole_vectors(m: int) -> Int[Array, " padded"]:

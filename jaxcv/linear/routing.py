@@ -88,6 +88,11 @@ class Task:
         return self.model is None or self.shape.p > self.shape.n
 
     @property
+    def has_rows(self) -> bool:
+        """Whether a method can read X as an array."""
+        return not (self.shape.streamed or self.shape.sparse)
+
+    @property
     def reaches_zero(self) -> bool:
         """Whether a penalty may be 0. The code for that is left out of programs that have none."""
         lam = self.shape.grid["lam"]
@@ -116,19 +121,18 @@ class Task:
 
 def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]]]]:
     """The routing table: each route's name, whether it applies, and what makes its methods."""
-    dense = not task.shape.sparse
-    ridge, lasso, net, likelihood = (task.kind == kind and dense for kind in get_args(Kind))
+    model, shared, sparse = task.model, _shares_a_decomposition(task), bool(task.shape.sparse)
+    formed = not sparse or _has_a_small_gram(task)
+    ridge, lasso, net, likelihood = (task.kind == kind and formed for kind in get_args(Kind))
     unknowns = _unknowns(task) if likelihood else 0
     newton = likelihood and unknowns <= LARGEST_HESSIAN
-    model, shared, streamed = task.model, _shares_a_decomposition(task), task.shape.streamed
-    has_X = ridge and model is not None and not streamed  # kernel ridge has only its matrix
+    has_X = ridge and model is not None and task.has_rows  # kernel ridge has only its matrix
     many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
     return [
-        ("truncated-newton", not dense or unknowns > MOST_FOR_HESSIANS, _truncated_newton),
-        ("proximal", dense and _suits_proximal_steps(task), _proximal),
+        ("proximal", formed and _suits_proximal_steps(task), _proximal),
         ("partial-fractions", many, _partial_fractions),
         ("lanczos", ridge and _suits_lanczos(task), partial(_shifted, lanczos)),
-        ("one-decomposition", ridge and shared and not many, _one_decomposition),
+        ("one-decomposition", shared and not many, _one_decomposition),
         ("eigen", ridge and not many, partial(_shifted, eigen)),
         ("svd", has_X, lambda _: [FromDesign(model, Singular())]),
         ("homotopy", lasso, _homotopy),
@@ -139,6 +143,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
             _conjugate_gradients,
         ),
         ("active-set", lasso or net or (ridge and not task.wide), _active_set),
+        ("truncated-newton", sparse or unknowns > MOST_FOR_HESSIANS, _truncated_newton),
         ("shared-hessian", newton and _suits_shared_steps(task), _shared_hessian),
         ("damped-newton", newton, _damped_newton),
     ]
@@ -153,6 +158,10 @@ def sparse_density(model: Penalized, n: int, p: int) -> float:
     """See `Model.sparse_is_faster_below`."""
     least = SPARSE_SQUARES if isinstance(model.loss_for(1), SquaredLoss) else SPARSE_LIKELIHOOD
     return SPARSE_DENSITY * (min(n, p) >= least and model.solver == "auto")
+
+
+def _has_a_small_gram(task: Task) -> bool:
+    return task.kind != "likelihood" and not task.wide and task.shape.p < SPARSE_SQUARES
 
 
 def _unknowns(task: Task) -> int:
@@ -198,7 +207,7 @@ def _shares_a_decomposition(task: Task) -> bool:
     """Each resample must be all rows less the m that it scores, with the same columns."""
     shape, model, m = task.shape, task.model, task.shape.layout.width
     same_columns = model is None or not (model.standardize or model.free)
-    if task.kind != "ridge" or shape.streamed or not (shape.layout.complement and same_columns):
+    if task.kind != "ridge" or not (task.has_rows and shape.layout.complement and same_columns):
         return False
     # A resample then costs L·m²·n, and about five n³ by a decomposition of its own.
     pays = m == 1 or shape.L * m**2 < 2 * shape.n**2
@@ -272,7 +281,7 @@ def _active_set(task: Task) -> list[Method]:
         ties, block = _ties(task, effort, size), task.block if quick else None
         return Driver(((size, ActiveSet(first)),), task.paths, ties, block, persists=True)
 
-    if shape.streamed:
+    if not task.has_rows:
         return [_from_moments(task, driver(None))]
     sizes = _sizes(2 * shape.n + 48, shape.p, EXACT_SAVING)  # a lasso path visits under 2n columns
     smooth = model.bounds is None and (task.ratios.min() == 0 or task.reaches_zero)
@@ -315,9 +324,7 @@ def _truncated_newton(task: Task) -> list[Method]:
     general = discrete or K % 2 == 0 or task.reaches_zero or model.bounds is not None
 
     def method(size: int | None) -> Method:
-        solver: Solver = Driver(
-            ((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True
-        )
+        solver: Any = Driver(((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True)
         if task.ratios.max() == 1 or task.reaches_zero:
             solver = LeastNorm(solver, general)
         own = ByProducts(model, solver, _rotates(task), False, block)
@@ -341,7 +348,7 @@ def _from_moments(task: Task, solver: Solver) -> LeastSquares:
     model, shape, (B, _, complement, partition) = task.model, task.shape, task.shape.layout
     if shape.streamed or not complement:
         many = B >= PACKED_RESAMPLES and (shape.p <= PACKED_COLUMNS or shape.platform != "cpu")
-        packed = diagonals_at_once(shape.p, shape.platform) if many and not shape.streamed else 0
+        packed = diagonals_at_once(shape.p, shape.platform) if many and task.has_rows else 0
         return FromWeights(model, solver, packed)
     # Keeping every fold's moments must not take much more room than the data does.
     if partition and B * shape.p <= 4 * shape.n and shape.p + 10 >= B:

@@ -6,7 +6,7 @@ from jaxcv.core import Shape, Size
 def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
     """Ridge and the lasso are `direct`, and a net has to iterate."""
     (n, p, m, L, B), K, rank = size, shape.K, min(size.n, size.p)
-    if shape.sparse:
+    if shape.sparse and shape.p > shape.n:
         return _sparse_work(size, shape)
     shared = p <= n and shape.layout.complement
     moments = (n if shared else B * n) * p * (2 + 0.03 * (rank + K))
@@ -16,13 +16,9 @@ def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
 
 def _sparse_work(size: Size, shape: Shape) -> float:
     """Each fit takes about a hundred products. Padding adds no nonzeros."""
-    return (
-        100
-        * size.B
-        * size.L
-        * shape.K
-        * (3 * size.n + min(3 * size.p, size.p + 2 * size.n) + 0.02 * shape.sparse)
-    )
+    n, p, _, L, B = size
+    product = 3 * n + min(3 * p, p + 2 * n) + 0.02 * shape.sparse
+    return 100 * B * L * shape.K * product
 
 
 def likelihood_work(size: Size, shape: Shape) -> float:

@@ -60,12 +60,11 @@ def test_names_reach_coefficients_and_predict(library):
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        (list("abababab"), "Column 'new' of X has 'a' at row 0.*get_dummies"),
         ([datetime.datetime(2020, 1, 1)] * 8, "Column 'new' of X has dtype datetime.*dates into"),
         ([1.0, None] * 4, "row 1, column 'new'"),
-        ([True, None] * 4, "Column 'new' of X has None at row 1"),
+        ([True, None] * 4, "row 1, column 'new'"),
     ],
-    ids=["text", "date", "missing", "missing flag"],
+    ids=["date", "missing", "missing flag"],
 )
 def test_a_column_that_is_not_numbers_is_named(library, column, message):
     with pytest.raises(ValueError, match=message):
@@ -73,8 +72,8 @@ def test_a_column_that_is_not_numbers_is_named(library, column, message):
 
 
 def test_categories_are_not_taken_for_quantities():
-    with pytest.raises(ValueError, match=r"Column 'zone' of X is categorical.*get_dummies"):
-        tune(pd.DataFrame(VALUES).assign(zone=pd.Categorical([1, 2, 3, 4] * 2)))
+    result = tune(pd.DataFrame(VALUES).assign(zone=pd.Categorical([1, 2, 3, 10] * 2)))
+    assert result.columns[3:] == ["zone=1", "zone=2", "zone=3", "zone=10"]
 
 
 @LIBRARIES

@@ -166,6 +166,7 @@ def test_a_route_alone(route, alone):
 def test_every_named_route_is_among_those():
     table = routing.routes(routing.Task.of(Ridge(), CASES[0].shape("cpu")))
     tested = {method.name for case in CASES for method in case.methods("cpu")}
+    tested.add("truncated-newton")  # which is alone in `test_sparse`
     assert sorted(name for name, _, _ in table) == sorted(tested)
     assert len(table) <= 12
 

@@ -12,6 +12,7 @@ import jaxcv.sklearn
 from jaxcv import Lasso, Logistic, Ridge
 from jaxcv.core.sparse import Sparse, for_scipy, new_places
 from jaxcv.design import Design, host
+from jaxcv.inputs import storage
 from jaxcv.linear import routing
 from tests import reference
 from tests.examples import PseudoHuber, close, outcome_for
@@ -80,6 +81,18 @@ def test_no_intercept_and_several_targets():
     model, X = Ridge(intercept=False), X[:, 1:]
     both = jaxcv.resample(model, X, np.c_[y, y**2], 3, GRID, sample_weight=W)
     close(both.scores[..., 1], check(model, X, y**2).scores)
+
+
+@pytest.mark.filterwarnings("ignore:Found unknown")
+@pytest.mark.parametrize("scheme", [jaxcv.KFold(3), jaxcv.MonteCarlo(3), jaxcv.Bootstrap(3)])
+def test_few_columns_share_their_moments(scheme, monkeypatch):
+    monkeypatch.setattr(routing, "SPARSE_SQUARES", 1500)
+    monkeypatch.setattr(storage, "_DENSE_SHARE", 0)
+    monkeypatch.setattr(storage, "_MOST_DENSITY", 1)
+    result = tables.tune(splits=scheme)
+    assert "sparse columns" in str(result)
+    assert "eigen" in result.methods
+    close(result.scores, tables.refitted(Ridge(), tables.X, tables.Y, result.splits, tables.GRID))
 
 
 def dense(model, *arguments, **options):

@@ -72,7 +72,8 @@ def _step(problem: OnProducts, x: Operator, penalty: Penalty, last: _Iterate) ->
     if K > 1:  # only a kink gives a column any reason to shift in all classes
         level = ~as_columns(penalty.has_kinks(), K).any(axis=1, keepdims=True)
         level &= problem.present.all()
-    model = Quadratic(x, *single(_curvature(problem, penalty, last)), l2)
+    weights, shares = single(_curvature(problem, penalty, last))
+    model = Quadratic(x, weights, shares, l2)
     goal = penalty.moved(coef, as_rows(minimum(model, slope, box, _SHARE, level)))
     if level is not None:  # which float32 has kept only roughly
         each = as_columns(goal, K)
