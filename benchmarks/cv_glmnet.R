@@ -6,8 +6,9 @@ arguments <- commandArgs(trailingOnly = TRUE)
 family <- if (arguments[2] == "Gamma") Gamma("log") else arguments[2]
 alpha <- as.numeric(arguments[3])
 table <- matrix(readBin(arguments[1], "double", file.size(arguments[1]) / 8), as.integer(arguments[4]))
-y <- table[, 1]
-x <- table[, -1]
+outcome <- if (arguments[2] == "cox") 1:2 else 1
+y <- if (arguments[2] == "cox") survival::Surv(table[, 1], table[, 2]) else table[, 1]
+x <- table[, -outcome]
 if (mean(x != 0) < 0.1) x <- Matrix(x, sparse = TRUE)
 
 set.seed(1)

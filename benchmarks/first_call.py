@@ -41,7 +41,7 @@ def cv_glmnet(job: Job, X: np.ndarray, y: np.ndarray) -> float:
     """The seconds that R measured, which leave out its start and the transfer."""
     with TemporaryDirectory() as folder:
         path, script = Path(folder, "table"), Path(__file__).with_name("cv_glmnet.R")
-        np.vstack([y, X.T]).tofile(path)
+        np.vstack([y.T, X.T]).tofile(path)
         options = job.family, str(job.model.l1_ratio), str(len(y))
         return float(subprocess.check_output(["Rscript", script, path, *options]))
 

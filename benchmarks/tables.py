@@ -20,7 +20,7 @@ class Job(NamedTuple):
     model: jaxcv.Model
     family: str  # glmnet's name for it
     table: str
-    outcome: str
+    outcome: Any  # a column, or those of the time and the event
     drop: tuple[str, ...] = ()
     text: str | None = None  # X is the TF-IDF of this column
 
@@ -38,6 +38,10 @@ JOBS = {
     "ames-gamma": Job(jaxcv.Gamma(1), "Gamma", "ames", "Sale_Price"),
     "grants": Job(jaxcv.Logistic(1), "binomial", "grants", "class"),
     "reviews": Job(jaxcv.Logistic(1), "binomial", "fine_foods", "score", text="review"),
+    "rotterdam": Job(
+        jaxcv.Cox(1), "cox", "rotterdam", ["dtime", "death"], ("pid", "rtime", "recur")
+    ),
+    "flchain": Job(jaxcv.Cox(1), "cox", "flchain", ["futime", "death"], ("chapter",)),
 }
 
 # R code for the tables that are not just one of modeldata's.
@@ -47,13 +51,15 @@ _MADE = {
 data.frame(t(exprs(ALL)), bcr_abl = ALL$mol.biol == "BCR/ABL")}""",
     "grants": '{data(grants, package = "modeldata"); grants_other}',
     "fine_foods": '{data(small_fine_foods, package = "modeldata"); training_data}',
+    "rotterdam": "survival::rotterdam",
+    "flchain": "subset(survival::flchain, futime > 0)",  # glmnet refuses a time of 0
 }
 
 
 def load(job: Job) -> tuple[Any, np.ndarray]:
     """X as it comes. Classes are numbered, and least squares has its outcome on a log scale."""
     table = _read(job.table)
-    X = table.drop(columns=[job.outcome, *job.drop])
+    X = table.drop(columns=[*np.atleast_1d(job.outcome), *job.drop])
     if job.text:
         X = TfidfVectorizer(min_df=2).fit_transform(X[job.text])
     if job.model.classifies:

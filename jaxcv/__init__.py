@@ -7,9 +7,11 @@ from jaxcv.core.method import Method
 from jaxcv.core.model import Model
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.struct import static
+from jaxcv.linear.cox import Cox
 from jaxcv.linear.gaussian import ElasticNet, Lasso, Ridge
 from jaxcv.linear.glm import GLM, Gamma, Logistic, Poisson, Tweedie
 from jaxcv.linear.loss import Loss
+from jaxcv.linear.pls import PLS
 from jaxcv.metrics.custom import Metric
 from jaxcv.models.kernel_ridge import KernelRidge
 from jaxcv.models.neighbours.knn import KNNClassifier, KNNRegressor
@@ -38,10 +40,12 @@ from jaxcv.workflows.simulate import simulate
 __all__ = [
     "GLM",
     "PCA",
+    "PLS",
     "Bag",
     "BlockBootstrap",
     "Bootstrap",
     "Comparison",
+    "Cox",
     "ElasticNet",
     "Gamma",
     "Holdout",

@@ -105,6 +105,11 @@ class Shape(NamedTuple):
     sparse: int = 0  # the room that a `Sparse` X takes, in numbers; 0 for a dense one
 
     @property
+    def has_rows(self) -> bool:
+        """Whether a method can read X as an array."""
+        return not (self.streamed or self.sparse)
+
+    @property
     def cells(self) -> int:
         """The numbers that X takes."""
         return self.sparse or self.n * self.p

@@ -29,6 +29,7 @@ class Model(Struct):
     tuning: ClassVar[tuple[Parameter, ...]] = (LAM,)  # what it knows about its `parameters`
     metric: ClassVar[Any] = "mse"
     classifies: ClassVar[bool] = False
+    survival: ClassVar[bool] = False  # whether y has times and events
     takes_offset: ClassVar[bool] = False
     separable: ClassVar[bool] = False  # whether each target's fit ignores the other targets
     streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
@@ -58,6 +59,11 @@ class Model(Struct):
     def parameters(self) -> tuple[str, ...]:
         """The names that a grid may have. A plain array sets the first."""
         return tuple(one.name for one in self.tuning)
+
+    @property
+    def stratifies(self) -> bool:
+        """Whether schemes balance its classes, or its events, unless told not to."""
+        return self.classifies or self.survival
 
     def parameter(self, name: str) -> Parameter:
         """One that `tuning` leaves out takes any number."""

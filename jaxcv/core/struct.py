@@ -21,8 +21,8 @@ class Struct:
         traced = [field.name for field in fields if field.name not in fixed]
 
         def flatten(self: Struct) -> tuple[list[Any], tuple[Any, ...]]:
-            values = vars(self)
-            return [values[name] for name in traced], tuple(values[name] for name in fixed)
+            children = [getattr(self, name) for name in traced]
+            return children, tuple(getattr(self, name) for name in fixed)
 
         def unflatten(constants: tuple[Any, ...], children: Any) -> Struct:
             self = object.__new__(cls)  # JAX passes placeholders, which input checks would refuse

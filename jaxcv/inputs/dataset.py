@@ -21,6 +21,7 @@ from jaxcv.inputs.arrays import (
 from jaxcv.inputs.encoder import Table
 from jaxcv.inputs.features import Features, read_features
 from jaxcv.inputs.shifts import checked_shift
+from jaxcv.inputs.survival import read_survival, signed_ranks
 from jaxcv.models.encoded import Encoded
 
 _FEW_CLASSES = 20  # so many may be meant even in a tiny table
@@ -39,6 +40,7 @@ class Dataset:
     checksum: int | None = None  # of an X that is still the user's to change
     index: Any = None  # the pandas index of X or y
     y_shift: np.ndarray | None = None  # what was taken from each target; see `shifts`
+    times: np.ndarray | None = None  # for survival; the labels are then the events
 
     @property
     def columns(self) -> list[Any] | None:
@@ -57,6 +59,10 @@ class Dataset:
     @property
     def multiclass(self) -> bool:
         return self.classes is not None and len(self.classes) > 2
+
+    @property
+    def target_count(self) -> int:
+        return self.data.y.shape[1] if self.several_targets else 1
 
     def per_target(self, values: np.ndarray) -> Any:
         """Drop the last axis if y was a vector."""
@@ -108,12 +114,16 @@ def read_dataset(
     impute = missing == "impute"
     X, features, streamed = read_features(model, table, weight, impute, dtype, resources, dense)
     backend = None if frame is None else frame.implementation.value
-    classes = targets = y_shift = None
+    classes = targets = y_shift = times = None
     if model.classifies:
         classes, labels = checks.as_labels("y", y, n)
         outcomes, several_targets = _encode(classes, labels, resources).astype(dtype), False
         if event is not None and _is_first(classes, event):
             classes, outcomes = classes[::-1], 1 - outcomes
+    elif model.survival:
+        times, labels = read_survival(y)
+        outcomes, several_targets = signed_ranks(times, labels).astype(dtype)[:, None], False
+        _require_rows("y", outcomes, n)
     else:
         several_targets = (given := checks.as_array("y", y)).ndim == 2
         if given.ndim == 1 and given.size and isinstance(given[0], str):
@@ -132,7 +142,17 @@ def read_dataset(
     data = Data(X, outcomes, weight, read_offset(model, offset, n, dtype), streamed)
     checksum = fingerprint(X) if streamed and X.flags.writeable else None
     return Dataset(
-        data, features, classes, several_targets, labels, targets, backend, checksum, index, y_shift
+        data,
+        features,
+        classes,
+        several_targets,
+        labels,
+        targets,
+        backend,
+        checksum,
+        index,
+        y_shift,
+        times,
     )
 
 

@@ -57,6 +57,27 @@ def read_grid(
     }
 
 
+def read_values(
+    model: Model, at: Any, data: Data, resources: Resources, T: int
+) -> tuple[Grid, np.ndarray]:
+    """A grid of the distinct values in `at`, and the position of each of T targets in it."""
+    given = at if isinstance(at, Mapping) else {model.parameters[0]: at}
+    if model.parameters[0] not in given or any(np.size(v) not in (1, T) for v in given.values()):
+        raise ValueError("at must be one grid value, or one for each target. To tune, pass grid.")
+    given = {name: _without_gaps(np.ravel(values)) for name, values in given.items()}
+    each = [dict(zip(given, row, strict=True)) for row in np.broadcast(*given.values())]
+    grids = [read_grid(model, one, data, resources) for one in each]
+    whole = {name: np.concatenate([one[name] for one in grids]) for name in grids[0]}
+    _, first, pick = np.unique(np.stack([*whole.values()]), True, True, axis=1)
+    return {name: values[first] for name, values in whole.items()}, pick.ravel()
+
+
+def _without_gaps(values: np.ndarray) -> np.ndarray:
+    """A target that has no best, and so has NaN, takes another's value."""
+    known = values == values
+    return np.where(known, values, values[known.argmax()])
+
+
 def is_automatic(model: Model, grid: Any) -> bool:
     return (grid.get(model.parameters[0]) if isinstance(grid, Mapping) else grid) is None
 
@@ -80,8 +101,8 @@ def public(grid: Grid, index: Any = slice(None), defined: Any = True) -> Any:
     return values if len(values) > 1 else next(iter(values.values()))
 
 
-def position(grid: Grid, at: Any, T: int) -> np.ndarray:
-    """Where a value, or one for each of T targets, or a dict of those, stands in the grid."""
+def position(grid: Grid, at: Any, T: int) -> np.ndarray | None:
+    """Where a value, or one for each of T targets, or a dict of those, is in the grid, or None."""
     wanted = at if isinstance(at, Mapping) else {next(iter(grid)): at}
     arrays = {name: np.reshape(values, (-1, 1)) for name, values in wanted.items()}
     if arrays.keys() == grid.keys() and all(
@@ -92,11 +113,8 @@ def position(grid: Grid, at: Any, T: int) -> np.ndarray:
             for name, v in arrays.items()
         ]  # a target that has no best takes any value
         found = np.all(np.broadcast_arrays(*matches), axis=0)
-        if found.any(axis=1).all():
-            return found.argmax(axis=1)
-    raise ValueError(
-        f'at must be "best", "one_se" or a value of {list(grid)} in the grid; got {at!r}.'
-    )
+        return found.argmax(axis=1) if found.any(axis=1).all() else None
+    raise ValueError(f'at must be "best", "one_se" or a value of {list(grid)}; got {at!r}.')
 
 
 def _values(model: Model, name: str, values: Any, data: Data, B: int | None) -> Any:

@@ -17,6 +17,7 @@ from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
 from jaxcv.engine.table import Table
 from jaxcv.inputs.dataset import Dataset, read_dataset, require_model
+from jaxcv.inputs.survival import signed_ranks
 from jaxcv.metrics.named import as_scorer, squared
 from jaxcv.metrics.scorer import Scorer
 from jaxcv.splits.convert import as_scheme, as_splits, check_index, footprint
@@ -78,7 +79,7 @@ class Study:
         They are refused, before they are made, if there is no room for `cells` scores of each.
         """
         groups = None if self.groups is None else self.groups[rows]
-        scheme = as_scheme(splits, self.model.classifies)
+        scheme = as_scheme(splits, self.model.stratifies)
         labels = self.dataset.labels[rows]
         count, size = footprint(scheme, len(labels))
         size += count * (8 * cells * len(self.scorers) + _TALLY_BYTES)
@@ -105,8 +106,11 @@ class Study:
         return names.index(metric)
 
     def subset(self, rows: slice) -> "Study":
-        data, labels = jax.tree.map(lambda v: v[rows], (self.dataset.data, self.dataset.labels))
-        dataset = dataclasses.replace(self.dataset, data=data, labels=labels)
+        whole = self.dataset.data, self.dataset.labels, self.dataset.times
+        data, labels, times = jax.tree.map(lambda v: v[rows], whole)
+        if times is not None:
+            data = data.replace(y=signed_ranks(times, labels).astype(data.dtype)[:, None])
+        dataset = dataclasses.replace(self.dataset, data=data, labels=labels, times=times)
         return dataclasses.replace(
             self, dataset=dataset, groups=None if self.groups is None else self.groups[rows]
         )
@@ -158,6 +162,12 @@ def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, .
             dataclasses.replace(s, needs_probabilities=s.needs_probabilities and s.takes_logarithm)
             for s in scorers
         )
+    for scorer in scorers:
+        if scorer.needs_times != model.survival:
+            raise ValueError(
+                f"The metric {scorer.name!r} does not suit {type(model).__name__}. Survival "
+                'models, and no others, are scored by "partial_likelihood" or "concordance".'
+            )
     names = [scorer.name for scorer in scorers]
     if not names or len(set(names)) < len(names):
         raise ValueError(

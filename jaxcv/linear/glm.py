@@ -32,7 +32,7 @@ _MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
 _SLIGHT = 1e-3  # of the largest of the rows' derivatives: a smaller fault may be rounding
 
 
-class _Generalized(Penalized):
+class Generalized(Penalized):
     """A penalized linear model of any loss but least squares."""
 
     tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO
@@ -84,7 +84,7 @@ class _Generalized(Penalized):
             return [np.asarray(part, float)[: len(X)] for part in program(plain, own)]
 
 
-class Logistic(_Generalized):
+class Logistic(Generalized):
     """Binary or multinomial logistic regression, on any labels. scikit-learn's C is 1/(lam·Σw)."""
 
     metric: ClassVar[str] = "log_loss"
@@ -96,7 +96,7 @@ class Logistic(_Generalized):
         return BinomialLoss() if K == 1 else MultinomialLoss()
 
 
-class Tweedie(_Generalized):
+class Tweedie(Generalized):
     """Tweedie regression with a log link, for amounts that may be 0. scikit-learn's alpha is lam.
 
     The variance is the mean to some `power`, from 1 to 2. The metric is the model's own deviance.
@@ -144,7 +144,7 @@ class Gamma(Tweedie):
     power: float = static(default=2, init=False, repr=False)
 
 
-class GLM(_Generalized):
+class GLM(Generalized):
     """A linear model for any smooth convex `Loss`, whose mean over the test rows is its metric."""
 
     takes_offset: ClassVar[bool] = True

@@ -4,7 +4,7 @@
 """
 
 from dataclasses import field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,7 @@ from jaxcv.design import ColumnMoments, Design, Moments, Pivots, deviations, piv
 from jaxcv.design.encoding import Encoding, Recoded, Recoding
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linear.fits import Linear
-from jaxcv.linear.penalized import Penalized
 from jaxcv.linear.problems import Gram, OnDesign, Squares
-from jaxcv.linear.solver import Solver
 
 _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
 
@@ -33,7 +31,7 @@ class Centred(NamedTuple):
     recoding: Recoding | None = None  # of a table, which all the others are in terms of
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
     linear: Linear
     scored: Moments | None
     recoding: Recoding | None
@@ -42,16 +40,16 @@ class _Fit(NamedTuple):
 class LeastSquares(Method):
     """It scales the columns, and takes out the free ones, so that no solver has to."""
 
-    model: Penalized
-    solver: Solver
+    model: Any  # a `Penalized`, unless this is only the source of another method's problems
+    solver: Any
 
     def footprint(self, shape: Shape) -> int:
-        return self.solver.footprint(shape.n, shape.p, shape.L, shape.K)
+        return self.solver.footprint(shape.n, shape.p, shape.L, shape.K) if self.solver else 0
 
     def centred(self, data: Data, shared: PyTree, weights: Weights) -> Centred:
         raise NotImplementedError
 
-    def fit(self, data: Data, shared: PyTree, weights: Weights, grid: Grid) -> tuple[_Fit, Array]:
+    def fit(self, data: Data, shared: PyTree, weights: Weights, grid: Grid) -> tuple[Fit, Array]:
         model, own = self.model, self.centred(data, shared, weights)
         scaling = model.scaling(own.columns)
         problem, penalty = own.problem.scaled(scaling.unit), model.penalty(grid, scaling)
@@ -66,12 +64,12 @@ class LeastSquares(Method):
         coef = penalty.project(jnp.where(scaling.unit > 0, coef.mT * scaling.unit, 0)).mT
         level = jnp.broadcast_to(own.mean_y * model.intercept, coef.shape[::2])
         verified &= keeps_digits(problem.noise)
-        return _Fit(Linear(coef, level, scaling.centre), own.scored, own.recoding), verified
+        return Fit(Linear(coef, level, scaling.centre), own.scored, own.recoding), verified
 
-    def export(self, data: Data, shared: PyTree, fit: _Fit) -> Predictor:
+    def export(self, data: Data, shared: PyTree, fit: Fit) -> Predictor:
         return Recoded.of(fit.recoding, fit.linear)
 
-    def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: _Fit) -> PyTree:
+    def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: Fit) -> PyTree:
         """A quadratic form in the scored rows' moments, and whether enough digits are left."""
         if fit.scored is None:
             return None
@@ -166,6 +164,28 @@ class FromFolds(_FromMoments):
         own = jax.tree.map(lambda v: jnp.tensordot(others.astype(v.dtype), v, 1), folds)
         scored = jax.tree.map(lambda a, v: jnp.where(others.all(), a, v[weights.index]), own, folds)
         return self._centre(own, own, pivots, scored)
+
+
+class OnSource(Method):
+    """A method that gets a resample's problem as another does, and solves it in its own way."""
+
+    source: LeastSquares
+
+    def encoded(self, encoding: Encoding) -> Method | None:
+        source = self.source.encoded(encoding)
+        return source and self.replace(source=source)
+
+    def prepare(self, data: Data, folds: Resamples | None) -> PyTree:
+        return self.source.prepare(data, folds)
+
+    def summarize(self, data: Data, shared: PyTree, weights: Weights) -> PyTree:
+        return self.source.summarize(data, shared, weights)
+
+    def export(self, data: Data, shared: PyTree, fit: Any) -> Predictor:
+        return self.source.export(data, shared, fit)
+
+    def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: Any) -> PyTree:
+        return self.source.squared_error(data, shared, weights, fit)
 
 
 def total_moments(data: Data) -> tuple[Pivots, Moments]:

@@ -115,6 +115,8 @@ class Likelihood(Struct):
             x, y, offset = (cut(part, part.ndim - 1) for part in (self.x, self.y, self.offset))
             return function(self.replace(x=x, y=y, w=w, offset=offset))
 
+        if self.loss.couples_rows:
+            return function(self)
         return sum_in_cache(of_block, self.w, rows, skips=True)
 
 

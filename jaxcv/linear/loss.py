@@ -5,7 +5,7 @@ Inside the library, outcomes y have shape (K, n), for K outputs, and linear pred
 """
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,8 @@ class Loss(Struct):
     """
 
     on_link_scale: ClassVar[bool] = False  # whether a change of 1 in eta matters, in any data
+    couples_rows: ClassVar[bool] = False  # whether a row's loss depends on the others
+    ignores_level: ClassVar[bool] = False  # whether adding a constant to eta changes nothing
 
     def __init_subclass__(cls) -> None:
         if "__init__" in vars(cls):
@@ -38,6 +40,10 @@ class Loss(Struct):
                 "attribute, such as `delta: float = 1.0`, and it becomes an argument."
             )
         super().__init_subclass__()
+
+    def weighted(self, w: Float[Array, " n"]) -> Self:
+        """For rows with these weights, which a loss needs if it `couples_rows`."""
+        return self
 
     def value(self, eta: Array, y: Array) -> Array:
         """The loss of each row."""

@@ -100,14 +100,15 @@ class _Null(NamedTuple):
 
     @staticmethod
     def of(model: Penalized, data: Data, rows: Int[Array, " n"], w: Float[Array, " n"]) -> "_Null":
-        loss, y, one = model.loss_for(data.y.shape[1]), take(data.y, rows).T, jnp.ones_like(w[0])
+        loss = model.loss_for(data.y.shape[1]).weighted(w)
+        y, one = take(data.y, rows).T, jnp.ones_like(w[0])
         offset = jnp.zeros_like(w) if data.offset is None else take(data.offset, rows)
         limit, unit, size = loss.limit(y, w), one, one
         level = jnp.where(limit == 0, loss.null_fit(y, w, offset), 0)
         if not loss.on_link_scale:
             loss = Rescaled.of(loss, level[:, None] + offset, y, w)
             unit, size = loss.unit, loss.size
-        x = jnp.full_like(w, model.intercept)[None, None]
+        x = jnp.full_like(w, model.intercept and not loss.ignores_level)[None, None]
         problem = Likelihood(x, y, w, (offset + limit[:, None]) / unit, limit == 0, loss)
         return _Null(problem, level * model.intercept / unit, limit, unit, size)
 
@@ -131,7 +132,7 @@ def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
         scaling = Scaling.of(design.column_moments(w), False, model.intercept, True)
         problem = LikelihoodOnDesign(design.standardized(scaling), rows, problem).dense()
         coef = _unpenalized(problem, Penalty(zeros, zeros, zeros, zeros), coef).coef[0]
-    loss, eta, y = model.loss_for(K), null.unit * problem.eta(coef), problem.y
+    loss, eta, y = model.loss_for(K).weighted(w), null.unit * problem.eta(coef), problem.y
     found = [loss.gradient(eta, y), loss.curvature(eta, y)]
     if not loss.on_link_scale:
         found += [loss.value(eta, y), Loss.gradient(loss, eta, y), derivative(loss.mean, eta)]

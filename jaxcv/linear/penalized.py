@@ -144,8 +144,8 @@ class Penalized(Model):
     def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Linear) -> Any:
         w = weights.train / weights.train.sum()
         scaling = self.scaling(Design.of(data.X).column_moments(w))
-        spread = jnp.append(self.intercept, scaling.spread)
-        loss, penalty = self.loss_for(data.y.shape[1]), self.penalty(grid, scaling)
+        loss, penalty = self.loss_for(data.y.shape[1]).weighted(w), self.penalty(grid, scaling)
+        spread = jnp.append(self.intercept and not loss.ignores_level, scaling.spread)
         return differentiable_predictions(loss, penalty, spread, data, weights, solution)
 
 

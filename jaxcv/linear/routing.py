@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from jaxcv.core import Method, Paths, Shape
+from jaxcv.core import Method, Model, Paths, Shape
 from jaxcv.design import diagonals_at_once, host
 from jaxcv.linalg.lanczos import lanczos
 from jaxcv.linalg.shifted import ShiftedSolver, eigen, eigen_of_used_rows
@@ -88,11 +88,6 @@ class Task:
         return self.model is None or self.shape.p > self.shape.n
 
     @property
-    def has_rows(self) -> bool:
-        """Whether a method can read X as an array."""
-        return not (self.shape.streamed or self.shape.sparse)
-
-    @property
     def reaches_zero(self) -> bool:
         """Whether a penalty may be 0. The code for that is left out of programs that have none."""
         lam = self.shape.grid["lam"]
@@ -126,7 +121,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
     ridge, lasso, net, likelihood = (task.kind == kind and formed for kind in get_args(Kind))
     unknowns = _unknowns(task) if likelihood else 0
     newton = likelihood and unknowns <= LARGEST_HESSIAN
-    has_X = ridge and model is not None and task.has_rows  # kernel ridge has only its matrix
+    has_X = ridge and model is not None and task.shape.has_rows  # kernel ridge has only its matrix
     many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
     return [
         ("proximal", formed and _suits_proximal_steps(task), _proximal),
@@ -207,7 +202,9 @@ def _shares_a_decomposition(task: Task) -> bool:
     """Each resample must be all rows less the m that it scores, with the same columns."""
     shape, model, m = task.shape, task.model, task.shape.layout.width
     same_columns = model is None or not (model.standardize or model.free)
-    if task.kind != "ridge" or not (task.has_rows and shape.layout.complement and same_columns):
+    if task.kind != "ridge" or not (
+        task.shape.has_rows and shape.layout.complement and same_columns
+    ):
         return False
     # A resample then costs L·m²·n, and about five n³ by a decomposition of its own.
     pays = m == 1 or shape.L * m**2 < 2 * shape.n**2
@@ -281,7 +278,7 @@ def _active_set(task: Task) -> list[Method]:
         ties, block = _ties(task, effort, size), task.block if quick else None
         return Driver(((size, ActiveSet(first)),), task.paths, ties, block, persists=True)
 
-    if not task.has_rows:
+    if not task.shape.has_rows:
         return [_from_moments(task, driver(None))]
     sizes = _sizes(2 * shape.n + 48, shape.p, EXACT_SAVING)  # a lasso path visits under 2n columns
     smooth = model.bounds is None and (task.ratios.min() == 0 or task.reaches_zero)
@@ -345,10 +342,14 @@ def _likelihood_sets(task: Task) -> list[int | None]:
 
 
 def _from_moments(task: Task, solver: Solver) -> LeastSquares:
-    model, shape, (B, _, complement, partition) = task.model, task.shape, task.shape.layout
+    return from_moments(task.model, task.shape, solver)
+
+
+def from_moments(model: Model, shape: Shape, solver: Solver | None) -> LeastSquares:
+    B, _, complement, partition = shape.layout
     if shape.streamed or not complement:
         many = B >= PACKED_RESAMPLES and (shape.p <= PACKED_COLUMNS or shape.platform != "cpu")
-        packed = diagonals_at_once(shape.p, shape.platform) if many and task.has_rows else 0
+        packed = diagonals_at_once(shape.p, shape.platform) if many and shape.has_rows else 0
         return FromWeights(model, solver, packed)
     # Keeping every fold's moments must not take much more room than the data does.
     if partition and B * shape.p <= 4 * shape.n and shape.p + 10 >= B:

@@ -12,6 +12,7 @@ from jaxcv.linalg.precision import epsilon
 from jaxcv.metrics.custom import Metric, custom_scorer
 from jaxcv.metrics.deviance import deviance
 from jaxcv.metrics.scorer import Scorer, average, centred
+from jaxcv.metrics.survival import SURVIVAL
 
 LEAST_PROBABILITY = 1e-15  # log loss clips here, so one impossible outcome costs 34.5, not infinity
 _TIE = 16  # predictions within this many roundings of each other are tied
@@ -128,6 +129,7 @@ _BY_TARGET = {
     for scorer in [
         *(dataclasses.replace(scorer, ignores_shift=True) for scorer in _REGRESSION),
         deviance(power=1),
+        *SURVIVAL,
         *_class_scorers(multiclass=False),
     ]
 }

@@ -36,6 +36,7 @@ class Scorer:
     loss_from_logs: Callable[[jax.Array, jax.Array], jax.Array] | None = None  # see `losses`
     loss_from_eta: Callable[[jax.Array, jax.Array], jax.Array] | None = None  # likewise
     needs_non_negative: bool = False  # outcomes
+    needs_times: bool = False  # and events
     needs_several_rows: bool = False  # in each test set, because pooling single rows is biased
     takes_logarithm: bool = False  # of a probability, which then has to be between 0 and 1
     ignores_shift: bool = False  # of outcomes and predictions together

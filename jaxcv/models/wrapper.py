@@ -14,6 +14,7 @@ class Wrapper(Model):
     parameters = property(lambda self: self.model.parameters)
     metric = property(lambda self: self.model.metric)
     classifies = property(lambda self: self.model.classifies)
+    survival = property(lambda self: self.model.survival)
     takes_offset = property(lambda self: self.model.takes_offset)
     implicit = property(lambda self: self.model.implicit)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcv.core import Data, checks
 from jaxcv.core.names import require_aligned
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.sparse import Sparse
@@ -23,6 +24,28 @@ def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarr
     offset = read_offset(study.given, offset, len(X), X.dtype)
     if (offset is None) != (training.offset is None):
         raise ValueError("Pass offset to predict if, and only if, the model was fitted with one.")
+    return _of_checked_rows(predictor, X, offset, training)
+
+
+def survival(study: Study, predictor: Predictor, X: Any, times: Any, offset: Any) -> np.ndarray:
+    """Each row's chance of lasting beyond each time, by Breslow's baseline hazard."""
+    data, known = study.dataset.data, study.dataset.times
+    if known is None:
+        raise ValueError("predict_survival is for Cox. Use predict.")
+    wanted = checks.as_non_negative("times", np.atleast_1d(times), ("position",))
+    order = np.flatnonzero(data.weight)[np.argsort(known[data.weight > 0])]
+    eta = _of_checked_rows(predictor, data.X, data.offset, data)[order, 0].astype(float)
+    known, logs = known[order], np.log(data.weight[order], dtype=float)
+    at_risk = np.logaddexp.accumulate((eta + logs)[::-1])[::-1][known.searchsorted(known)]
+    steps = np.where(study.dataset.labels[order], logs - at_risk, -np.inf)
+    baseline = np.logaddexp.accumulate(np.append(-np.inf, steps))[
+        known.searchsorted(wanted, "right")
+    ]
+    with np.errstate(over="ignore"):
+        return np.exp(-np.exp(outputs(study, predictor, X, offset) + baseline))
+
+
+def _of_checked_rows(predictor: Predictor, X: Any, offset: Any, training: Data) -> np.ndarray:
     if isinstance(X, Sparse):  # which is small, and has a program for each size
         size = 1 << (len(X) - 1).bit_length()
         offset = None if offset is None else np.pad(offset, (0, size - len(X)))

@@ -12,6 +12,7 @@ from jaxcv.reductions.estimates import Case, estimate
 from jaxcv.reductions.scoring import Scored
 from jaxcv.reductions.selection import Tuning, choose, defined, errors
 from jaxcv.results import concerns, fitted, frames, summary
+from jaxcv.results.refit import refit
 from jaxcv.results.report import Report, Reported
 from jaxcv.splits.splits import Splits
 
@@ -96,7 +97,7 @@ class Result(Reported):
         return None if kept is None else self._study.dataset.per_output(kept)
 
     def predict(self, X: Any, at: Any = None, *, offset: Any = None) -> np.ndarray:
-        """Predict by the refit on all rows, `at` "best" (the default), "one_se" or a grid value."""
+        """Predict by the refit on all rows, `at` "best" (the default), "one_se" or any value."""
         return fitted.as_predictions(
             self._study.dataset, fitted.outputs(self._study, self._at(at), X, offset)
         )
@@ -106,6 +107,10 @@ class Result(Reported):
         return fitted.as_probabilities(
             self._study.dataset, fitted.outputs(self._study, self._at(at), X, None)
         )
+
+    def predict_survival(self, X: Any, times: Any, at: Any = None, *, offset: Any = None) -> Any:
+        """For `Cox`, each row's chance of lasting beyond each of the `times`."""
+        return fitted.survival(self._study, self._at(at), X, times, offset)
 
     def estimate(self, name: str) -> np.ndarray:
         """The curve by "pooled", "loo_bootstrap", ".632", ".632+" or "optimism".
@@ -216,11 +221,11 @@ class Result(Reported):
 
     def _at(self, at: Any) -> Predictor:
         at = self._rule if at is None else grid.for_targets(at, self._study.dataset.targets)
-        index = (
-            self._choices[at]
-            if isinstance(at, str) and at in self._choices
-            else grid.position(self._grid, at, len(self._choices["best"]))
-        )
+        index: Any
+        if isinstance(at, str) and at in self._choices:
+            index = self._choices[at]
+        elif (index := grid.position(self._grid, at, len(self._choices["best"]))) is None:
+            return refit(self._study, at)
         return self._refit.predictor.at(np.broadcast_to(index, self._study.dataset.data.y.shape[1]))
 
     def _linear(self, predictor: Predictor) -> Any:

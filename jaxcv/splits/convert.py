@@ -22,11 +22,11 @@ _EXPECTED = (
 )
 
 
-def as_scheme(splits: Any, classifies: bool) -> Any:
-    """A number becomes `KFold`, and a classifier's scheme is stratified. The rest is unchanged."""
+def as_scheme(splits: Any, stratifies: bool) -> Any:
+    """A number becomes `KFold`, which may be stratified like any scheme. The rest is unchanged."""
     if isinstance(splits, numbers.Integral):
         splits = KFold(int(splits))
-    return splits.stratified() if classifies and isinstance(splits, Scheme) else splits
+    return splits.stratified() if stratifies and isinstance(splits, Scheme) else splits
 
 
 def is_splitter(splits: Any) -> bool:
@@ -101,7 +101,7 @@ def _require_whole_groups(splits: Splits, groups: Any) -> None:
 
 def name_of(splits: Any) -> str:
     """A few words for a summary: a scheme with the options that differ from its defaults."""
-    splits = as_scheme(splits, classifies=False)
+    splits = as_scheme(splits, stratifies=False)
     if not dataclasses.is_dataclass(splits):
         return type(splits).__name__ if is_splitter(splits) else "the given splits"
     values = [(field, getattr(splits, field.name)) for field in dataclasses.fields(splits)]

@@ -1,6 +1,5 @@
 """`bag`: the average of a model's fits to many resamples."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from jaxcv.core.model import Model
 from jaxcv.core.predictor import Predictor
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
-from jaxcv.inputs.grid import for_targets, public, read_grid
+from jaxcv.inputs.grid import for_targets, public, read_values
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.collectors import AbsentClasses, Fits, LogMeans, RowMeans, picking, predicted
 from jaxcv.reductions.scoring import kernel_scorers
@@ -80,34 +79,20 @@ def bag(
             result._concerns(),
         )
     else:
-        values, pick = _given(study, for_targets(at, study.dataset.targets))
+        dataset = study.dataset
+        values, pick = read_values(
+            study.model,
+            for_targets(at, dataset.targets),
+            dataset.data,
+            study.resources,
+            dataset.target_count,
+        )
         if grid is not None:
             raise ValueError("Pass either at, or a grid to tune over, but not both.")
     members, held_out, logs, warnings = _fit(study, dealt, values, pick)
     concerns.warn([*notes, *warnings])
     at = public(values, pick if len(pick) > 1 else pick[0])
     return Bag(study, dealt, name_of(splits), at, tuned, members, held_out, logs)
-
-
-def _given(study: Study, at: Any) -> tuple[Grid, np.ndarray]:
-    """A grid of the distinct values in `at`, and each target's position in it."""
-    model, data = study.model, study.dataset.data
-    given = at if isinstance(at, Mapping) else {model.parameters[0]: at}
-    T = data.y.shape[1] if study.dataset.several_targets else 1
-    if model.parameters[0] not in given or any(np.size(v) not in (1, T) for v in given.values()):
-        raise ValueError("at must be one grid value, or one for each target. To tune, pass grid.")
-    given = {name: _without_gaps(np.ravel(values)) for name, values in given.items()}
-    each = [dict(zip(given, row, strict=True)) for row in np.broadcast(*given.values())]
-    grids = [read_grid(model, one, data, study.resources) for one in each]
-    whole = {name: np.concatenate([one[name] for one in grids]) for name in grids[0]}
-    _, first, pick = np.unique(np.stack([*whole.values()]), True, True, axis=1)
-    return {name: values[first] for name, values in whole.items()}, pick.ravel()
-
-
-def _without_gaps(values: np.ndarray) -> np.ndarray:
-    """A target that has no best, and so has NaN, takes another's value."""
-    known = values == values
-    return np.where(known, values, values[known.argmax()])
 
 
 def _fit(

@@ -50,6 +50,8 @@ def curves(
     traced_X = checks.is_traced(X)
     if (traced_X and missing != "raise") or (checks.is_traced(y) and event is not None):
         raise ValueError("missing needs an X that is not traced, and event such a y.")
+    if model.survival and checks.is_traced(y):
+        raise ValueError("Times and events have to be ranked beforehand, so y cannot be traced.")
     arrays = [
         jnp.asarray(X) if traced_X else Table.of(X).numbers,
         jnp.asarray(y) if checks.is_traced(y) else checks.as_array("y", y),
@@ -86,7 +88,7 @@ def curves(
             data = data.replace(y=data.y - jax.lax.stop_gradient(pivot(data.y)))
 
     labels = None if checks.is_traced(y) else dataset.labels
-    scheme, machine = as_scheme(splits, model.classifies), Resources.of(devices=1)
+    scheme, machine = as_scheme(splits, model.stratifies), Resources.of(devices=1)
     count, held = footprint(scheme, len(data.X))
     machine.require(f"Holding {count:,} resamples", held + count * len(data.X), "the resamples")
     check_index(scheme, dataset.index)

@@ -87,7 +87,7 @@ def nested(
     )
     data = study.dataset.data
     L = size(read_grid(study.model, grid, data, study.resources))
-    folds, _ = footprint(as_scheme(inner or TEN_FOLDS, classifies=False), len(data.X))
+    folds, _ = footprint(as_scheme(inner or TEN_FOLDS, stratifies=False), len(data.X))
     splits = study.deal(outer, cells=L * max(folds, 1))
     inner = _inner_scheme(study, inner, outer, splits)
     for scheme in (splits, study.deal(inner)):  # refuse a metric now, before the work
@@ -120,7 +120,7 @@ def _inner_scheme(study: Study, inner: Any, outer: Any, splits: Splits) -> Any:
     if isinstance(outer, BlockBootstrap):
         return dataclasses.replace(outer, n_resamples=inner or TEN_FOLDS.k)
     if not (isinstance(outer, TimeSeries) or (len(splits) > 1 and splits.forecasts())):
-        return TEN_FOLDS if inner is None else as_scheme(inner, classifies=False)
+        return TEN_FOLDS if inner is None else as_scheme(inner, stratifies=False)
     gap, groups = getattr(outer, "gap", 0), study.groups
     least = min(
         len(w[w > 0]) if groups is None else len(np.unique(groups[w > 0]))

@@ -106,7 +106,7 @@ def _cases(studies: list[Study], scheme: Any, start: int) -> list[Case]:
     """Each data set with its own deal of the scheme."""
     if isinstance(scheme, str) and scheme == "apparent":
         return in_sample(studies)
-    scheme = as_scheme(scheme, classifies=False)
+    scheme = as_scheme(scheme, stratifies=False)
     return [
         Case(study, study.deal(scheme.reseeded(d) if isinstance(scheme, Scheme) else scheme))
         for d, study in enumerate(studies, start)

@@ -12,6 +12,7 @@ from jaxcv.engine.table import Tally
 from jaxcv.metrics.named import as_scorer
 from jaxcv.reductions.curve import summarize
 from jaxcv.reductions.selection import choose
+from tests import reference
 from tests.examples import close, forty_rows, regression
 
 X, Y = regression(60, 6)
@@ -82,8 +83,17 @@ def test_predictions_come_from_the_refit_at_the_chosen_value():
     close(result.predict(X), X @ result.coef + result.intercept)
     for at, lam in [("best", result.best), ("one_se", result.one_se), (0.3, 0.3)]:
         close(np.mean((result.predict(X, at=at) - Y) ** 2), result.apparent[GRID.index(lam)])
-    with pytest.raises(ValueError, match="at must be"):
-        result.predict(X, at=0.31)
+    for at, message in ("worst", "at must be"), (-1, "at least 0"):
+        with pytest.raises(ValueError, match=message):
+            result.predict(X, at=at)
+
+
+def test_a_value_off_the_grid_is_refitted():
+    result, ones = jaxcv.resample(Lasso(), X, np.c_[Y, -Y], KFold(4), GRID), np.ones(len(Y))
+    expected = reference.predictions(Lasso(), X, Y, ones, [0.31, 0.07], X) * [1, -1]
+    close(result.predict(X, at=[0.31, 0.07]), expected)
+    coef = result.coef_frame(0.31)["coef"].to_numpy()[::2]
+    close((X - X[0]) @ coef, expected[:, 0] - expected[0, 0], atol=1e-12)
 
 
 def test_the_summary_says_what_ran_and_what_won():

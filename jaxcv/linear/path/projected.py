@@ -6,6 +6,7 @@ changes, so many coefficients can reach a bound at once. No step raises the obje
 in float32, since it only finds a correction to a fit that is checked in full precision.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -30,8 +31,11 @@ class Quadratic(NamedTuple):
     weights: Float[Array, "n K m"]  # C's diagonal, or for classes the weights times the shares
     shares: Float[Array, "n K m"] | None
     l2: Columns
+    coupled: Callable[[Array], Array] | None = None  # the product with a C that couples the rows
 
     def curved(self, rows: Float[Array, "n K m"]) -> Float[Array, "n K m"]:
+        if self.coupled is not None:
+            return self.coupled(rows)
         if self.shares is not None:
             rows -= jnp.sum(self.shares * rows, axis=1, keepdims=True)
         return self.weights * rows

@@ -6,6 +6,7 @@ and Moré (1999), "Newton's method for large bound-constrained optimization prob
 block of penalties take their steps together, as the columns of one product.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ def _step(problem: OnProducts, x: Operator, penalty: Penalty, last: _Iterate) ->
         level = ~as_columns(penalty.has_kinks(), K).any(axis=1, keepdims=True)
         level &= problem.present.all()
     weights, shares = single(_curvature(problem, penalty, last))
-    model = Quadratic(x, weights, shares, l2)
+    model = Quadratic(x, weights, shares, l2, _coupled(problem, eta))
     goal = penalty.moved(coef, as_rows(minimum(model, slope, box, _SHARE, level)))
     if level is not None:  # which float32 has kept only roughly
         each = as_columns(goal, K)
@@ -100,6 +101,13 @@ def _curvature(
     if not _is_quadratic(problem):
         loss = damped(loss, penalty.violation(last.gradient, coef).max(axis=1)[:, None, None])
     return (loss.curvature(eta, problem.y) * problem.w).T, None
+
+
+def _coupled(problem: OnProducts, eta: Array) -> Callable[[Array], Array] | None:
+    if not problem.loss.couples_rows:
+        return None
+    loss, y, w = single((problem.loss, problem.y, problem.w))
+    return jax.linearize(lambda at: (w * loss.gradient(at.T, y)).T, single(eta.T))[1]
 
 
 def _searched(problem: OnProducts, penalty: Penalty, start: Point, goal: Point) -> Point:

@@ -15,16 +15,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PyTree
 
-from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights
+from jaxcv.core import Data, Grid, Predictor, Shape, Weights
 from jaxcv.design import Design
-from jaxcv.design.encoding import Encoding, Recoded, Recoding
+from jaxcv.design.encoding import Recoded, Recoding
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linalg.products import transposed
 from jaxcv.linalg.shifted import diagonalize
 from jaxcv.linear.fits import Linear
-from jaxcv.linear.least_squares import LeastSquares
+from jaxcv.linear.least_squares import OnSource
 from jaxcv.linear.problems import Gram
 
 _BLOCK = 1024  # rows at a time, where errors have to be summed directly
@@ -64,24 +64,12 @@ class _Fit(NamedTuple):
     recoding: Recoding | None
 
 
-class PartialFractions(Method):
+class PartialFractions(OnSource):
     """Where a fit is nearly perfect, the fractions cancel digits, so errors are summed directly."""
-
-    source: LeastSquares  # for its way to a resample's problem
 
     def footprint(self, shape: Shape) -> int:
         scoring = (shape.layout.width + shape.L) * (min(shape.n, shape.p) + shape.K)
         return self.source.footprint(shape._replace(L=1)) + 3 * scoring
-
-    def encoded(self, encoding: Encoding) -> Method | None:
-        source = self.source.encoded(encoding)
-        return source and self.replace(source=source)
-
-    def prepare(self, data: Data, folds: Resamples | None) -> PyTree:
-        return self.source.prepare(data, folds)
-
-    def summarize(self, data: Data, shared: PyTree, weights: Weights) -> PyTree:
-        return self.source.summarize(data, shared, weights)
 
     def fit(self, data: Data, shared: PyTree, weights: Weights, grid: Grid) -> tuple[_Fit, Array]:
         model, own, lam = self.source.model, self.source.centred(data, shared, weights), grid["lam"]

@@ -1,0 +1,98 @@
+"""Cox's proportional hazards model, with Breslow's rule for tied times.
+
+An outcome is its time's rank, from 1, negated if it is censored. So the sums over risk sets are
+running sums over ranks, and no row has to be sorted.
+"""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxcv.core import Data, static
+from jaxcv.linalg.precision import divide
+from jaxcv.linalg.products import row_products, take
+from jaxcv.linear.glm import Generalized
+from jaxcv.linear.loss import Loss
+
+
+class _RiskSets(NamedTuple):
+    rank: Array  # of each row
+    risk: Float[Array, "... n"]  # exp(eta), in a unit that cannot overflow
+    at_risk: Float[Array, "... ranks"]  # its weighted sum over the rows that last so long
+    events: Float[Array, " ranks"]  # their weight
+
+    @property
+    def expected(self) -> Float[Array, "... n"]:
+        """Each row's cumulative hazard."""
+        hazard = jnp.cumsum(divide(self.events, self.at_risk), axis=-1)
+        return self.risk * take(hazard, (..., self.rank))
+
+
+class CoxLoss(Loss):
+    """Minus the log partial likelihood. Each row's term depends on all rows and their weights."""
+
+    on_link_scale: ClassVar[bool] = True
+    couples_rows: ClassVar[bool] = True
+    ignores_level: ClassVar[bool] = True
+
+    w: Any = None
+
+    def weighted(self, w: Float[Array, " n"]) -> Self:
+        return self.replace(w=w)
+
+    def value(self, eta: Array, y: Array) -> Array:
+        sets = self._risk_sets(eta, y)
+        share = divide(sets.risk, take(sets.at_risk, (..., sets.rank)))
+        return -jnp.log(jnp.where((y > 0) & (self.w > 0), share, 1))
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        """Of the weighted sum of all terms, over the row's own weight."""
+        return self._risk_sets(eta, y).expected - (y > 0)
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        """An upper bound."""
+        return self._risk_sets(eta, y).expected
+
+    def null_fit(self, y: Array, w: Array, offset: Array) -> Array:
+        return jnp.zeros_like(y[:, 0])
+
+    def hessian(self, x: Array, output: Array, w: Array, eta: Array, y: Array) -> Array:
+        """The covariance of x in each event's risk set, added up."""
+        sets = self._risk_sets(eta, y)
+        sums = _from_each_rank(x * w * sets.risk, sets.rank)
+        means = sums * divide(jnp.sqrt(sets.events), sets.at_risk)
+        return row_products(x * jnp.sqrt(w * sets.expected)) - row_products(means)
+
+    def _risk_sets(self, eta: Array, y: Array) -> _RiskSets:
+        rank, eta = jnp.abs(y[0]).astype(jnp.int32) - 1, jnp.where(self.w > 0, eta, -jnp.inf)
+        risk = jnp.exp(eta - lax.stop_gradient(eta.max(axis=-1, keepdims=True)))
+        events = jnp.zeros_like(self.w).at[rank].add(self.w * (y[0] > 0))
+        return _RiskSets(rank, risk, _from_each_rank(self.w * risk, rank), events)
+
+
+class Cox(Generalized):
+    """Proportional hazards. y has each row's time and whether it ended in the event.
+
+    It predicts the log hazard relative to the mean training row's.
+    """
+
+    metric: ClassVar[str] = "partial_likelihood"
+    survival: ClassVar[bool] = True
+    takes_offset: ClassVar[bool] = True
+
+    l1_ratio: float = static(default=0.0)
+    intercept: bool = static(default=True, init=False, repr=False)  # it only centres the columns
+
+    def loss_for(self, K: int) -> Loss:
+        return CoxLoss()
+
+    def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
+        cause = "unpenalized columns may order the events perfectly, and have no finite optimum."
+        return f"{cause} Give them a positive penalty_factor." if self.free else None
+
+
+def _from_each_rank(values: Float[Array, "... n"], rank: Array) -> Float[Array, "... ranks"]:
+    """The sums over the rows of that rank or more."""
+    return lax.cumsum(jnp.zeros_like(values).at[..., rank].add(values), values.ndim - 1, True)
