@@ -9,8 +9,8 @@ import numpy as np
 
 _REAL = (numbers.Real, np.bool_, decimal.Decimal)
 ENCODE = (
-    "Every entry must be a number. To have text in X encoded, pass X as a data frame; and turn "
-    "dates into numbers, such as days."
+    "Every entry must be a number. Only the str and categorical columns of a data frame X are "
+    "encoded. Turn dates into numbers, such as days."
 )
 
 
@@ -80,6 +80,7 @@ def as_numbers(name: str, values: Any, axes: tuple[str, ...]) -> np.ndarray:
     if array.ndim == 0:
         raise ValueError(f"{name} must be an array of numbers; got {values!r}.")
     if array.dtype.kind in "OUS":
+        array = array if array is values else as_array(name, values, object)  # numbers stay so
         real = np.vectorize(lambda value: isinstance(value, _REAL), otypes=[bool])(array)
         gaps = np.zeros_like(real)
         gaps[~real] = [value is None or type(value).__name__ == "NAType" for value in array[~real]]

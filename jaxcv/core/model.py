@@ -108,6 +108,10 @@ class Model(Struct):
         """The share of nonzeros below which an X of this size is better held as a `Sparse` one."""
         return 0
 
+    def prefers_dense(self, shape: Shape) -> bool:
+        """Whether this job on a `Sparse` X is still better run on an array, if there is room."""
+        return False
+
     def methods(self, shape: Shape) -> Sequence[Method]:
         """The ways to fit a job of this shape, fastest first."""
         return [_EachValue(self)]

@@ -163,6 +163,10 @@ def for_scipy(X: Any) -> Any:
     return sparse.csr_array((X.by_row.values[piece, entry], places), X.shape)
 
 
+def as_dense(X: Any) -> np.ndarray:
+    return for_scipy(X).toarray() if isinstance(X, Sparse) else X
+
+
 def new_places(chosen: Int[Array, " q"], count: int) -> Int[Array, " count"]:
     """Where each of `count` positions stands among the chosen ones, or q if it is not there."""
     q = len(chosen)

@@ -7,6 +7,7 @@ with zeros for those that it lacks. Each is linear in a shared column and the ne
 over too. All of this works in JAX or NumPy.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
@@ -20,7 +21,7 @@ from jaxcv.design.columns import ColumnMoments
 from jaxcv.design.moments import Moments
 from jaxcv.linalg.precision import divide, epsilon
 
-_ROUNDINGS = 64  # a smaller share of a variance, or of the rows, is what subtraction has left
+_ROUNDINGS = 8  # that a mean may carry
 
 
 class Role(IntEnum):
@@ -45,10 +46,8 @@ class Recoding(Struct):
     def __call__(self, X: Any) -> Any:
         """A sparse X gets zeros for a constant column, which a model's intercept makes up for."""
         if isinstance(X, Sparse):
-            scale, gap = self.scale * (self.constant == 0), self.gap
-            return X.mapped(
-                lambda x, j, gaps: x * scale[j] + (0 if gaps is None else gaps * gap[j])
-            )
+            a, b = self.scale * (self.constant == 0), self.gap
+            return X.mapped(lambda x, j, gaps: x * a[j] + (0 if gaps is None else gaps * b[j]))
         return self.linear(X) + self.constant
 
     def linear(self, X: Float[Array, "... p"]) -> Float[Array, "... p"]:
@@ -74,12 +73,12 @@ class Encoding(Struct):
     first: Any  # the first and last column that come from the same source
     last: Any
     filler: Any
+    has_gaps: bool = static()
     ignores_constants: bool = static()  # see `Model.ignores_constants`
 
-    def learned(self, own: ColumnMoments) -> Recoding:
-        """From the shared columns' moments under a resample's training weights."""
-        (mean, variance), role, xp = own, self.role, own.mean.__array_namespace__()
-        seen, rounding = mean > 0, _ROUNDINGS * epsilon(mean)
+    def learned(self, mean: Float[Array, " p"]) -> Recoding:
+        """From the shared columns' means under a resample's training weights."""
+        role, seen, xp = self.role, mean > 0, mean.__array_namespace__()
         so_far = xp.cumsum(seen)
         before = so_far[self.first] - seen[self.first]
         first_of_two = (so_far[self.last] - before == 2) & (so_far - before == 1)
@@ -88,15 +87,26 @@ class Encoding(Struct):
         flipped = (role == Role.BINARY) & ~seen  # its one level is then the first
 
         filled, observed = role == Role.FILLED, 1 - _next(mean)
-        dropped |= filled & (observed <= rounding)
+        dropped |= filled & (observed <= _ROUNDINGS * epsilon(mean))
         gap = divide(mean - self.filler, observed * (filled & ~dropped))
-        # If all observed values are equal, rounding must not pass for a spread, to be scaled up.
-        flat = filled & (variance - _next(variance) * gap**2 <= rounding * variance)
-        flat &= self.ignores_constants
-        constant = xp.where(flat & ~dropped, self.filler + gap, flipped.astype(mean.dtype))
-        scale = xp.where(flipped, -1, ~(dropped | flat)).astype(mean.dtype)
+        scale = xp.where(flipped, -1, ~dropped).astype(mean.dtype)
         width = xp.sum(~dropped & (role != Role.PADDING)).astype(mean.dtype)
-        return Recoding(scale, gap * ~flat, constant, width)
+        return Recoding(scale, gap, flipped.astype(mean.dtype), width)
+
+    def learned_from(self, X: Any, moments: Callable[[Any], ColumnMoments]) -> Recoding:
+        """From the rows, whose weighted `moments` this function gives.
+
+        If a column's observed values are all equal, the rounding in their mean must not pass for a
+        spread, to be scaled up. A method that works from moments sees that as noise by itself.
+        """
+        mean = moments(X).mean
+        own, xp = self.learned(mean), mean.__array_namespace__()
+        if not (self.has_gaps and self.ignores_constants):
+            return own
+        rounding = _ROUNDINGS * epsilon(mean) * (abs(self.filler) + abs(own.gap))
+        flat = (own.gap != 0) & (moments(own(X)).variance * (1 - _next(mean)) <= rounding**2)
+        constant = xp.where(flat, self.filler + own.gap, own.constant)
+        return Recoding(own.scale * ~flat, own.gap * ~flat, constant, own.width)
 
     def padded(self, p: int) -> "Encoding":
         more = 0, p - len(self.role)

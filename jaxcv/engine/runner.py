@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -13,6 +14,7 @@ from jaxcv.core.cores import exclusive
 from jaxcv.core.method import Method
 from jaxcv.core.runtime import standard_settings
 from jaxcv.core.sizes import Size
+from jaxcv.core.sparse import as_dense
 from jaxcv.engine.devices import require_agreement
 from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Batch, Collector, Job
@@ -26,6 +28,8 @@ from jaxcv.engine.stream import Streamed
 from jaxcv.engine.threads import in_order
 from jaxcv.engine.tiles import in_tiles
 from jaxcv.programs.lapack import lapack
+
+_DENSE_SHARE = 1 / 10  # of the room; its methods hold a few copies
 
 
 def run(job: Job, *collectors: Collector) -> Outcome | None:
@@ -45,16 +49,17 @@ def run(job: Job, *collectors: Collector) -> Outcome | None:
 
 
 def _within_budget(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
-    """Run the job at a size that others share, unless there is no room for that."""
-    pending = _Pending(job, index, collect)
-    try:
-        pending.finish(partial(size_for, job))
-    except OverBudget:
-        try:
-            pending.finish(lambda fallback: job.shape.size)
-        except OverBudget as refusal:
-            refusal.pending = pending.index
-            raise refusal from None
+    """A sparse X that has room to be dense can fall back on the methods for that."""
+    pending, size = (
+        _Pending(job, index, collect),
+        job.shape.n * job.shape.p * job.data.dtype.itemsize,
+    )
+    can_be_dense = bool(job.shape.sparse) and size <= _DENSE_SHARE * job.room
+    if not (can_be_dense and job.model.prefers_dense(job.shape)):
+        pending.finish(job, is_final=not can_be_dense)
+    if len(pending.index):
+        data = job.data.replace(X=as_dense(job.data.X))
+        pending.finish(replace(job, data=data, reserved=job.held + size), is_final=True)
     return pending.refit
 
 
@@ -70,18 +75,30 @@ class _Pending:
     def index(self) -> np.ndarray:
         return np.flatnonzero(self._unfinished)
 
-    def finish(self, size: Callable[[bool], Size]) -> None:
+    def finish(self, job: Job, is_final: bool) -> None:
+        """At a size that other jobs share, unless there is no room for that."""
+        try:
+            self._finish_at(job, partial(size_for, job), is_final)
+        except OverBudget:
+            try:
+                self._finish_at(job, lambda fallback: job.shape.size, is_final)
+            except OverBudget as refusal:
+                refusal.pending = self.index
+                raise refusal from None
+
+    def _finish_at(self, job: Job, size: Callable[[bool], Size], is_final: bool) -> None:
         """Fallbacks are slower, so they have a `size` of their own, with less padding."""
-        padding = Padding(self._job, size(False))
+        padding = Padding(job, size(False))
         first, *later = padding.job.model.methods(padding.job.shape)
-        if not len(self._attempt(padding, first, is_last=not later)):
+        if not (len(self._attempt(padding, first, is_final and not later)) and later):
             return
-        padding = Padding(self._job, size(True))
+        padding = Padding(job, size(True))
         methods = padding.job.model.methods(padding.job.shape)
         methods = methods[len(methods) > 1 and methods[0].name == first.name :]
 
         def attempt(position: int, _: np.ndarray) -> np.ndarray:
-            return self._attempt(padding, methods[position], position + 1 == len(methods))
+            is_last = is_final and position + 1 == len(methods)
+            return self._attempt(padding, methods[position], is_last)
 
         in_turn(methods, attempt, lambda index: not len(index), self.index)
 

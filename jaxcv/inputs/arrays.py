@@ -13,7 +13,7 @@ from jaxcv.core.sparse import Sparse
 
 _LARGEST = {"float32": 1e15, "float64": 1e150}
 _LEAST = {"float32": 1e-18, "float64": 1e-150}
-_IMPUTE = ' For gaps, fit with missing="impute".'
+_IMPUTE = ' jaxcv.resample and the other workflows fill gaps with missing="impute".'
 _AXES = ("row", "column")
 _BLOCK_CELLS = 2**17  # a block of rows is checked while it is still in cache
 
@@ -88,7 +88,7 @@ def finite(
     remedy = (
         f"Every value must be finite, and within ±{most:.0e} for {np.dtype(dtype)}: drop the row, "
         "fill it in or rescale the column."
-    ) + _IMPUTE * (name == "X")
+    )
 
     def read(blocks: list[slice]) -> None:
         for rows in blocks:
@@ -97,8 +97,15 @@ def finite(
             with np.errstate(over="ignore"):
                 block[...] = given if shift is None else given - shift
             if not -most <= block.min() <= block.max() <= most:
+                hint = _IMPUTE if name == "X" and np.isnan(block).any() else ""
                 checks.require_all(
-                    abs(block) <= most, name, given, _AXES, remedy, names, first_row + rows.start
+                    abs(block) <= most,
+                    name,
+                    given,
+                    _AXES,
+                    remedy + hint,
+                    names,
+                    first_row + rows.start,
                 )
 
     over_blocks(read, n, step)

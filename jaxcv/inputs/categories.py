@@ -1,5 +1,7 @@
 """Columns of text or categories: which they are, their levels, and each row's level."""
 
+from datetime import date
+from numbers import Number
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -20,10 +22,13 @@ class Column(NamedTuple):
     declared: bool  # its dtype is categorical
 
     @staticmethod
-    def of(column: Any) -> "Column":
+    def of(label: str, column: Any) -> "Column":
         """From a Narwhals series, or an array of objects."""
         rows = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
-        code = {value: j for j, value in enumerate(dict.fromkeys(rows))}
+        try:
+            code = {value: j for j, value in enumerate(dict.fromkeys(rows))}
+        except TypeError as error:
+            raise ValueError(f"{label} must have one category in each row: {error}.") from None
         codes = np.fromiter(map(code.__getitem__, rows), int, len(rows))
         values = [value if checks.is_present(value) else None for value in code]
         return Column(values, codes, not isinstance(column, np.ndarray) and _declares(column.dtype))
@@ -54,9 +59,9 @@ class Levels(NamedTuple):
 
     def places(self, label: str, column: Column) -> np.ndarray:
         """Each row's position among the dummies, or −1 if it has none."""
-        kinds = {isinstance(level, str) for level in self.values if level is not None}
+        kinds = {_kind(level) for level in self.values if level is not None}
         for value in column.values:
-            if kinds and value is not None and isinstance(value, str) not in kinds:
+            if kinds and value is not None and _kind(value) not in kinds:
                 raise ValueError(
                     f"{label} has {value!r}, but its categories were of another type, such as "
                     f"{self.values[0]!r}. Convert it."
@@ -77,6 +82,12 @@ def positions(frame: Any) -> list[int]:
         return dtype == nw.String or _declares(dtype)
 
     return [j for j, dtype in enumerate(frame.schema.dtypes()) if is_categorical(j, dtype)]
+
+
+def _kind(value: Any) -> type:
+    kinds: Any = str, Number, np.bool_, date
+    kind = next((kind for kind in kinds if isinstance(value, kind)), type(value))
+    return Number if kind is np.bool_ else kind
 
 
 def _declares(dtype: Any) -> bool:

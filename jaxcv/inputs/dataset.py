@@ -49,12 +49,7 @@ class Dataset:
 
     def encoded(self, model: Model) -> Model:
         """The model that fits this data."""
-        encoding = self.features.encoding
-        return (
-            Encoded(model, encoding, bool(self.features.encoder.gapped.any()))
-            if encoding
-            else model
-        )
+        return Encoded(model, encoding) if (encoding := self.features.encoding) else model
 
     @property
     def multiclass(self) -> bool:

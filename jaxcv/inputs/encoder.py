@@ -3,6 +3,7 @@
 `design/encoding.py` says what that matrix holds, and how each resample makes its own from it.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,8 +42,9 @@ class Table(NamedTuple):
         _require_columns(whole.shape, like)
         others = np.delete(np.arange(whole.shape[1]), categorical).tolist()
         numbers = read_table("X", whole[:, others])[0] if others else np.empty((len(whole), 0))
-        found = {j: Column.of(whole[:, j]) for j in categorical}
-        return Table(numbers, found, None if frame is None else frame.columns)
+        names = None if frame is None else frame.columns
+        found = {j: Column.of(_label(names[j] if names else j), whole[:, j]) for j in categorical}
+        return Table(numbers, found, names)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -104,7 +106,10 @@ class Encoder:
             own[j].append(f"{self.sources[j]}=missing")
         for j, levels in self.levels.items():
             own[j] = levels.names(self.sources[j])
-        return Columns.of(dict(zip(self.sources, own, strict=True)))
+        columns = Columns.of(dict(zip(self.sources, own, strict=True)))
+        if (most := Counter(columns).most_common(1)[0])[1] > 1:
+            raise ValueError(f"Two encoded columns would be named {most[0]!r}. Rename one.")
+        return columns
 
     def encoding(self, model: Model, dtype: Any, shift: np.ndarray | None = None) -> Encoding:
         """For the matrix less any `shift`."""
@@ -117,7 +122,8 @@ class Encoder:
             role[filled], role[filled + 1] = Role.FILLED, Role.INDICATOR
             filler[filled] = self.fillers[self.gapped] - (0 if shift is None else shift[filled])
         first, last = (ends.repeat(np.diff(starts)) for ends in (starts[:-1], starts[1:] - 1))
-        return Encoding(role, first, last, filler.astype(dtype), model.ignores_constants())
+        options = bool(self.gapped.any()), model.ignores_constants()
+        return Encoding(role, first, last, filler.astype(dtype), *options)
 
     def matrix(self, table: Table, sparse: bool) -> Any:
         """An array, or one of SciPy's sparse ones. It is the table's own, if that will do."""

@@ -1,5 +1,6 @@
 """From the user's X to the kernel's: encoded, checked and copied, as a dense or sparse matrix."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from jaxcv.core import Model
 from jaxcv.core.names import by_name, is_labelled
-from jaxcv.core.sparse import Sparse
+from jaxcv.core.sparse import Sparse, as_dense, for_scipy
 from jaxcv.design.encoding import Encoding, Role
 from jaxcv.engine.resources import Resources
 from jaxcv.inputs.arrays import as_frame, finite, is_sparse, require_squares
@@ -26,18 +27,24 @@ class Features:
     encoding: Encoding | None  # if resamples have anything to encode
     shift: np.ndarray | None  # what was taken from each column; see `shifts`
     dtype: np.dtype
-    sparse: bool
+    sparse: bool  # as it is held
+    came_sparse: bool
+
+    def for_splitters(self, X: Any) -> Any:
+        """scikit-learn's splitters get an array, unless the user gave a sparse matrix."""
+        return for_scipy(X) if self.came_sparse else as_dense(X)
 
     def new_rows(self, X: Any) -> Any:
         """Rows to predict, with their columns matched by name where both sides have names."""
         names, encoder = self.names, self.encoder
-        if names and isinstance(X, list) and any(map(is_labelled, X)):
-            X = [by_name("A row", row, "X", names) for row in X]
+        if isinstance(X, Mapping):
+            raise ValueError("X is a dict. Pass a data frame, or a list with a dict for each row.")
+        if names and isinstance(X, list):
+            X = [_in_order(row, names) if is_labelled(row) else row for row in X]
         frame = as_frame(X)
         if frame is not None and names is not None and frame.columns != names:
             place = {name: j for j, name in enumerate(frame.columns)}
-            if missing := [name for name in names if name not in place]:
-                raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
+            _require_names(place, names)
             frame = frame[:, [place[name] for name in names]]
         table = Table.of(X if frame is None else frame, encoder)
         sparse = self.sparse and (is_sparse(table.numbers) or encoder.adds_columns)
@@ -47,6 +54,18 @@ class Features:
         if sparse:
             return as_sparse(matrix, self.columns, self.dtype, self.shift, self.encoding)
         return finite("X", matrix, self.columns, self.dtype, copy, self.shift)
+
+
+def _in_order(row: Any, names: list[Any]) -> list[Any]:
+    if isinstance(row, Mapping):
+        _require_names(row, names)
+        return [row[name] for name in names]
+    return by_name("A row", row, "X", names)
+
+
+def _require_names(given: Any, names: list[Any]) -> None:
+    if missing := [name for name in names if name not in given]:
+        raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
 
 
 def read_features(
@@ -69,15 +88,16 @@ def read_features(
     columns = encoder.columns() if encoder.adds_columns else table.names
     encoding = encoder.encoding(model, dtype) if encoder.adds_columns else None
     shift = None
-    if sparse or (
-        dtype == np.float32 and matrix.dtype != dtype
-    ):  # or the kernel's centring will do
+    rounds = dtype == np.float32 and matrix.dtype != dtype
+    if sparse or rounds:  # otherwise the kernel's own centring is exact
         allowed = np.full(matrix.shape[1], model.ignores_shift("X") and not streamed)
         allowed &= encoding is None or encoding.role <= Role.FILLED
         shift = checked_shift("X", matrix, columns, dtype, allowed, sparse)
     if encoding and shift is not None:
         encoding = encoder.encoding(model, dtype, shift)
-    features = Features(encoder, table.names, columns, encoding, shift, dtype, sparse)
+    features = Features(
+        encoder, table.names, columns, encoding, shift, dtype, sparse, is_sparse(table.numbers)
+    )
     X = features.checked(matrix, sparse, copy=not streamed)
     require_squares("X", X, columns, dtype)
     return X, features, streamed

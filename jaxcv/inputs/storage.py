@@ -56,6 +56,7 @@ def as_sparse(
         row = int(own.indptr.searchsorted(good.argmin(), "right")) - 1
         finite("X", own[row : row + 1], names, dtype, first_row=row)  # raises
     if encoding and (indicators := encoding.role == Role.INDICATOR).any():
+        # An indicator marks the column before it by an imaginary part, which survives transposing.
         own = own + 1j * own @ sparse.diags_array(1.0 * indicators[1:], offsets=-1)
     return Sparse.of(own, dtype)
 

@@ -11,7 +11,6 @@ from jaxcv.core import checks
 from jaxcv.core.data import Grid
 from jaxcv.core.model import Model
 from jaxcv.core.names import require_aligned
-from jaxcv.core.sparse import for_scipy
 from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
@@ -86,8 +85,9 @@ class Study:
         what = f"Holding {count:,} resamples and their scores"
         self.resources.require(what, size, "the resamples or grid values")
         check_index(scheme, self.dataset.index)
+        features, X = self.dataset.features, self.dataset.data.X
         return as_splits(
-            scheme, len(labels), lambda: for_scipy(self.dataset.data.X)[rows], labels, groups
+            scheme, len(labels), lambda: features.for_splitters(X)[rows], labels, groups
         )
 
     def why_unconverged(self, splits: Splits, converged: np.ndarray) -> str:

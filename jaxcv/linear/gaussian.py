@@ -10,7 +10,7 @@ from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.penalized import L1_RATIO, Penalized
-from jaxcv.linear.routing import Task, methods_for, sparse_density
+from jaxcv.linear.routing import Task, methods_for, shares_more_when_dense, sparse_density
 from jaxcv.linear.work import least_squares_work
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
@@ -31,6 +31,9 @@ class _Gaussian(Penalized):
 
     def sparse_is_faster_below(self, n: int, p: int) -> float:
         return sparse_density(self, n, p)
+
+    def prefers_dense(self, shape: Shape) -> bool:
+        return shares_more_when_dense(Task.of(self, shape))
 
     def methods(self, shape: Shape) -> list[Method]:
         return methods_for(Task.of(self, shape))

@@ -107,7 +107,7 @@ class _FromMoments(LeastSquares):
     ) -> Centred:
         squares, recoding = jnp.diagonal(source.xx), None
         if self.encoding:
-            recoding = self.encoding.learned(own.columns(pivots[0]))
+            recoding = self.encoding.learned(own.columns(pivots[0]).mean)
             own, scored = recoding.moments(own), scored and recoding.moments(scored)
             squares, pivots = recoding.squares(squares), (recoding(pivots[0]), pivots[1])
         found = centre(own, jnp.append(squares, source.yy), pivots, self.model.intercept)

@@ -99,7 +99,7 @@ class Penalized(Model):
         p, limits = data.X.shape[1], [("bounds", v) for v in self.bounds or () if np.ndim(v)]
         for name, values in [("penalty_factor", self.penalty_factor), *limits]:
             if values is not None and len(values) != p:
-                fault = f"{name} has {len(values)} values, but X has {p} columns."
+                fault = f"{name} has {len(values)} values, but X has {p} columns, with any dummies."
                 raise ValueError(f"{fault} Give one for each column.")
 
     def admissible(self, grid: Grid) -> Array:

@@ -125,16 +125,13 @@ def _path(whole: Formed, depth: int, target: Array) -> tuple[Float[Array, "k p"]
         # The Gram matrix's rounding hides a direction that is nearly flat.
         flat = problem.noise * trace * (direction @ direction) > accuracy(coef)
         verified = last.verified & ~(isinstance(problem, Gram) & (flat | live & (size <= 0)))
-        added = zip(last[1:4], (new, direction, image), strict=True)
-        return _Steps(coef, *(rows.at[k].set(row) for rows, row in added), verified), (
-            coef,
-            verified,
-        )
+        gradients, images = last.gradients.at[k].set(new), last.images.at[k].set(image)
+        steps = _Steps(coef, gradients, last.directions.at[k].set(direction), images, verified)
+        return steps, (coef, verified)
 
     empty = jnp.zeros((depth, len(zero)), zero.dtype)
-    return lax.scan(step, _Steps(zero, empty, empty, empty, jnp.asarray(True)), jnp.arange(depth))[
-        1
-    ]
+    first = _Steps(zero, empty, empty, empty, jnp.asarray(True))
+    return lax.scan(step, first, jnp.arange(depth))[1]
 
 
 def _times_gram(problem: Formed, vector: Float[Array, " p"]) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ resamples with an unverified fit. A route with a working set may first try again
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
@@ -131,7 +131,6 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
         ("eigen", ridge and not many, partial(_shifted, eigen)),
         ("svd", has_X, lambda _: [FromDesign(model, Singular())]),
         ("homotopy", lasso, _homotopy),
-        ("refined-homotopy", lasso and _needs_a_set(task), _refined_homotopy),
         (
             "conjugate-gradients",
             net and task.net_set and task.ratios.min() < 1,
@@ -152,7 +151,14 @@ def methods_for(task: Task) -> list[Method]:
 def sparse_density(model: Penalized, n: int, p: int) -> float:
     """See `Model.sparse_is_faster_below`."""
     least = SPARSE_SQUARES if isinstance(model.loss_for(1), SquaredLoss) else SPARSE_LIKELIHOOD
-    return SPARSE_DENSITY * (min(n, p) >= least and model.solver == "auto")
+    return SPARSE_DENSITY if min(n, p) >= least and model.solver == "auto" else 0
+
+
+def shares_more_when_dense(task: Task) -> bool:
+    """See `Model.prefers_dense`. A dense ridge shares work between resamples, or targets."""
+    task = replace(task, shape=task.shape._replace(sparse=0))
+    many = task.kind == "ridge" and task.shape.K >= MANY_TARGETS
+    return _shares_a_decomposition(task) or (many and not _has_a_small_gram(task))
 
 
 def _has_a_small_gram(task: Task) -> bool:
@@ -234,14 +240,12 @@ def _one_decomposition(task: Task) -> list[Method]:
 
 
 def _homotopy(task: Task) -> list[Method]:
-    if _needs_a_set(task):
-        return [FromDesign(task.model, WideHomotopy(refines=False))]
-    return [_from_moments(task, SharingCopies())]
-
-
-def _refined_homotopy(task: Task) -> list[Method]:
-    ties, path = _ties(task, "settle", WideHomotopy.capacity(task.shape.n)), WideHomotopy(True)
-    return [FromDesign(task.model, Driver((), task.paths, ties, lasso=path))]
+    """On a working set, a second attempt refines the fits and settles ties."""
+    if not _needs_a_set(task):
+        return [_from_moments(task, SharingCopies())]
+    ties = _ties(task, "settle", WideHomotopy.capacity(task.shape.n))
+    refined = Driver((), task.paths, ties, lasso=WideHomotopy(refines=True))
+    return [FromDesign(task.model, solver) for solver in (WideHomotopy(refines=False), refined)]
 
 
 def _proximal(task: Task) -> list[Method]:
@@ -318,13 +322,12 @@ def _truncated_newton(task: Task) -> list[Method]:
     K = 1 if squares else shape.K
     block = PRODUCT_FITS if K == 1 else PRODUCT_FITS // 2 if K <= FEW_CLASSES else 1
     discrete = shape.X is None or host.has_repeated_values(shape.X)
-    general = discrete or K % 2 == 0 or task.reaches_zero or model.bounds is not None
+    only_copies = task.ratios.min() == 1 and model.bounds is None and not task.reaches_zero
+    general = not (only_copies and K % 2) or discrete
 
     def method(size: int | None) -> Method:
-        solver: Any = Driver(((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True)
-        if task.ratios.max() == 1 or task.reaches_zero:
-            solver = LeastNorm(solver, general)
-        own = ByProducts(model, solver, _rotates(task), False, block)
+        solver = Driver(((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True)
+        own = ByProducts(model, LeastNorm(solver, general), _rotates(task), False, block)
         return EachTarget(own) if squares else own
 
     return [method(size) for size in (_likelihood_sets(task) if K == 1 else [None])]

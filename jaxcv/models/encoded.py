@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcv.core import Data, Grid, Method, Model, Predictor, Resamples, Shape, Size, Weights, static
-from jaxcv.design import ColumnMoments, Design, host
+from jaxcv.design import Design, host
 from jaxcv.design.encoding import Encoding, Recoded, Recoding
 from jaxcv.models.wrapper import Wrapper
 
@@ -18,7 +18,6 @@ class Encoded(Wrapper):
 
     model: Model
     encoding: Encoding
-    has_gaps: bool = static()
 
     separable = property(lambda self: self.model.separable)
 
@@ -36,10 +35,13 @@ class Encoded(Wrapper):
             _Anew(self.encoding, method, name=method.name) for own, method in pairs if not own
         ]
         own, first = pairs[0]
-        if own or self.has_gaps or type(first).prepare is Method.prepare:
+        if own or self.encoding.has_gaps or type(first).prepare is Method.prepare:
             return methods
         shared = _Unchanged(self.encoding, first, shape.layout.complement, name=first.name)
         return [shared, *methods]
+
+    def prefers_dense(self, shape: Shape) -> bool:
+        return self.model.prefers_dense(shape)
 
     def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         return self.model.padded_axes(shape)
@@ -56,7 +58,8 @@ class Encoded(Wrapper):
 
     def on_host(self, data: Data) -> Data:
         w = data.weight / data.weight.sum(dtype=float)
-        recoding = self.encoding.learned(host.column_sums(data.X, w, np.empty((len(w), 0)))[0])
+        none = np.empty((len(w), 0))
+        recoding = self.encoding.learned_from(data.X, lambda X: host.column_sums(X, w, none)[0])
         changes = recoding.gap.any() or (recoding.scale != 1).any()
         return data.replace(X=recoding(data.X)) if changes else data
 
@@ -65,7 +68,9 @@ class Encoded(Wrapper):
 
 
 def _learned(encoding: Encoding, data: Data, weight: jax.Array) -> Recoding:
-    return encoding.learned(Design.of(data.X).column_moments(weight / weight.sum()))
+    return encoding.learned_from(
+        data.X, lambda X: Design.of(X).column_moments(weight / weight.sum())
+    )
 
 
 class _Around(Method):
@@ -113,7 +118,7 @@ class _Unchanged(_Around):
             counts = shared[1][0] - _counts(weights.scored(data.X), weights.test)
         else:
             counts = _counts(data.X, weights.train)
-        recoding = self.encoding.learned(ColumnMoments(counts, counts))
+        recoding = self.encoding.learned(counts)
         unseen = (counts == 0) & self.encoding.ignores_constants
         fit, verified = self.inner.fit(data, shared[0], weights, grid)
         return (recoding, fit), verified & ((recoding.scale == 1) | unseen).all()

@@ -19,7 +19,9 @@ _UNEVEN = 1.5  # the largest test set over the smallest, from which a summary gi
 
 def heading(study: Study, scheme: str, B: int, grid: Grid) -> list[str]:
     features, n = study.dataset.features, len(study.dataset.labels)
-    columns = counted(len(features.encoder.sources), "sparse " * features.sparse + "column")
+    columns = counted(
+        len(features.encoder.sources), "sparse column" if features.sparse else "column"
+    )
     shape = f"{counted(n, 'row')} × {columns}"
     grouped = "" if study.groups is None else f" in {len(np.unique(study.groups)):,} groups"
     fits = f"{counted(B, 'resample')} × {counted(size(grid), 'grid value')}"

@@ -48,6 +48,8 @@ class ResampledCV(BaseEstimator):
         if self.rule not in ("best", "one_se"):
             raise ValueError(f'rule must be "best" or "one_se"; got {self.rule!r}.')
         require_model(self.model)
+        if options.get("event") is not None:
+            raise ValueError("scikit-learn needs sorted classes, so use pos_label, not event.")
         require_aligned(X=X, y=y, **options)
         check_index(self.splits, index_of(X))
         tags = self.__sklearn_tags__()
@@ -125,9 +127,12 @@ class ResampledCV(BaseEstimator):
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        if as_frame(X) is not None or self.result_._study.dataset.features.encoder.levels:
+        if as_frame(X) is not None:
             return validate_data(self, X, skip_check_array=True, reset=False)
-        finite = self.result_._study.dataset.features.encoder.fillers is None
+        encoder = self.result_._study.dataset.features.encoder
+        if encoder.levels:  # rows with categories, which jaxcv checks
+            return X
+        finite = encoder.fillers is None
         return validate_data(self, X, accept_sparse="csr", ensure_all_finite=finite, reset=False)
 
     def __sklearn_tags__(self) -> Tags:

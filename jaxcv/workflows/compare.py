@@ -76,7 +76,7 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
             position
         ].models_own
         and study.scorers[position] not in first._study.scorers,
-        "has another y or sample_weight than the first result": not (
+        "has another y, event or sample_weight than the first result": not (
             _same_outcomes(study.dataset, first._study.dataset)
             and np.allclose(mine.weight, theirs.weight)
         ),

@@ -10,7 +10,6 @@ from jaxcv.core import checks
 from jaxcv.core.model import Model
 from jaxcv.core.names import require_aligned
 from jaxcv.core.runtime import standard_settings
-from jaxcv.core.sparse import for_scipy
 from jaxcv.design.columns import pivot
 from jaxcv.engine import traced
 from jaxcv.engine.job import Job
@@ -48,8 +47,10 @@ def curves(
     require_model(model)
     require_aligned(X=X, y=y, offset=offset)
     traced_X = checks.is_traced(X)
-    if (traced_X and missing != "raise") or (checks.is_traced(y) and event is not None):
-        raise ValueError("missing needs an X that is not traced, and event such a y.")
+    if traced_X and missing != "raise":
+        raise ValueError("X is traced, so its gaps cannot be found. Leave missing out.")
+    if checks.is_traced(y) and event is not None:
+        raise ValueError("y is traced, so its event is the class 1. Leave event out.")
     if model.survival and checks.is_traced(y):
         raise ValueError("Times and events have to be ranked beforehand, so y cannot be traced.")
     arrays = [
@@ -92,7 +93,9 @@ def curves(
     count, held = footprint(scheme, len(data.X))
     machine.require(f"Holding {count:,} resamples", held + count * len(data.X), "the resamples")
     check_index(scheme, dataset.index)
-    splits = as_splits(scheme, len(data.X), lambda: for_scipy(dataset.data.X), labels, None)
+    splits = as_splits(
+        scheme, len(data.X), lambda: dataset.features.for_splitters(dataset.data.X), labels, None
+    )
     scorers = read_scorers(model, metric, dataset.multiclass)
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")

@@ -129,12 +129,18 @@ def test_streaming_makes_no_copy_and_serves_every_workflow(mapped):
 @pytest.mark.parametrize(
     ("model", "X", "splits", "message"),
     [
-        (jaxcv.Logistic(), np.eye(900), 3, r"X, as a dense float64 matrix, needs at least 6\.5 MB"),
-        (Ridge(), sparse.eye_array(10**6), 3, r"needs at least 8\.0 TB.*budget is 2\.0 MB.*rows"),
+        (
+            jaxcv.Logistic(),
+            np.eye(900) + 1,
+            3,
+            r"X, as a dense float64 .* at least 6\.5 MB",
+        ),
+        (Ridge(), sparse.eye_array(10**6), 3, r"a sparse .* 24\.0 MB.*budget is 2\.0 MB.*rows"),
+        (jaxcv.KernelRidge(), sparse.eye_array(10**6), 3, r"a dense .* needs at least 8\.0 TB"),
         (Ridge(), np.ones((5000, 1)), LeaveOneOut(), r"results needs at least 4\.2 MB.*resamples"),
         (jaxcv.KernelRidge(), np.ones((2000, 1)), 3, r"KernelRidge to one resample needs .* MB"),
     ],
-    ids=["X", "sparse", "results", "fit"],
+    ids=["X", "sparse", "made dense", "results", "fit"],
 )
 def test_a_job_that_cannot_fit_is_refused_at_once(model, X, splits, message, compilations):
     with pytest.raises(ValueError, match=message):

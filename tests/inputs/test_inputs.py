@@ -32,7 +32,7 @@ def spoiled(array, index, value):
         ({"X": spoiled(X8, (3, 1), np.nan)}, "X has NaN at row 3, column 1"),
         ({"X": FRAME.assign(b=spoiled(Y8, 2, np.inf))}, "X has inf at row 2, column 'b'"),
         ({"X": np.ma.masked_equal(X8, 9)}, "X has NaN at row 6, column 1"),
-        ({"X": FRAME.assign(town="Oslo")}, "Column 'town' of X has 'Oslo' at row 0.*Encode text"),
+        ({"X": [[0.5, "Oslo"]] * 8}, "X has 'Oslo' at row 0, column 1.*data frame"),
         ({"X": FRAME.assign(day=pd.Timestamp(0))}, "Column 'day' of X has dtype datetime"),
         ({"X": FRAME.assign(c=pd.array([1, None] * 4))}, "at row 1"),
         ({"X": FRAME.set_axis(["a", "a"], axis=1)}, "(?s)share a name.*'a'"),

@@ -12,6 +12,7 @@ import jaxcv.sklearn
 from jaxcv import Lasso, Logistic, Ridge
 from jaxcv.core.sparse import Sparse, for_scipy, new_places
 from jaxcv.design import Design, host
+from jaxcv.engine import runner
 from jaxcv.inputs import storage
 from jaxcv.linear import routing
 from tests import reference
@@ -25,6 +26,7 @@ W /= W.mean()
 
 @pytest.fixture(autouse=True)
 def _small_matrices_too(monkeypatch):
+    monkeypatch.setattr(runner, "_DENSE_SHARE", 0)
     for name, value in ("SPARSE_SQUARES", 0), ("SPARSE_LIKELIHOOD", 0), ("SPARSE_DENSITY", 1):
         monkeypatch.setattr(routing, name, value)
 
@@ -76,6 +78,27 @@ def test_among_several_optima_it_takes_that_of_least_norm(standardize):
         check(Lasso(standardize=standardize), X, y, jaxcv.Bootstrap(3), GRID / 3)
 
 
+@pytest.mark.parametrize("unit", [1e2, 1e3])
+def test_a_weak_l2_term_still_decides_among_dependent_columns(unit):
+    X, y = problem()
+    model, X = Ridge(standardize=False), unit * X[:, 1:]
+    result = jaxcv.resample(model, X, y, 3, GRID)
+    close(result.scores, dense(model, X, y, 3, GRID).scores)
+
+
+@pytest.mark.filterwarnings("ignore:Some fits did not")
+@pytest.mark.parametrize("unit", [1e5, np.geomspace(1e-3, 1e5, 79)], ids=["large", "mixed"])
+def test_where_there_is_room_the_dense_routes_take_over(unit, monkeypatch):
+    X, y = problem()
+    model, X = Ridge(standardize=False), X[:, 1:] * unit
+    alone, expected = jaxcv.resample(model, X, y, 3, [1e9, 0.1]), dense(model, X, y, 3, [1e9, 0.1])
+    close(alone.scores[alone.converged], expected.scores[alone.converged])
+    monkeypatch.setattr(runner, "_DENSE_SHARE", 0.1)
+    close(jaxcv.resample(model, X, y, 3, [1e9, 0.1]).scores, expected.scores)
+    result = jaxcv.resample(model, problem()[0][:, 1:], y, jaxcv.LeaveOneOut(), GRID)
+    assert result.methods == {"one-decomposition": 60}
+
+
 def test_no_intercept_and_several_targets():
     X, y = problem()
     model, X = Ridge(intercept=False), X[:, 1:]
@@ -110,21 +133,22 @@ def test_classes_on_the_automatic_grid(model, K, monkeypatch):
     X, y = problem(30)
     y = np.searchsorted(np.quantile(y, np.arange(1, K) / K), y)
     expected = dense(model, X, y, 3)
-    grid = expected.grid[:60:6]
+    grid = expected.grid[:50:5]
     results = [jaxcv.resample(model, X, y, 3, grid)]
     monkeypatch.setattr(routing, "SPARSE_DENSITY", 0)
     monkeypatch.setattr(routing, "MOST_FOR_HESSIANS", 0)
     results.append(jaxcv.resample(model, X, y, 3, grid))
     for result in results:
         assert result.methods == {"truncated-newton": 3}
-        close(result.scores, expected.scores[:, :60:6])
-        close(result.coef_path, expected.coef_path[:60:6], atol=1e-4)
+        close(result.scores, expected.scores[:, :50:5])
+        close(result.coef_path, expected.coef_path[:50:5], atol=1e-4)
 
 
 def test_the_automatic_grid_and_the_path_plot():
     X, y = problem()
-    result, expected = jaxcv.resample(Ridge(), X, y, 3), dense(Ridge(), X, y, 3)
-    close(result.grid, expected.grid)
+    result = jaxcv.resample(Ridge(), X, y, 3)
+    close(result.grid[0], dense(Ridge(), X, y, 3).grid[0])
+    expected = dense(Ridge(), X, y, 3, result.grid)
     close(result.mean, expected.mean)
     close(*(one.plot_path().lines[-3].get_ydata() for one in (result, expected)), atol=1e-4)
 

@@ -1,5 +1,7 @@
 """Among a lasso's optima, the one of least norm, from products with X alone; see `ties`.
 
+A fit whose L2 term is too weak for the solver to heed is moved in the same way.
+
 In continuous data only copies of a column tie, and they share their coefficient. Otherwise there
 are two steps. Projecting a generic vector on the null space of the tied columns shows which of them
 are dependent, as a rule a few rare ones. The method of multipliers then minimizes the norm of
@@ -16,18 +18,20 @@ from jaxtyping import Array, Bool, Float
 
 from jaxcv.core import static
 from jaxcv.linalg.loops import if_needed
-from jaxcv.linalg.precision import MARGIN, accuracy, single
+from jaxcv.linalg.precision import MARGIN, accuracy, divide, single
 from jaxcv.linear.matrix_free import MatrixFree, OnProducts, as_columns, as_rows, in_whole_vectors
 from jaxcv.linear.path.copies import Copies, probes
 from jaxcv.linear.path.driver import Driver
 from jaxcv.linear.path.projected import Columns, Quadratic, minimum
 from jaxcv.linear.path.ties import may_tie
+from jaxcv.linear.path.truncated_newton import is_weak
 from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
 
 _PROJECTIONS, _SHARE = 2, 1e-3  # rounds that find the null space; the gradient that a round leaves
 _IN_NULL_SPACE = 1e-3  # of a generic vector's entries
-_WEIGHT = 1e-3  # of the norm, against the change in the fitted values
+# The norm's weight, against that of the fitted values: as a rule, and at least for any column.
+_WEIGHT, _LEAST = 1e-4, 1e-6
 _MOST_ROUNDS = 40
 
 
@@ -63,31 +67,32 @@ class LeastNorm(Solver):
 
 
 def _of_block(problem: OnProducts, penalty: Penalty, fits: Solution, index: Array) -> Solution:
-    own, coef, verified, K = (
-        penalty.at(index),
-        fits.coef[index],
-        fits.verified[index],
-        problem.outputs,
-    )
-    gradient, due = problem.gradient(coef), verified & (may_tie(own, coef) | (own.lam == 0))
-    gap = jnp.abs(gradient + own.l2 * coef) - own.l1
-    noise = MARGIN * jnp.where(own.off_kinks(coef), jnp.abs(gap), 0).max(axis=1, keepdims=True)
-    live = (coef != 0) | (gradient != 0) | (own.l1 > 0)
-    tied = (jnp.abs(gap) <= noise + accuracy(coef) * own.l1) & live & due[:, None]
-    tied &= jnp.repeat(problem.present, len(own.w1) // K)
-    change = _Change.of(problem, len(index))
-    movable = as_rows(change.dependent(as_columns(tied, K)))
+    own, coef, verified = penalty.at(index), fits.coef[index], fits.verified[index]
+    K = problem.outputs
+    due = verified & (is_weak(own) & (coef != 0) & (own.w1 > 0)).any(axis=1)
 
-    sign = jnp.sign(jnp.where(coef != 0, coef, -gradient))
-    box = tuple(jnp.where(movable, end, coef) for end in own.piece(sign))
-    weight = jnp.where(own.w2 > 0, own.w2, 1) * movable
-    weight *= _WEIGHT / weight.max(axis=1, keepdims=True).clip(jnp.finfo(weight.dtype).tiny)
+    def settle(_: Solution) -> Solution:
+        gradient = problem.gradient(coef)
+        gap = jnp.abs(gradient + own.l2 * coef) - own.l1
+        noise = MARGIN * jnp.where(own.off_kinks(coef), jnp.abs(gap), 0).max(axis=1, keepdims=True)
+        tied = (jnp.abs(gap) <= noise + accuracy(coef) * own.l1) & due[:, None]
+        tied &= ((coef != 0) | (gradient != 0)) & jnp.repeat(problem.present, len(own.w1) // K)
+        change = _Change.of(problem, len(index))
+        movable = as_rows(change.dependent(as_columns(tied, K)))
 
-    def move(_: Solution) -> Solution:
-        new, solved = change.shortest(*as_columns((coef, box, weight), K))
-        return Solution(as_rows(new), verified & solved)
+        sign = jnp.sign(jnp.where(coef != 0, coef, -gradient))
+        box = tuple(jnp.where(movable, end, coef) for end in own.piece(sign))
+        weight = jnp.where(own.w2 > 0, own.w2, 1) * movable
+        least = jnp.where(movable, weight, jnp.inf).min(axis=1, keepdims=True)
+        weight *= jnp.maximum(divide(_WEIGHT, weight.max(axis=1, keepdims=True)), _LEAST / least)
 
-    return if_needed(movable.any(), move, Solution(coef, verified))
+        def move(_: Solution) -> Solution:
+            new, solved = change.shortest(*as_columns((coef, box, weight), K))
+            return Solution(as_rows(new), verified & solved)
+
+        return if_needed(movable.any(), move, Solution(coef, verified))
+
+    return if_needed(due.any(), settle, Solution(coef, verified))
 
 
 class _Change(NamedTuple):
@@ -117,7 +122,8 @@ class _Change(NamedTuple):
 
         place = jnp.arange(1, tied.size + 1, dtype=self.exact.weights.dtype).reshape(tied.shape)
         generic = tied * jnp.sin(place * jnp.sqrt(place))
-        return jnp.abs(lax.fori_loop(0, _PROJECTIONS, project, generic)) > _IN_NULL_SPACE
+        found = jnp.abs(lax.fori_loop(0, _PROJECTIONS, project, generic)) > _IN_NULL_SPACE
+        return tied & found.any(axis=2, keepdims=True)  # one fit's vector may miss some by chance
 
     def shortest(
         self, coef: Columns, box: tuple[Columns, Columns], weight: Columns

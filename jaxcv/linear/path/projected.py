@@ -18,7 +18,7 @@ from jaxcv.linalg.precision import divide
 from jaxcv.linear.matrix_free import Operator
 
 _MOST_STEPS = 2000
-_DAMPING = 1e-6  # of the diagonal, so that a step along dependent columns is finite
+_DAMPING = 1e-7  # of the diagonal, so that a step along dependent columns is finite
 _ROUNDING = 1e-5  # of the first gradient: what float32 leaves of it
 
 Columns = Float[Array, "q K m"]

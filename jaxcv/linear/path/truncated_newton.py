@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxcv.linalg.loops import if_needed
-from jaxcv.linalg.precision import accuracy, single
+from jaxcv.linalg.precision import accuracy, epsilon, single
 from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.loss import Rescaled
 from jaxcv.linear.matrix_free import OnProducts, Operator, as_columns, as_rows, in_whole_vectors
@@ -25,10 +25,13 @@ from jaxcv.linear.path.projected import Quadratic, minimum
 from jaxcv.linear.penalty import Coefficients, Penalty
 from jaxcv.linear.solver import Solution, Solver, Start
 
-_MOST_STEPS, _MOST_PASSES = 60, 8  # in all; and after the KKT conditions are first met
+_MOST_STEPS = 60
+_MOST_PASSES = 24  # steps that meet the KKT conditions; with no penalty, each counts three times
 _SHARE = 0.07  # of the gradient, that a step may leave
 _SAFE = 0.5  # a step that moves eta no further than this, on a link scale, needs no line search
-_LAST_STEP = 1e-4  # the most that it may move eta; a fit with no finite optimum keeps moving
+_LAST_STEP = 2e-5  # the most that it may move eta; a fit with no finite optimum keeps moving
+_WEAK = 1e-6  # of a column's own curvature
+_HELD, _ROUNDINGS = 300, 8  # the error allowed along a flat direction, over `accuracy`; and in all
 
 
 class _Iterate(NamedTuple):
@@ -87,8 +90,22 @@ def _step(problem: OnProducts, x: Operator, penalty: Penalty, last: _Iterate) ->
         end = if_needed(far, partial(_searched, problem, penalty, last.point), end)
     seen = problem.inspect(end.coef, penalty, eta=end.eta)
     meets, settled = seen.kkt_ratio <= 1, length <= max(_LAST_STEP, 10 * accuracy(coef))
+    meets &= _is_held(penalty, end.coef, seen.gradient)
+    passes = last.passes + meets * jnp.where(penalty.lam > 0, 1, 3).astype(jnp.int32)
     verified = jnp.where(last.unfinished, meets & settled, last.verified)
-    return _Iterate(end, seen.gradient, verified, last.passes + meets, last.steps + 1)
+    return _Iterate(end, seen.gradient, verified, passes, last.steps + 1)
+
+
+def _is_held(penalty: Penalty, coef: Coefficients, gradient: Coefficients) -> Bool[Array, " m"]:
+    """Among dependent columns only the L2 term holds a fit, so measure the error against that."""
+    size = jnp.abs(coef * (penalty.w1 > 0)).max(axis=1, keepdims=True)
+    allowed = _HELD * accuracy(coef) * penalty.l2 * size + _ROUNDINGS * epsilon(coef) * (1 + size)
+    return (is_weak(penalty) | (penalty.violation(gradient, coef) <= allowed)).all(axis=1)
+
+
+def is_weak(penalty: Penalty) -> Bool[Array, "m P"]:
+    """Which coefficients have an L2 term that these steps are too rough to heed."""
+    return penalty.l2 < _WEAK
 
 
 def _curvature(
