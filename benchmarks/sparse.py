@@ -18,12 +18,14 @@ tune = partial(jaxcv.resample, progress=False)
 
 
 def tables(rng: np.random.Generator) -> Iterator[str]:
-    yield header("job", "table, s", "its dummies, s", "ratio")
+    """Each table beside arrays of its own encoded columns, and of pandas' dummies, in turn."""
+    yield header("job", "table, s", "its columns, s", "pandas' dummies, s")
     for name in "ames", "ames-ridge", "credit", "churn":
-        (X, y), model = load(JOBS[name]), JOBS[name].model
-        calls = partial(tune, model, X, y, missing="impute"), partial(tune, model, dummies(X), y)
-        raw, made = (timed(call, patience=4)[1]["seconds"] for call in calls)
-        yield row(name, f"{raw:.3f}", f"{made:.3f}", f"{raw / made:.2f}")
+        X, y = load(JOBS[name])
+        call = partial(tune, JOBS[name].model, y=y, missing="impute")
+        forms = X, call(X)._study.dataset.data.X, dummies(X)
+        seconds = [[once(partial(call, form))[1] for form in forms] for _ in range(7)]
+        yield row(name, *(f"{one:.3f}" for one in np.median(seconds, axis=0)))
 
 
 def ridge(rng: np.random.Generator) -> Iterator[str]:

@@ -39,7 +39,7 @@ class Recoding(Struct):
     """One resample's columns: scale·x + gap·(the next column) + constant."""
 
     scale: Float[Array, " p"]
-    gap: Float[Array, " p"]  # the training mean less the filler
+    gap: Any  # the training mean less the filler; None if the table has no gaps
     constant: Float[Array, " p"]
     width: Any  # how many columns the resample has
 
@@ -51,19 +51,22 @@ class Recoding(Struct):
         return self.linear(X) + self.constant
 
     def linear(self, X: Float[Array, "... p"]) -> Float[Array, "... p"]:
-        return X * self.scale + _next(X) * self.gap
+        return X * self.scale if self.gap is None else X * self.scale + _next(X) * self.gap
 
     def data(self, data: Data) -> Data:
         return data.replace(X=self(data.X), width=self.width)
 
     def moments(self, own: Moments) -> Moments:
         """About the recoded pivot."""
-        xx = self.linear(self.linear(own.xx).T)
+        if self.gap is None:
+            xx = self.linear(own.xx) * self.scale[:, None]
+        else:
+            xx = self.linear(self.linear(own.xx).T)
         return own.replace(x=self.linear(own.x), xx=xx, xy=self.linear(own.xy.T).T)
 
     def squares(self, values: Float[Array, " p"]) -> Float[Array, " p"]:
         """From the columns' sums of squares, the size of the terms that make up the new ones."""
-        return values * self.scale**2 + _next(values) * self.gap**2
+        return jax.tree.map(lambda factor: factor**2, self).linear(values)
 
 
 class Encoding(Struct):
@@ -91,7 +94,7 @@ class Encoding(Struct):
         gap = divide(mean - self.filler, observed * (filled & ~dropped))
         scale = xp.where(flipped, -1, ~dropped).astype(mean.dtype)
         width = xp.sum(~dropped & (role != Role.PADDING)).astype(mean.dtype)
-        return Recoding(scale, gap, flipped.astype(mean.dtype), width)
+        return Recoding(scale, gap if self.has_gaps else None, flipped.astype(mean.dtype), width)
 
     def learned_from(self, X: Any, moments: Callable[[Any], ColumnMoments]) -> Recoding:
         """From the rows, whose weighted `moments` this function gives.
@@ -142,8 +145,9 @@ class Recoded(Predictor):
         return self.replace(inner=self.inner.join(other.inner, axis, size))
 
     def trimmed(self, n: int, p: int | None, L: int | None) -> Predictor:
-        *columns, width = jax.tree.leaves(self.recoding)
-        recoding = Recoding(*(values[..., :p] for values in columns), width=width)  # type: ignore[misc]
+        own = self.recoding
+        recoding = jax.tree.map(lambda values: values[..., :p], own.replace(width=None))
+        recoding = recoding.replace(width=own.width)
         return Recoded(recoding, self.inner.trimmed(n, p, L))
 
 

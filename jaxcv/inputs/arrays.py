@@ -145,10 +145,11 @@ def _numbers(name: str, frame: Any) -> np.ndarray:
     if not all(frame.shape):
         return np.empty(frame.shape)
     native = frame.to_native()
-    kind = frame[:, 0].dtype
+    kind, dtypes = frame[:, 0].dtype, set(getattr(native, "dtypes", range(2)))
     plain = kind.is_numeric() and kind not in (nw.Int128, nw.UInt128)  # which NumPy lacks
-    if len(set(getattr(native, "dtypes", range(2)))) == 1 and plain:
-        array = np.asarray(native.to_numpy())  # one block, which is read in place
+    all_numpy = all(isinstance(one, np.dtype) and one.kind in "iuf" for one in dtypes)
+    if all_numpy or (len(dtypes) == 1 and plain):
+        array = np.asarray(native.to_numpy())  # one block is read in place
         if array.dtype.kind in "iuf":
             return array
     columns = []

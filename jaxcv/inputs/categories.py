@@ -24,14 +24,12 @@ class Column(NamedTuple):
     @staticmethod
     def of(label: str, column: Any) -> "Column":
         """From a Narwhals series, or an array of objects."""
-        rows = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
         try:
-            code = {value: j for j, value in enumerate(dict.fromkeys(rows))}
+            codes, distinct = _factorized(column)
         except TypeError as error:
             raise ValueError(f"{label} must have one category in each row: {error}.") from None
-        codes = np.fromiter(map(code.__getitem__, rows), int, len(rows))
-        values = [value if checks.is_present(value) else None for value in code]
-        return Column(values, codes, not isinstance(column, np.ndarray) and _declares(column.dtype))
+        values = [value if checks.is_present(value) else None for value in distinct]
+        return Column(values, codes, hasattr(column, "to_native") and _declares(column.dtype))
 
 
 class Levels(NamedTuple):
@@ -82,6 +80,16 @@ def positions(frame: Any) -> list[int]:
         return dtype == nw.String or _declares(dtype)
 
     return [j for j, dtype in enumerate(frame.schema.dtypes()) if is_categorical(j, dtype)]
+
+
+def _factorized(column: Any) -> tuple[np.ndarray, list[Any]]:
+    """Each row's code, and the distinct values. pandas finds them faster than it lists its rows."""
+    if hasattr(column, "to_native") and hasattr(native := column.to_native(), "factorize"):
+        codes, distinct = native.factorize(use_na_sentinel=False)
+        return codes, distinct.tolist()
+    rows = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+    code = {value: j for j, value in enumerate(dict.fromkeys(rows))}
+    return np.fromiter(map(code.__getitem__, rows), int, len(rows)), [*code]
 
 
 def _kind(value: Any) -> type:

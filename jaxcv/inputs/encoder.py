@@ -43,7 +43,12 @@ class Table(NamedTuple):
         others = np.delete(np.arange(whole.shape[1]), categorical).tolist()
         numbers = read_table("X", whole[:, others])[0] if others else np.empty((len(whole), 0))
         names = None if frame is None else frame.columns
-        found = {j: Column.of(_label(names[j] if names else j), whole[:, j]) for j in categorical}
+        found = {
+            j: Column.of(_label(names[j]), frame.get_column(names[j]))
+            if names
+            else Column.of(_label(j), whole[:, j])
+            for j in categorical
+        }
         return Table(numbers, found, names)
 
     @property

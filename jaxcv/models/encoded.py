@@ -60,7 +60,7 @@ class Encoded(Wrapper):
         w = data.weight / data.weight.sum(dtype=float)
         none = np.empty((len(w), 0))
         recoding = self.encoding.learned_from(data.X, lambda X: host.column_sums(X, w, none)[0])
-        changes = recoding.gap.any() or (recoding.scale != 1).any()
+        changes = np.any(recoding.gap) or (recoding.scale != 1).any()
         return data.replace(X=recoding(data.X)) if changes else data
 
     def in_kernel(self, data: Data, weight: jax.Array) -> Data:
