@@ -58,7 +58,9 @@ class Table(NamedTuple):
     def gaps(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns, in `numbers`, of the missing ones."""
         if not is_sparse(self.numbers):
-            return np.divmod(np.flatnonzero(np.isnan(self.numbers)), max(1, self.numbers.shape[1]))
+            columns = np.flatnonzero(np.isnan(self.numbers.min(axis=0)))  # which copies nothing
+            rows, which = np.nonzero(np.isnan(self.numbers[:, columns]))
+            return rows, columns[which]
         stored = self.numbers.tocoo()
         return stored.row[np.isnan(stored.data)], stored.col[np.isnan(stored.data)]
 
@@ -81,7 +83,8 @@ class Encoder:
         if impute:
             gapped[table.gaps()[1]] = True
             with np.errstate(invalid="ignore"):  # infinities are refused later
-                fillers = weight / weight.sum() @ table.numbers
+                w, numbers = weight / weight.sum(), table.numbers
+                fillers = w @ numbers if is_sparse(numbers) else np.einsum("n,np->p", w, numbers)
             for j in np.flatnonzero(gapped):
                 column = checks.as_array("X", table.numbers[:, [j]]).ravel()
                 known = np.sort(column[np.isfinite(column) & (weight > 0)])

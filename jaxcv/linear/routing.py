@@ -54,7 +54,7 @@ STEADY_ROWS, ROWS_AN_UNKNOWN = 1000, 4  # with fewer, Hessians change fast, so b
 FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling shared ones in shorter blocks
 LASSO_SHARE, CLASS_SHARE = 0.84, 0.7  # the columns a row that a lasso of two classes, or more, uses
 NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L1 term's
-MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: for a first route, and for a fallback
+MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: see `_suits_products`; and at most
 PRODUCT_FITS, FEW_CLASSES = 16, 8  # in one product; more classes fill a CPU's vectors themselves
 SPARSE_SQUARES, SPARSE_LIKELIHOOD = 1500, 500  # the rows and columns from which sparse X is faster
 SPARSE_DENSITY = 0.05  # ... if at most this share of it is nonzero
@@ -119,8 +119,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
     model, shared, sparse = task.model, _shares_a_decomposition(task), bool(task.shape.sparse)
     formed = not sparse or _has_a_small_gram(task)
     ridge, lasso, net, likelihood = (task.kind == kind and formed for kind in get_args(Kind))
-    unknowns = _unknowns(task) if likelihood else 0
-    newton = likelihood and unknowns <= LARGEST_HESSIAN
+    newton = likelihood and _unknowns(task) <= LARGEST_HESSIAN
     has_X = ridge and model is not None and task.shape.has_rows  # kernel ridge has only its matrix
     many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
     return [
@@ -137,7 +136,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
             _conjugate_gradients,
         ),
         ("active-set", lasso or net or (ridge and not task.wide), _active_set),
-        ("truncated-newton", sparse or unknowns > MOST_FOR_HESSIANS, _truncated_newton),
+        ("truncated-newton", sparse or (likelihood and _suits_products(task)), _truncated_newton),
         ("shared-hessian", newton and _suits_shared_steps(task), _shared_hessian),
         ("damped-newton", newton, _damped_newton),
     ]
@@ -163,6 +162,12 @@ def shares_more_when_dense(task: Task) -> bool:
 
 def _has_a_small_gram(task: Task) -> bool:
     return task.kind != "likelihood" and not task.wide and task.shape.p < SPARSE_SQUARES
+
+
+def _suits_products(task: Task) -> bool:
+    """Classes make a Hessian large sooner than a product. Only a ridge takes few enough steps."""
+    gains = task.shape.K > 1 and task.model.solver == "auto" and _rotates(task)
+    return _unknowns(task) > (MOST_FOR_HESSIANS if gains else LARGEST_HESSIAN)
 
 
 def _unknowns(task: Task) -> int:

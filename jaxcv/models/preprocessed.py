@@ -36,6 +36,8 @@ class Preprocessed(Wrapper):
             )
         if not isinstance(self.model, Model):
             raise ValueError(f"model must be a jaxcv model, such as Ridge(); got {self.model!r}.")
+        if self.model.survival and isinstance(self.step, TopCorrelated):
+            raise ValueError("TopCorrelated cannot screen by censored times. Use Cox(l1_ratio=1).")
 
     def describe(self, grid: Grid) -> str:
         return f"{self.model.describe(grid)} after {getattr(self.step, '__name__', self.step)}"

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxcv.core.data import Grid
-from jaxcv.core.model import Model
 from jaxcv.inputs.study import Study
 
 
@@ -34,7 +33,7 @@ def unconverged(usable: np.ndarray, study: Study) -> list[str]:
     ]
 
 
-def at_edge(model: Model, grid: Grid, best: np.ndarray) -> list[str]:
+def at_edge(study: Study, grid: Grid, best: np.ndarray) -> list[str]:
     """Automatic penalties differ with the other parameters, so each best is held to its own row."""
     first, *others = grid
     found: dict[str, dict[str, float]] = {}
@@ -45,14 +44,24 @@ def at_edge(model: Model, grid: Grid, best: np.ndarray) -> list[str]:
         )
         for name, values in (grid | {first: grid[first][row]}).items():
             value, low, high = grid[name][at], values.min(), values.max()
-            limits = model.parameter(name).low, model.parameter(name).high
-            if low < high and value in (low, high) and value not in limits:
+            if low < high and value in (low, high) and not _is_a_limit(study, name, value):
                 found.setdefault(name, {})["lower" if value == low else "upper"] = value
     return [
         f"The best {name} is at the {' or the '.join(ends)} edge of the grid "
         f"({', '.join(f'{value:.4g}' for value in ends.values())}). A wider grid may do better."
         for name, ends in found.items()
     ]
+
+
+def _is_a_limit(study: Study, name: str, value: float) -> bool:
+    """That of a count may depend on the data."""
+    parameter = study.model.parameter(name)
+    if parameter.integer:
+        try:
+            study.model.check_values(name, np.array([value + 1]), study.dataset.data)
+        except ValueError:
+            return True
+    return value in (parameter.low, parameter.high)
 
 
 def warn(messages: Iterable[str]) -> None:

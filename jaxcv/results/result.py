@@ -209,7 +209,7 @@ class Result(Reported):
         edge = (
             []
             if empty
-            else concerns.at_edge(self.model, self._grid, self._choices["best"][self._defined])
+            else concerns.at_edge(self._study, self._grid, self._choices["best"][self._defined])
         )
         study = self._study
         return [

@@ -49,6 +49,8 @@ def test_more_components_than_the_rank_give_least_squares():
     X, y = regression(48, 3)
     result = jaxcv.resample(PLS(), np.c_[X, X @ [1, 2, 3], np.ones(48)], y, 4, [3, 4, 5])
     close(result.scores, jaxcv.resample(jaxcv.Ridge(), X, y, 4, [0, 0, 0]).scores)
+    assert "edge" not in str(at_limit := jaxcv.resample(PLS(), X, X @ [1, -2, 3], 4))
+    assert at_limit.best == 3
     with pytest.raises(ValueError, match="from 1 to the number of columns, 3"):
         jaxcv.resample(PLS(), X, y, 4, [4])
 
