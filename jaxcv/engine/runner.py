@@ -50,10 +50,8 @@ def run(job: Job, *collectors: Collector) -> Outcome | None:
 
 def _within_budget(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
     """A sparse X that has room to be dense can fall back on the methods for that."""
-    pending, size = (
-        _Pending(job, index, collect),
-        job.shape.n * job.shape.p * job.data.dtype.itemsize,
-    )
+    pending = _Pending(job, index, collect)
+    size = job.shape.n * job.shape.p * job.data.dtype.itemsize
     can_be_dense = bool(job.shape.sparse) and size <= _DENSE_SHARE * job.room
     if not (can_be_dense and job.model.prefers_dense(job.shape)):
         pending.finish(job, is_final=not can_be_dense)

@@ -120,6 +120,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
     formed = not sparse or _has_a_small_gram(task)
     ridge, lasso, net, likelihood = (task.kind == kind and formed for kind in get_args(Kind))
     newton = likelihood and _unknowns(task) <= LARGEST_HESSIAN
+    wide_net = net and task.net_set
     has_X = ridge and model is not None and task.shape.has_rows  # kernel ridge has only its matrix
     many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
     return [
@@ -130,11 +131,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
         ("eigen", ridge and not many, partial(_shifted, eigen)),
         ("svd", has_X, lambda _: [FromDesign(model, Singular())]),
         ("homotopy", lasso, _homotopy),
-        (
-            "conjugate-gradients",
-            net and task.net_set and task.ratios.min() < 1,
-            _conjugate_gradients,
-        ),
+        ("conjugate-gradients", wide_net and task.ratios.min() < 1, _conjugate_gradients),
         ("active-set", lasso or net or (ridge and not task.wide), _active_set),
         ("truncated-newton", sparse or (likelihood and _suits_products(task)), _truncated_newton),
         ("shared-hessian", newton and _suits_shared_steps(task), _shared_hessian),
@@ -213,9 +210,7 @@ def _shares_a_decomposition(task: Task) -> bool:
     """Each resample must be all rows less the m that it scores, with the same columns."""
     shape, model, m = task.shape, task.model, task.shape.layout.width
     same_columns = model is None or not (model.standardize or model.free)
-    if task.kind != "ridge" or not (
-        task.shape.has_rows and shape.layout.complement and same_columns
-    ):
+    if task.kind != "ridge" or not (shape.has_rows and shape.layout.complement and same_columns):
         return False
     # A resample then costs L·m²·n, and about five n³ by a decomposition of its own.
     pays = m == 1 or shape.L * m**2 < 2 * shape.n**2
@@ -287,7 +282,7 @@ def _active_set(task: Task) -> list[Method]:
         ties, block = _ties(task, effort, size), task.block if quick else None
         return Driver(((size, ActiveSet(first)),), task.paths, ties, block, persists=True)
 
-    if not task.shape.has_rows:
+    if not shape.has_rows:
         return [_from_moments(task, driver(None))]
     sizes = _sizes(2 * shape.n + 48, shape.p, EXACT_SAVING)  # a lasso path visits under 2n columns
     smooth = model.bounds is None and (task.ratios.min() == 0 or task.reaches_zero)

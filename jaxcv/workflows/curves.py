@@ -15,6 +15,7 @@ from jaxcv.engine import traced
 from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
+from jaxcv.inputs.arrays import is_sparse
 from jaxcv.inputs.dataset import read_dataset, require_model
 from jaxcv.inputs.encoder import Table
 from jaxcv.inputs.grid import read_grid
@@ -53,8 +54,9 @@ def curves(
         raise ValueError("y is traced, so its event is the class 1. Leave event out.")
     if model.survival and checks.is_traced(y):
         raise ValueError("Times and events have to be ranked beforehand, so y cannot be traced.")
+    table = None if traced_X else Table.of(X)
     arrays = [
-        jnp.asarray(X) if traced_X else Table.of(X).numbers,
+        table.numbers if table else jnp.asarray(X),
         jnp.asarray(y) if checks.is_traced(y) else checks.as_array("y", y),
     ]
     floats = [
@@ -72,7 +74,9 @@ def curves(
     known = [_stand_in(v, model, v is y) if checks.is_traced(v) else v for v in (X, y, offset)]
     resources = Resources.of(_NO_BUDGET, devices=1)
     shifts_y = ignores_shift_of_y(model, metric)
-    options = {"shifts_y": shifts_y, "missing": missing, "event": event, "dense": traced_X}
+    # An array is kept as one, since a traced job on a sparse X has no dense fallback.
+    dense = not (is_sparse(X) or (table and table.categories))
+    options = {"shifts_y": shifts_y, "missing": missing, "event": event, "dense": dense}
     dataset = read_dataset(model, known[0], known[1], resources, None, known[2], dtype, **options)
     model, data = model.for_columns(dataset.columns), dataset.data
     model.check(data)
@@ -108,8 +112,8 @@ def curves(
         resources,
     )
     valid &= model.admissible({name: jnp.asarray(v, dtype) for name, v in job.grid.items()})
-    table = jnp.where(valid[..., None] & resolved, traced.scores(job)[:, 0], jnp.nan)
-    return table if dataset.several_targets else table[..., 0]
+    scores = jnp.where(valid[..., None] & resolved, traced.scores(job)[:, 0], jnp.nan)
+    return scores if dataset.several_targets else scores[..., 0]
 
 
 def _class_outcomes(y: Any) -> tuple[Any, Any]:

@@ -13,6 +13,7 @@ from jaxcv import Lasso, Logistic, Ridge
 from jaxcv.core.sparse import Sparse, for_scipy, new_places
 from jaxcv.design import Design, host
 from jaxcv.engine import runner
+from jaxcv.engine.resources import Resources
 from jaxcv.inputs import storage
 from jaxcv.linear import routing
 from tests import reference
@@ -97,6 +98,11 @@ def test_where_there_is_room_the_dense_routes_take_over(unit, monkeypatch):
     close(jaxcv.resample(model, X, y, 3, [1e9, 0.1]).scores, expected.scores)
     result = jaxcv.resample(model, problem()[0][:, 1:], y, jaxcv.LeaveOneOut(), GRID)
     assert result.methods == {"one-decomposition": 60}
+
+
+def test_an_accelerator_maps_over_resamples(monkeypatch):
+    monkeypatch.setattr(Resources, "platform", "gpu")
+    check(Lasso(), *problem(150, binary=True))
 
 
 def test_no_intercept_and_several_targets():
@@ -187,7 +193,8 @@ def test_nested_bag_and_a_drop_in():
 @pytest.mark.usefixtures("x64")
 def test_curves_and_its_gradient():
     (X, y), splits = problem(), jaxcv.KFold(3).weights(60)
-    total = jax.value_and_grad(lambda v: jaxcv.curves(Ridge(), X, y, splits, v * GRID).sum())
+    given = sparse.csr_array(X)
+    total = jax.value_and_grad(lambda v: jaxcv.curves(Ridge(), given, y, splits, v * GRID).sum())
     value, slope = total(1.0)
     up, at, down = (
         reference.scores(Ridge(), X, y, splits.train, splits.test, v * GRID).sum()
