@@ -142,6 +142,7 @@ def test_classes_on_the_automatic_grid(model, K, monkeypatch):
     grid = expected.grid[:50:5]
     results = [jaxcv.resample(model, X, y, 3, grid)]
     monkeypatch.setattr(routing, "SPARSE_DENSITY", 0)
+    monkeypatch.setattr(routing, "MOST_FOR_HESSIANS", 0)
     monkeypatch.setattr(routing, "LARGEST_HESSIAN", 0)
     results.append(jaxcv.resample(model, X, y, 3, grid))
     for result in results:
