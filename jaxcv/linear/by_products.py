@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from jaxcv.core import Data, Grid, Method, Shape, Weights, static
+from jaxcv.core import Data, Grid, Method, Shape, Weights
 from jaxcv.design import Design
 from jaxcv.linalg.loops import map_over
 from jaxcv.linear.fits import Linear
@@ -17,11 +17,9 @@ _PATH_COPIES = 3  # of the L×p coefficients, that are held at once
 class ByProducts(MaximumLikelihood):
     """Dense tall data under a ridge penalty `rotates` to uncorrelated columns, for fewer steps."""
 
-    block: int = static()  # the fits in one product
-
     def footprint(self, shape: Shape) -> int:
-        n, p, K, L = shape[:4]
-        return 3 * shape.cells + K * (_PATH_COPIES * L * p + 8 * self.block * (n + p))
+        (n, p, K, L), block = shape[:4], self.solver.driver.block
+        return 3 * shape.cells + K * (_PATH_COPIES * L * p + 8 * block * (n + p))
 
     def posed(self, design: Design, rows: Array, bare: Likelihood) -> MatrixFree:
         return MatrixFree(design, rows, bare)

@@ -327,7 +327,7 @@ def _truncated_newton(task: Task) -> list[Method]:
 
     def method(size: int | None) -> Method:
         solver = Driver(((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True)
-        own = ByProducts(model, LeastNorm(solver, general), _rotates(task), False, block)
+        own = ByProducts(model, LeastNorm(solver, general), _rotates(task), reaches_zero=False)
         return EachTarget(own) if squares else own
 
     return [method(size) for size in (_likelihood_sets(task) if K == 1 else [None])]

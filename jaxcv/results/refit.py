@@ -10,7 +10,7 @@ from jaxcv.engine.runner import run
 from jaxcv.inputs.grid import read_values
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.collectors import Fits
-from jaxcv.splits.splits import Splits
+from jaxcv.reductions.estimates import in_sample
 
 
 def refit(study: Study, at: Any) -> Predictor:
@@ -19,8 +19,8 @@ def refit(study: Study, at: Any) -> Predictor:
     dataset.require_unchanged()
     grid, pick = read_values(study.model, at, dataset.data, study.resources, dataset.target_count)
     fits = Fits(np.broadcast_to(pick, dataset.data.y.shape[1]))
-    everything = Splits(*np.ones((2, 1, len(dataset.labels))))
-    job, table = study.job(everything, grid, Readout(study.scorers[:1], predictors=True))
+    [everything] = in_sample([study])
+    job, table = study.job(everything.splits, grid, Readout(study.scorers[:1], predictors=True))
     run(job, table, fits)
     if not table.converged.all():
         raise ValueError(f"The fit at {at!r} did not converge. Try a simpler model.")

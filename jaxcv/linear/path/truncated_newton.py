@@ -49,9 +49,6 @@ class _Iterate(NamedTuple):
 class TruncatedNewton(Solver):
     """Each fit starts from the nearest that is known."""
 
-    def footprint(self, n: int, p: int, L: int, T: int) -> int:
-        return 12 * (n + p) * L * T
-
     def __call__(self, problem: OnProducts, penalty: Penalty, start: Start) -> Solution:
         m, penalty = len(penalty.lam), penalty.at(in_whole_vectors(len(penalty.lam)))
         nearest = jnp.abs(start.lam - penalty.lam[:, None]).argmin(axis=1)
