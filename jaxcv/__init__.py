@@ -13,17 +13,21 @@ from jaxcv.linear.glm import GLM, Gamma, Logistic, Poisson, Tweedie
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.pls import PLS
 from jaxcv.metrics.custom import Metric
+from jaxcv.models.banded import BandedRidge
 from jaxcv.models.kernel_ridge import KernelRidge
 from jaxcv.models.neighbours.knn import KNNClassifier, KNNRegressor
-from jaxcv.models.optax_model import OptaxModel
+from jaxcv.models.networks.network import OptaxClassifier, OptaxModel
 from jaxcv.models.preprocessed import Preprocessed
 from jaxcv.models.steps import PCA, TopCorrelated
 from jaxcv.programs.source import source as _source
 from jaxcv.results.bag import Bag
 from jaxcv.results.comparison import Comparison
+from jaxcv.results.fits import Fits
+from jaxcv.results.inference import ErrorInterval, LearningCurve, PermutationTest
 from jaxcv.results.nested import NestedResult
 from jaxcv.results.result import Result
-from jaxcv.results.simulation import Simulation
+from jaxcv.results.simulation import Simulation, Simulations
+from jaxcv.saving.file import load
 from jaxcv.splits.bootstrap import BlockBootstrap, Bootstrap
 from jaxcv.splits.kfold import KFold, LeaveOneOut
 from jaxcv.splits.monte_carlo import Holdout, MonteCarlo
@@ -32,8 +36,11 @@ from jaxcv.splits.splits import Splits
 from jaxcv.splits.time_series import TimeSeries
 from jaxcv.workflows.bag import bag
 from jaxcv.workflows.compare import compare
-from jaxcv.workflows.curves import curves
+from jaxcv.workflows.curves import curves, fits
+from jaxcv.workflows.error_interval import error_interval
+from jaxcv.workflows.learning_curve import learning_curve
 from jaxcv.workflows.nested import nested
+from jaxcv.workflows.permutation_test import permutation_test
 from jaxcv.workflows.resample import resample
 from jaxcv.workflows.simulate import simulate
 
@@ -42,11 +49,14 @@ __all__ = [
     "PCA",
     "PLS",
     "Bag",
+    "BandedRidge",
     "BlockBootstrap",
     "Bootstrap",
     "Comparison",
     "Cox",
     "ElasticNet",
+    "ErrorInterval",
+    "Fits",
     "Gamma",
     "Holdout",
     "KFold",
@@ -54,6 +64,7 @@ __all__ = [
     "KNNRegressor",
     "KernelRidge",
     "Lasso",
+    "LearningCurve",
     "LeaveOneOut",
     "Logistic",
     "Loss",
@@ -62,7 +73,9 @@ __all__ = [
     "Model",
     "MonteCarlo",
     "NestedResult",
+    "OptaxClassifier",
     "OptaxModel",
+    "PermutationTest",
     "Poisson",
     "Predictor",
     "Preprocessed",
@@ -70,6 +83,7 @@ __all__ = [
     "Ridge",
     "Scheme",
     "Simulation",
+    "Simulations",
     "Splits",
     "TimeSeries",
     "TopCorrelated",
@@ -77,7 +91,12 @@ __all__ = [
     "bag",
     "compare",
     "curves",
+    "error_interval",
+    "fits",
+    "learning_curve",
+    "load",
     "nested",
+    "permutation_test",
     "resample",
     "simulate",
     "static",

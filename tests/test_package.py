@@ -20,7 +20,7 @@ PAGES = [
     if "```python" in page.read_text("utf-8")
 ]
 LAYERS = """core programs linalg design splits metrics linear models engine inputs reductions
-results workflows sklearn"""
+results saving workflows sklearn"""
 
 
 def test_the_demonstration(capsys):

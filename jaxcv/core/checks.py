@@ -29,6 +29,11 @@ def require_flag(name: str, value: Any, remedy: str = "") -> None:
         raise ValueError(f"{name} must be True or False; got {value!r}. {remedy}".strip())
 
 
+def require_level(level: Any) -> None:
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must be between 0 and 1; got {level!r}.")
+
+
 def require_all(
     good: np.ndarray,
     name: str,

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
+from jaxcv.core.candidates import Grid, codes, first_row
+from jaxcv.core.constants import Constants
 from jaxcv.core.cores import over_blocks
 from jaxcv.core.parameter import Parameter
 from jaxcv.core.resamples import Layout
 from jaxcv.core.sizes import Size
 from jaxcv.core.sparse import Sparse
 from jaxcv.core.struct import Struct, static
-
-Grid = dict[str, Any]  # for each parameter, its L values, in NumPy or JAX
 
 _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
 _BLOCK_CELLS = 2**16  # numbers that are copied at a time
@@ -103,6 +103,7 @@ class Shape(NamedTuple):
     streamed: bool = False  # if so, `summarize` must add up over rows, and be all that `fit` reads
     X: Any = None  # the columns that a method will get, in NumPy, if they are known already
     sparse: int = 0  # the room that a `Sparse` X takes, in numbers; 0 for a dense one
+    constants: Constants = ()  # the values of the parameters in `Model.constants`
 
     @property
     def has_rows(self) -> bool:
@@ -123,7 +124,7 @@ class Shape(NamedTuple):
         keys: list[np.ndarray] = [np.zeros(self.L)]
         for name in (one.name for one in parameters if not one.has_path and one.name in self.grid):
             known = isinstance(values := self.grid[name], np.ndarray)
-            keys.append(values.reshape(-1, self.L)[0] if known else np.arange(self.L))
+            keys.append(codes(first_row(values)) if known else np.arange(self.L))
         path = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
         rows = [np.flatnonzero(path == number) for number in range(path.max() + 1)]
         table = np.stack([np.pad(row, (0, max(map(len, rows)) - len(row)), "edge") for row in rows])

@@ -1,22 +1,33 @@
 """The base of all models: what workflows ask of one, and the least that a user's must define."""
 
 import inspect
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Generator, Iterable, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcv.core import candidates
+from jaxcv.core.constants import Constants, untraceable
 from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.method import Method
 from jaxcv.core.parameter import LAM, Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Weights
 from jaxcv.core.sizes import Size
-from jaxcv.core.struct import Struct
+from jaxcv.core.struct import Struct, static
 
 _WIDENING = 1e3  # the most that a grid's end moves at a time
+
+
+class HostFits(NamedTuple):
+    """One resample's fits by a `hosted` model."""
+
+    predicted: list[np.ndarray]  # m×L×K, for each kind that was wanted
+    messages: np.ndarray  # (L,) why a fit failed, or ""
+    predictor: Predictor | None
+    trained: bool
 
 
 class Model(Struct):
@@ -35,6 +46,8 @@ class Model(Struct):
     streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
     takes_sparse: ClassVar[bool] = False  # whether it has methods for a `Sparse` X
     implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
+    hosted: ClassVar[bool] = False  # whether it fits outside JAX, by `fit_on_host`
+    gives_probabilities: ClassVar[bool] = True  # if it classifies; if not, they only rank rows
 
     def __init_subclass__(cls) -> None:
         """A user's subclass may fit in its own way, so it does not inherit padding."""
@@ -61,14 +74,45 @@ class Model(Struct):
         return tuple(one.name for one in self.tuning)
 
     @property
+    def first_parameter(self) -> str | None:
+        """The one that a plain array sets, and that has any automatic values."""
+        return self.parameters[0]
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether its predictors may read the training rows, which a saved result then holds."""
+        return type(self).methods is not Model.methods
+
+    @property
     def stratifies(self) -> bool:
         """Whether schemes balance its classes, or its events, unless told not to."""
         return self.classifies or self.survival
 
     def parameter(self, name: str) -> Parameter:
-        """One that `tuning` leaves out takes any number."""
-        unknown = Parameter(name, larger_is_simpler=name == self.parameters[0])
+        """One that `tuning` leaves out takes any value."""
+        unknown = Parameter(name, larger_is_simpler=name == self.parameters[0], as_given=True)
         return next((one for one in self.tuning if one.name == name), unknown)
+
+    def default_values(self, given: Iterable[str]) -> Grid:
+        """The values of parameters that are tuned even if they are not among those `given`."""
+        return {}
+
+    def default_value(self, name: str) -> Any:
+        """That of a parameter which a listed candidate leaves out."""
+        raise ValueError(f"Each candidate in grid must give a value of {name!r}.")
+
+    def constants(self, data: Data, grid: Grid) -> list[str]:
+        """The parameters whose values are compiled in. Methods find those in `Shape.constants`."""
+
+        def trial(values: dict[str, Any]) -> Any:
+            X, y = (jnp.zeros(v.shape, data.dtype) for v in (data.X, data.y))
+            rows = Data(X, y, y[:, 0]).for_training(y[:, 0])
+            return self.predict(self.fit(*rows, y[:, 0], **values), X)
+
+        names = [name for name in grid if self.parameter(name).as_given]
+        if type(self).methods is not Model.methods:
+            return [name for name in names if grid[name].dtype == object and not self.hosted]
+        return untraceable(trial, grid, names) if names and not self.hosted else []
 
     def fit(self, *args: Any, **values: Any) -> Any:
         """From X, y and their rows' weights to parameters. Grid values come as keywords."""
@@ -114,7 +158,14 @@ class Model(Struct):
 
     def methods(self, shape: Shape) -> Sequence[Method]:
         """The ways to fit a job of this shape, fastest first."""
-        return [_EachValue(self)]
+        return [_EachValue(self, shape.constants)]
+
+    def fit_on_host(
+        self, data: Data, tasks: Iterable[Any], wanted: list[str], keep: bool
+    ) -> Generator[HostFits]:
+        """Each task has n training weights, n test weights and a grid. `wanted` lists "outputs",
+        "labels" or both, and `keep` asks for predictors."""
+        raise NotImplementedError
 
     def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         """Those of a `Size` that the engine may pad. To name any, define `work` too, and
@@ -151,11 +202,8 @@ class Model(Struct):
 
     def complexity(self, grid: Grid) -> list[np.ndarray]:
         """Keys that sort the grid from the simplest fit up, the most important first."""
-        return [
-            -grid[name] if self.parameter(name).larger_is_simpler else grid[name]
-            for name in self.parameters
-            if name in grid
-        ]
+        keys = {name: candidates.codes(grid[name]) for name in self.parameters if name in grid}
+        return [-v if self.parameter(name).larger_is_simpler else v for name, v in keys.items()]
 
     def check(self, data: Data) -> None:
         """Raise a ValueError if the model cannot take this data, whose values may be traced."""
@@ -174,11 +222,11 @@ class Model(Struct):
         return jnp.array(allowed).all(axis=0)
 
     def solution(self, predictor: Predictor) -> Any:
-        """What `differentiable` needs from a fit: arrays with the same form for every method."""
-        return None
+        """The same fits, in a form that does not depend on the method."""
+        return predictor
 
     def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
-        """The held-out predictions again, and their logarithms or None, for JAX to differentiate.
+        """A `solution` again, in a way that JAX can differentiate.
 
         A model whose methods cannot be differentiated defines this, and sets `implicit`.
         """
@@ -189,12 +237,13 @@ class _EachValue(Method):
     """A model's own `fit`, vmapped over the grid. A fit counts as converged if it is finite."""
 
     model: Model
+    constants: Constants = static()
 
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
         X, y = data.for_training(weights.train)
 
         def one(values: Grid) -> tuple[Any, jax.Array]:
-            params = self.model.fit(X, y, weights.train, **values)
+            params = self.model.fit(X, y, weights.train, **values | dict(self.constants))
             return params, jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(params)]).all()
 
         params, finite = jax.vmap(one)(grid)

@@ -4,6 +4,10 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from jaxcv.core import checks
+
 
 class Columns(list[Any]):
     """The names of an encoded table's columns, and in `sources` those that they came from."""
@@ -25,6 +29,25 @@ def for_each_column(values: Any, columns: list[Any] | None) -> Any:
     if getattr(values, "ndim", isinstance(values, list | tuple)) != 1 or len(values) != len(place):
         return values
     return [values[place[name]] for name in columns.sources]
+
+
+def column_labels(name: str, labels: Any, columns: list[Any] | None, default: Any = None) -> Any:
+    """A label for each column, from a list or from labels by name. None gives the `default`."""
+    own = by_name(name, labels, "X", columns) if is_labelled(labels) else labels
+    own = for_each_column(own, columns)
+    if isinstance(own, str) or not hasattr(own, "__len__"):
+        raise ValueError(f"{name} must have a label for each column; got {labels!r}.")
+    if absent := [j for j, label in enumerate(own) if not checks.is_present(label)]:
+        if default is None:
+            first = columns[absent[0]] if columns and len(own) == len(columns) else absent[0]
+            raise ValueError(f"{name} has no label for column {first!r}. Give each one a label.")
+        own = [label if checks.is_present(label) else default(j) for j, label in enumerate(own)]
+    return np.fromiter(own, object)
+
+
+def source_of(columns: list[Any] | None, j: int) -> Any:
+    """The name, or else the number, of the column of X that encoded column j came from."""
+    return _sources(columns)[j] if columns else j
 
 
 def _sources(columns: list[Any] | None) -> list[Any]:

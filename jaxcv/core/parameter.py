@@ -21,6 +21,8 @@ class Parameter:
     larger_is_simpler: bool = False
     has_path: bool = False  # whether fits at neighbouring values can share work
     geometric: bool = False  # whether an automatic grid widens by a factor
+    ordered: bool = True  # whether a value beyond the best of a grid might do better
+    as_given: bool = False  # its values may be any objects, and integers stay integers
 
     def allows(self, values: Any) -> Any:
         """Which values, known or traced, are between its limits."""
@@ -29,6 +31,8 @@ class Parameter:
 
     def checked(self, values: np.ndarray) -> np.ndarray:
         """Finite values in their proper type, or a ValueError."""
+        if self.as_given:
+            return values
         good = self.allows(values) & (values % 1 == 0 if self.integer else True)
         checks.require_all(good, "grid", values, ("position",), self.rule)
         return values.astype(int if self.integer else float)

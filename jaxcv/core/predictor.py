@@ -1,5 +1,6 @@
 """Fitted models, and ways to take them apart and put them together."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -29,6 +30,10 @@ class Predictor(Struct):
         """The fit at grid position `index[k]` for output k, as a predictor with L = 1."""
         return _Selected(self, index)
 
+    def for_labels(self) -> "Predictor":
+        """The predictor whose likeliest class is the one to report."""
+        return self
+
     def join(self, other: "Predictor", axis: int, size: int) -> "Predictor":
         """These `size` grid values or targets, and then the other's."""
         return _Joined(self, other, axis, size)
@@ -44,6 +49,32 @@ class Predictor(Struct):
     def average(cls, members: list[Any]) -> "Predictor | None":
         """One predictor that gives the members' mean prediction, if their form allows it."""
         return None
+
+
+class Parts(Predictor):
+    """Fits to parts of a grid, which may differ in form."""
+
+    parts: Any  # a list
+    back: Any  # where each of the grid's positions stands, once they are put end to end
+    sizes: tuple[int, ...] = static()
+
+    def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
+        each = [part.predict(X, offset, training) for part in self.parts]
+        return jnp.concatenate(each, GRID)[:, self.back]
+
+    def at(self, index: np.ndarray) -> Predictor:
+        starts = np.cumsum([0, *self.sizes])
+        owner = starts.searchsorted(self.back[index], "right") - 1
+        return picked(self.parts.__getitem__, owner, self.back[index] - starts[owner])
+
+
+def picked(part: Callable[[int], Predictor], owner: np.ndarray, place: np.ndarray) -> Predictor:
+    """For output k, the fit at position `place[k]` of `part(owner[k])`."""
+    used, which = np.unique(owner, return_inverse=True)
+    whole, *others = (part(g).at(place * (owner == g)) for g in used)
+    for count, other in enumerate(others, 1):
+        whole = whole.join(other, GRID, count)
+    return whole.at(which) if others else whole
 
 
 class _Selected(Predictor):

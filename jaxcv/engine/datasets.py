@@ -14,8 +14,9 @@ from jaxcv.engine import kernel
 from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.plan import datasets_at_once
+from jaxcv.engine.precision import in_precision
 from jaxcv.engine.readout import Outcome, Readout
-from jaxcv.engine.runner import in_precision, run
+from jaxcv.engine.runner import run
 from jaxcv.programs.cache import compiled
 
 _FEW = 4  # data sets in one call of a later method, which usually has few to fit
@@ -28,6 +29,10 @@ def run_all(jobs: list[Job], collectors: list[list[Collector]]) -> None:
     large to share a call, runs alone.
     """
     first = jobs[0]
+    if first.model.hosted or first.model.constants(first.data, first.grid):
+        for job, own in zip(jobs, collectors, strict=True):
+            run(job, *own)
+        return
     shape, methods = first.shape, first.model.methods(first.shape)
     everything = np.arange(shape.layout.B)
 

@@ -37,9 +37,10 @@ class Record:
 
     def __init__(self) -> None:
         self._finished: dict[str, list[np.ndarray]] = {}
+        self.dropped = 0  # candidates, by racing
 
-    def add(self, method: Method, resamples: np.ndarray) -> None:
-        self._finished.setdefault(method.name, []).append(resamples)
+    def add(self, method: str, resamples: np.ndarray) -> None:
+        self._finished.setdefault(method, []).append(resamples)
 
     def counts(self) -> dict[str, int]:
         """A resample that was fitted in parts counts for the latest method that it needed."""

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxcv.core.constants import Constants
 from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.model import Model
 from jaxcv.core.resamples import Resamples
@@ -24,6 +26,9 @@ class Batch(NamedTuple):
 
     resamples: Resamples
     outcome: Outcome
+
+    def only(self, kept: np.ndarray) -> "Batch":
+        return self if kept.all() else jax.tree.map(itemgetter(kept), self)
 
 
 Collector = Callable[[Batch], None]
@@ -43,6 +48,9 @@ class Job:
     reserved: int = 0  # bytes held elsewhere, by a job of which this is a part
     record: Record = field(default_factory=Record)  # which its parts share
     unpadded: Shape | None = None  # if this job is padded
+    constants: Constants = ()  # see `Model.constants`
+    races: tuple[np.ndarray, ...] = ()  # if it races: the resamples of each search
+    checkpoint: Any = None
 
     @cached_property
     def shape(self) -> Shape:
@@ -59,6 +67,7 @@ class Job:
             streamed=data.streamed,
             X=data.X if isinstance(jax.tree.leaves(data.X)[0], np.ndarray) else None,
             sparse=data.X.size if isinstance(data.X, Sparse) else 0,
+            constants=self.constants,
         )
         if self.unpadded is None:
             return shape
@@ -93,4 +102,14 @@ class Job:
     def grid_of(self, index: np.ndarray) -> Grid:
         """The grid as the kernel takes it, for the resamples at `index`."""
         own = {name: v[index] if v.ndim == 2 else v for name, v in self.grid.items()}
-        return jax.tree.map(lambda values: values.astype(self.data.dtype), own)
+        return {name: self.for_kernel(name, values) for name, values in own.items()}
+
+    def for_kernel(self, name: str, values: Any) -> Any:
+        """Values that are compiled in may be any objects, so the kernel gets zeros for those."""
+        if values.dtype == object:
+            return np.zeros(values.shape, self.data.dtype)
+        whole = values.dtype.kind in "iu" and self.model.parameter(name).as_given
+        return values.astype(jax.dtypes.canonicalize_dtype(int) if whole else self.data.dtype)
+
+
+Run = Callable[[Job, np.ndarray, Collector], Outcome | None]  # some resamples, and gives any refit

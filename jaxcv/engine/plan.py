@@ -16,6 +16,7 @@ _TINY_CELLS = 2**18  # in all resamples
 _LEAST_BLOCK = 64  # rows
 _CPU_CHUNK = 128  # resamples: enough to pay for a call, and for work that a chunk shares
 _FEW = 32  # so many slow resamples each get a call, which leaves no loop to compile
+_SAVES = 20  # the least number of times that a job with a checkpoint saves its work
 _DEVICE_THREADS = 4  # that make weights and collect results while an accelerator works
 _WORTH_OVERLAPPING = 2**20  # weights in a chunk
 
@@ -39,6 +40,8 @@ def plan(job: Job, method: Method, count: int, room: float, serial: bool = False
     quick = (_CPU_CELLS if on_cpu else _DEVICE_CELLS) // cells // method.effort()
     threads = cores() if on_cpu else min(_DEVICE_THREADS, count * job.shape.n // _WORTH_OVERLAPPING)
     threads = 1 if serial else max(1, min(threads, count, fitting))
+    if job.checkpoint:
+        quick = min(quick, max(threads, count // _SAVES))
     chunk = _even(-(-count // threads), min(fitting, quick) // threads)
     if not on_cpu:
         return Plan(chunk, chunk, block, threads)

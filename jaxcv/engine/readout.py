@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcv.core.data import Data
 from jaxcv.core.method import Method
@@ -23,6 +24,37 @@ class Outcome(NamedTuple):
     trained: Any = True  # whether it had any rows to train on
     logs: Any = None  # of the predictions, beside `rows`, if a metric reads them
     strayed: Any = False  # whether a metric that needs probabilities met values outside 0 to 1
+    messages: Any = None  # (L,) why each fit of a hosted model failed, or ""
+
+    def at(self, positions: np.ndarray) -> "Outcome":
+        """For some of the grid, in NumPy, and without the predictor."""
+        return self._along_grid(lambda values, axis, _: values.take(positions, axis))
+
+    def among(self, positions: np.ndarray, L: int) -> "Outcome":
+        """Likewise for a grid of L values, of which only these `positions` were fitted."""
+
+        def spread(values: np.ndarray, axis: int, blank: Any) -> np.ndarray:
+            whole = np.full((*np.delete(values.shape, axis), L), blank, values.dtype)
+            whole[..., positions] = np.moveaxis(values, axis, -1)
+            return np.moveaxis(whole, -1, axis)
+
+        return self._along_grid(spread)
+
+    def _along_grid(self, change: Callable[[np.ndarray, int, Any], np.ndarray]) -> "Outcome":
+        scores, rows, logs = jax.tree.map(
+            lambda v: change(v, -2, np.nan), (self.scores, self.rows, self.logs)
+        )
+        messages = jax.tree.map(lambda v: change(v, -1, ""), self.messages)
+        return Outcome(
+            scores,
+            change(self.verified, -1, True),
+            rows,
+            None,
+            self.trained,
+            logs,
+            self.strayed,
+            messages,
+        )
 
     def judged(self, verified: Any, trained: Any) -> "Outcome":
         """With nothing to train on, a score is undefined, and no other method would do better."""

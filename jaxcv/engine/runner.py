@@ -4,30 +4,30 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
-from typing import Any
 
-import jax
 import numpy as np
 
 from jaxcv.core.cores import exclusive
 from jaxcv.core.method import Method
-from jaxcv.core.runtime import standard_settings
 from jaxcv.core.sizes import Size
 from jaxcv.core.sparse import as_dense
+from jaxcv.engine.checkpoint import resumed
 from jaxcv.engine.devices import require_agreement
 from jaxcv.engine.fallback import in_turn
+from jaxcv.engine.hosted import on_host
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.padding import Padding, size_for
+from jaxcv.engine.parts import in_parts
 from jaxcv.engine.plan import few
+from jaxcv.engine.precision import in_precision
 from jaxcv.engine.progress import Progress
+from jaxcv.engine.racing import raced
 from jaxcv.engine.readout import Outcome
 from jaxcv.engine.resident import resident
 from jaxcv.engine.resources import OverBudget, spans_hosts
 from jaxcv.engine.stream import Streamed
 from jaxcv.engine.threads import in_order
 from jaxcv.engine.tiles import in_tiles
-from jaxcv.programs.lapack import lapack
 
 _DENSE_SHARE = 1 / 10  # of the room; its methods hold a few copies
 
@@ -42,9 +42,16 @@ def run(job: Job, *collectors: Collector) -> Outcome | None:
 
     if spans_hosts(job.resources.devices):
         require_agreement(job)
-    B = len(job.splits)
-    with exclusive, closing(Progress(B, job.resources.progress)) as progress:
+    if job.checkpoint:
+        job.checkpoint.claim(job)
+    B, fit = len(job.splits), on_host if job.model.hosted else _in_kernel
+    with closing(Progress(B, job.resources.progress)) as progress:
         index = np.arange(B + bool(job.refit))
+        return raced(partial(in_parts, partial(resumed, fit)), job, index, collect)
+
+
+def _in_kernel(job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
+    with exclusive:
         return in_precision(in_tiles, job.data.dtype, _within_budget, job, index, collect)
 
 
@@ -116,18 +123,7 @@ class _Pending:
                 if own[-1] == B and done[-1]:
                     self.refit = padding.trimmed(score_refit()._replace(verified=last))
                 if (keep := done & (own < B)).any():
-                    self._collect(batch if keep.all() else jax.tree.map(itemgetter(keep), batch))
+                    self._collect(batch.only(keep))
                 self._unfinished[own[done]] = False
-                job.record.add(method, own[keep])
+                job.record.add(method.name, own[keep])
         return self.index
-
-
-def call(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
-    """Call a JAX function in the given precision, whatever the global setting, to NumPy results."""
-    with standard_settings(), lapack:
-        return jax.device_get(in_precision(function, dtype, *arguments))
-
-
-def in_precision(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
-    with standard_settings(), jax.enable_x64(dtype == np.float64):  # which are local to a thread
-        return function(*arguments)

@@ -36,6 +36,7 @@ class Table:
         self._probable = next((s.name for s in job.readout.scorers if s.needs_probabilities), None)
         self.scores = np.empty((len(job.readout.scorers), B, L, T))
         self.converged: Any = np.empty((B, L), bool)
+        self.failures: dict[tuple[int, int], str] = {}  # by resample and grid position
         self.tally = Tally(np.empty(B), np.empty(B), np.empty(B), np.empty(B, int))
 
     def __call__(self, batch: Batch) -> None:
@@ -48,5 +49,8 @@ class Table:
         index = batch.resamples.index
         self.scores[:, index] = batch.outcome.scores.swapaxes(0, 1)
         self.converged[index] = batch.outcome.verified
+        if (messages := batch.outcome.messages) is not None:
+            for lane, at in np.argwhere(messages != "").tolist():
+                self.failures[int(index[lane]), at] = str(messages[lane, at])
         for whole, part in zip(self.tally, Tally.of(batch.resamples, self._weight), strict=True):
             whole[index] = part

@@ -10,11 +10,9 @@ import jax
 import numpy as np
 
 from jaxcv.core.predictor import GRID, TARGETS
-from jaxcv.engine.job import Batch, Collector, Job
+from jaxcv.engine.job import Batch, Collector, Job, Run
 from jaxcv.engine.readout import Outcome
 from jaxcv.engine.resources import OverBudget
-
-Run = Callable[[Job, np.ndarray, Collector], Outcome | None]
 
 
 def in_tiles(run: Run, job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
@@ -28,8 +26,27 @@ def in_tiles(run: Run, job: Job, index: np.ndarray, collect: Collector) -> Outco
     axis, size = (TARGETS, K) if K >= L else (GRID, L)
     size //= 2
     halves = [_tile(job, axis, part) for part in (slice(size), slice(size, None))]
-    join, final = partial(_join, axis, size), None
-    # The first half's outcomes wait for the second's, so take few resamples if they are large.
+    return side_by_side(
+        partial(in_tiles, run),
+        job,
+        halves,
+        lambda pair: end_to_end(axis, size, *pair),
+        index,
+        collect,
+    )
+
+
+def side_by_side(
+    run: Run,
+    job: Job,
+    parts: list[Job],
+    join: Callable[[list[Any]], Outcome],
+    index: np.ndarray,
+    collect: Collector,
+) -> Outcome | None:
+    """Run the `parts` of a job in turn, and `join` each resample's outcomes."""
+    final, L = None, job.shape.L
+    # The first part's outcomes wait for the last's, so take few resamples if they are large.
     waiting = job.shape.layout.width * bool(job.readout.rows) + job.shape.p * job.readout.predictors
     step = max(1, job.room // (32 * (waiting + 1) * L * job.shape.K))
     for start in range(0, len(index), step):
@@ -39,12 +56,12 @@ def in_tiles(run: Run, job: Job, index: np.ndarray, collect: Collector) -> Outco
             for lane, b in enumerate(batch.resamples.index):
                 found.setdefault(b, []).append(jax.tree.map(itemgetter(lane), batch))
 
-        finals = [in_tiles(run, half, index[start : start + step], keep) for half in halves]
-        for first, second in found.values():
-            whole = first._replace(outcome=join(first.outcome, second.outcome))
+        finals = [run(part, index[start : start + step], keep) for part in parts]
+        for own in found.values():
+            whole = own[0]._replace(outcome=join([one.outcome for one in own]))
             collect(jax.tree.map(lambda part: np.asarray(part)[None], whole))
         if finals[0] is not None:
-            final = join(*finals)
+            final = join(finals)
     return final
 
 
@@ -56,12 +73,14 @@ def _tile(job: Job, axis: int, part: slice) -> Job:
     return dataclasses.replace(job, data=job.data.replace(y=job.data.y[:, part]), reserved=job.held)
 
 
-def _join(axis: int, size: int, first: Any, second: Any) -> Outcome:
-    def end_to_end(rows: np.ndarray, more: np.ndarray) -> np.ndarray:
+def end_to_end(axis: int, size: int, first: Any, second: Any) -> Outcome:
+    """The outcomes of `size` grid values or targets, and then of others."""
+
+    def extended(rows: np.ndarray, more: np.ndarray) -> np.ndarray:
         """Their padding may differ, and means nothing."""
         return np.concatenate([rows, np.resize(more, (len(rows), *more.shape[1:]))], axis)
 
-    rows, logs = jax.tree.map(end_to_end, (first.rows, first.logs), (second.rows, second.logs))
+    rows, logs = jax.tree.map(extended, (first.rows, first.logs), (second.rows, second.logs))
     flags = first.verified, second.verified
     return Outcome(
         np.concatenate([first.scores, second.scores], axis),

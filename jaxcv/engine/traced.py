@@ -1,5 +1,6 @@
 """Run the kernel over all resamples as one traceable function."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,11 +13,13 @@ from jax.custom_batching import sequential_vmap
 from jaxcv.core.data import Data, Grid
 from jaxcv.core.method import Method
 from jaxcv.core.model import Model
+from jaxcv.core.predictor import Parts, Predictor
 from jaxcv.core.resamples import Resamples
 from jaxcv.core.runtime import standard_settings
 from jaxcv.engine import kernel
 from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Job
+from jaxcv.engine.parts import parts_of
 from jaxcv.engine.plan import Plan, plan
 from jaxcv.engine.readout import Readout
 from jaxcv.linalg.loops import if_needed
@@ -31,14 +34,31 @@ class _Setup(NamedTuple):
 
 def scores(job: Job) -> jax.Array:
     """The B×metrics×L×T table, with NaN where no method could verify the fit."""
-    shape, B, dtype = job.shape, len(job.splits), job.data.dtype
+    function = _with_implicit_gradients if job.model.implicit else _scores
+    jobs, back = parts_of(job)
+    tables = [function(*_inputs(one)) for one in jobs]
+    return tables[0] if len(jobs) == 1 else jnp.concatenate(tables, 2)[:, :, back]
+
+
+def predictors(job: Job) -> tuple[Predictor, jax.Array]:
+    """The fits, with a leading axis of B on their arrays, and which of the B×L are verified."""
+    function = _with_implicit_fits if job.model.implicit else _fits
+    jobs, back = parts_of(job)
+    fits, verified = zip(*(function(*_inputs(one)) for one in jobs), strict=True)
+    if len(jobs) == 1:
+        return fits[0], verified[0]
+    order, sizes = np.tile(back, (len(job.splits), 1)), tuple(one.shape.L for one in jobs)
+    return Parts([*fits], order, sizes), jnp.concatenate(verified, 1)[:, back]
+
+
+def _inputs(job: Job) -> tuple[Any, ...]:
+    shape, B = job.shape, len(job.splits)
     methods = list(job.model.methods(shape))
     plans = tuple(plan(job, method, B, job.room, serial=True) for method in methods)
-    grid = {name: jnp.asarray(values, dtype) for name, values in job.grid.items()}
-    inputs = job.model, methods, job.data, job.splits.resamples(np.arange(B)), grid
-    function = _with_implicit_gradients if job.model.implicit else _scores
+    grid = {name: jnp.asarray(job.for_kernel(name, values)) for name, values in job.grid.items()}
     one_by_one = job.model.implicit and shape.platform == "cpu"
-    return function(_Setup(job.readout, plans, shape.layout.partition, one_by_one), *inputs)
+    setup = _Setup(job.readout, plans, shape.layout.partition, one_by_one)
+    return setup, job.model, methods, job.data, job.splits.resamples(np.arange(B)), grid
 
 
 @partial(jax.jit, static_argnums=0)
@@ -118,9 +138,11 @@ def _differentiable(
         usable = defined[index].any(axis=(0, 2))  # ... and so does a grid value
         place = jnp.where(usable, jnp.arange(len(usable)), usable.argmax())
         values = {name: own[place] for name, own in _own(grid, index).items()}
+        fit = model.differentiable(data, weights, values, solution)
+        rows = weights.scored(data.X), jax.tree.map(weights.scored, data.offset), data
         predicted, logs = jax.tree.map(
             lambda v: jnp.where(defined[index].any(axis=0), v, lax.stop_gradient(v)),
-            model.differentiable(data, weights, values, solution),
+            (fit.predict(*rows), fit.log_predict(*rows)),
         )
         y = weights.scored(data.y)[:, None]
         return jnp.stack([s(y, predicted, weights.test, logs) for s in setup.readout.scorers])
@@ -129,13 +151,41 @@ def _differentiable(
         return jnp.where(defined, lax.map(evaluate, source), jnp.nan)
 
 
-_with_implicit_gradients = jax.custom_jvp(_scores, nondiff_argnums=(0,))
+def _fits(setup: _Setup, *inputs: Any) -> tuple[Predictor, jax.Array]:
+    _, verified, solutions = _solve(setup, *inputs)
+    return solutions, verified
 
 
-@_with_implicit_gradients.defjvp
-@standard_settings()  # JAX may call this long after `curves` has returned
-def _derivative(setup: _Setup, inputs: Any, tangents: Any) -> Any:
-    return jax.jvp(partial(_differentiable, setup), inputs, tangents)
+@partial(jax.jit, static_argnums=0)
+def _differentiable_fits(
+    setup: _Setup, model: Model, methods: list[Method], data: Data, resamples: Resamples, grid: Grid
+) -> tuple[Predictor, jax.Array]:
+    solutions, verified = _fits(setup, *lax.stop_gradient((model, methods, data, resamples, grid)))
+
+    def again(index: jax.Array) -> Predictor:
+        resample, solution = jax.tree.map(lambda x: x[index], (resamples, solutions))
+        return model.differentiable(
+            data, resample.weighted(data.weight), _own(grid, index), solution
+        )
+
+    with kernel.full_precision():
+        return lax.map(jax.checkpoint(again), jnp.arange(len(verified))), verified
+
+
+def _with_derivative(function: Callable[..., Any], twin: Callable[..., Any]) -> Any:
+    """A `function` that has the derivative of its `twin`."""
+
+    @standard_settings()  # JAX may call this long after the function has returned
+    def derivative(setup: _Setup, inputs: Any, tangents: Any) -> Any:
+        return jax.jvp(partial(twin, setup), inputs, tangents)
+
+    own = jax.custom_jvp(function, nondiff_argnums=(0,))
+    own.defjvp(derivative)
+    return own
+
+
+_with_implicit_gradients = _with_derivative(_scores, _differentiable)
+_with_implicit_fits = _with_derivative(_fits, _differentiable_fits)
 
 
 def _own(grid: Grid, index: jax.Array) -> Grid:

@@ -9,6 +9,7 @@ from jaxcv.core import checks
 from jaxcv.core.data import Data
 from jaxcv.core.model import Model
 from jaxcv.core.names import index_of
+from jaxcv.design.host import column_sums
 from jaxcv.engine.resources import Resources
 from jaxcv.inputs.arrays import (
     as_frame,
@@ -19,10 +20,11 @@ from jaxcv.inputs.arrays import (
     require_squares,
 )
 from jaxcv.inputs.encoder import Table
-from jaxcv.inputs.features import Features, read_features
+from jaxcv.inputs.features import Features, OwnRows, read_features
 from jaxcv.inputs.shifts import checked_shift
 from jaxcv.inputs.survival import read_survival, signed_ranks
 from jaxcv.models.encoded import Encoded
+from jaxcv.models.estimator import Estimator, is_estimator
 
 _FEW_CLASSES = 20  # so many may be meant even in a tiny table
 _CLASS_BYTES = 32  # for each row and class: the outcome, and the copies that a grid is made from
@@ -31,7 +33,7 @@ _CLASS_BYTES = 32  # for each row and class: the outcome, and the copies that a 
 @dataclass(frozen=True)
 class Dataset:
     data: Data
-    features: Features
+    features: Any  # `Features`, or `OwnRows`
     classes: np.ndarray | None  # sorted, except that of two the event is last
     several_targets: bool  # y was a matrix, so results keep an axis for its columns
     labels: np.ndarray  # y as schemes see it
@@ -41,6 +43,8 @@ class Dataset:
     index: Any = None  # the pandas index of X or y
     y_shift: np.ndarray | None = None  # what was taken from each target; see `shifts`
     times: np.ndarray | None = None  # for survival; the labels are then the events
+    sketch: np.ndarray | None = None  # these two stand in for the rows, in a loaded result
+    deviations: np.ndarray | None = None
 
     @property
     def columns(self) -> list[Any] | None:
@@ -49,6 +53,8 @@ class Dataset:
 
     def encoded(self, model: Model) -> Model:
         """The model that fits this data."""
+        if isinstance(model, Estimator):
+            return model.with_rows(self.features.X, self.features.weight, self.classes)
         return Encoded(model, encoding) if (encoding := self.features.encoding) else model
 
     @property
@@ -76,7 +82,30 @@ class Dataset:
         level, shift = self.unshifted(linear.intercept), self.features.shift
         return level if shift is None else level - shift @ linear.coef
 
-    def require_unchanged(self) -> None:
+    def sketched(self) -> np.ndarray:
+        """A few sums, by which to tell whether two results have the same outcomes and weights."""
+        if self.sketch is not None:
+            return self.sketch
+        own = np.column_stack([self.unshifted(self.data.y.astype(float)), self.data.weight])
+        mean, spread = own.mean(axis=0), own.std(axis=0)
+        waves = np.sin(np.arange(1, 2 * len(own) + 1) ** 1.5).reshape(2, -1) / len(own) ** 0.5
+        standard = (own - mean) / np.where(spread > 0, spread, 1)
+        return np.vstack([mean, spread, 10 + waves @ standard])
+
+    def spreads(self) -> np.ndarray:
+        """The standard deviation of each column."""
+        if self.deviations is not None:
+            return self.deviations
+        w = self.data.weight / self.data.weight.sum(dtype=float)
+        return np.sqrt(column_sums(self.data.X, w, w[:, None])[0].variance)
+
+    def require_rows(self) -> None:
+        """Raise unless more models can be fitted to them."""
+        if self.sketch is not None:
+            raise ValueError(
+                "This needs more fits, but the result was loaded from a file, which does not hold "
+                "the data. Run the job again."
+            )
         if self.checksum is not None and self.checksum != fingerprint(self.data.X):
             raise ValueError("X was too large to copy, and has changed since. Run resample again.")
 
@@ -103,11 +132,21 @@ def read_dataset(
     indexes = [at for v in (X, y) if (at := index_of(v)) is not None]
     index = min(indexes, key=lambda at: hasattr(at, "step"), default=None)  # a range says least
     dtype, frame = _precision(dtype, resources.platform), as_frame(X)
-    table = Table.of(X if frame is None else frame)
-    weight = read_weights(sample_weight, n := table.shape[0])
+    features: Features | OwnRows
+    if model.hosted:
+        if missing == "impute":
+            raise ValueError("An estimator gets X as it is. Put an imputer in its pipeline.")
+        X = X if frame is None else frame.to_native()
+        if not hasattr(X, "__len__") or isinstance(X, str):
+            raise ValueError(f"X must have a row for each outcome; got {X!r}.")
+        weight = read_weights(sample_weight, n := checks.count_rows(X))
+        X, features, streamed = np.arange(float(n))[:, None], OwnRows.of(X, weight), False
+    else:
+        table = Table.of(X if frame is None else frame)
+        weight, impute = read_weights(sample_weight, n := table.shape[0]), missing == "impute"
+        scaled = weight / weight.max()
+        X, features, streamed = read_features(model, table, scaled, impute, dtype, resources, dense)
     weight /= weight.max()
-    impute = missing == "impute"
-    X, features, streamed = read_features(model, table, weight, impute, dtype, resources, dense)
     backend = None if frame is None else frame.implementation.value
     classes = targets = y_shift = times = None
     if model.classifies:
@@ -153,7 +192,8 @@ def read_dataset(
 
 def require_model(model: Any) -> None:
     if not isinstance(model, Model):
-        raise ValueError(f"model must be a jaxcv model, such as jaxcv.Ridge(); got {model!r}.")
+        why = " An estimator of scikit-learn's cannot be used here." * is_estimator(model)
+        raise ValueError(f"model must be a jaxcv model, such as jaxcv.Ridge(); got {model!r}.{why}")
 
 
 def read_offset(model: Model, offset: Any, n: int, dtype: Any) -> np.ndarray | None:

@@ -1,9 +1,11 @@
 """From the user's X to the kernel's: encoded, checked and copied, as a dense or sparse matrix."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxcv.core import Model
@@ -50,10 +52,43 @@ class Features:
         sparse = self.sparse and (is_sparse(table.numbers) or encoder.adds_columns)
         return self.checked(encoder.matrix(table, sparse), sparse)
 
+    def traced_rows(self, X: Any) -> Any:
+        """Likewise where their values are not known, so that none can be encoded."""
+        rows, p = jnp.asarray(X, self.dtype), len(self.encoder.sources)
+        if self.encoder.adds_columns or rows.shape[1:] != (p,):
+            raise ValueError(f"Traced rows need {p} columns, and a model fitted to numbers alone.")
+        return rows if self.shift is None else rows - self.shift.astype(self.dtype)
+
     def checked(self, matrix: Any, sparse: bool, copy: bool = True) -> np.ndarray | Sparse:
         if sparse:
             return as_sparse(matrix, self.columns, self.dtype, self.shift, self.encoding)
         return finite("X", matrix, self.columns, self.dtype, copy, self.shift)
+
+
+@dataclass(frozen=True)
+class OwnRows:
+    """Stands for `Features` where an estimator gets the user's own X, whatever it holds."""
+
+    X: Any
+    weight: Any
+    width: int | None  # if it has columns
+    columns = encoding = shift = None
+
+    @staticmethod
+    def of(X: Any, weight: np.ndarray) -> "OwnRows":
+        own = X.tocsr(copy=True) if is_sparse(X) else copy.deepcopy(X)
+        return OwnRows(own, weight.copy(), (*getattr(X, "shape", ()), None, None)[1])
+
+    def for_splitters(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def new_rows(self, X: Any) -> Any:
+        """A frame's columns are matched by name."""
+        known, frame = as_frame(self.X), as_frame(X)
+        if known is None or frame is None:
+            return X
+        _require_names(frame.columns, known.columns)
+        return frame.select(known.columns).to_native() if frame.columns != known.columns else X
 
 
 def _in_order(row: Any, names: list[Any]) -> list[Any]:

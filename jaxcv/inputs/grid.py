@@ -1,19 +1,22 @@
 """From the user's `grid` to one array of L values for each parameter."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxcv.core import checks
+from jaxcv.core.candidates import codes, distinct, is_number, listed, part, size
 from jaxcv.core.cores import one_blas_thread
 from jaxcv.core.data import Data, Grid
 from jaxcv.core.model import Model
 from jaxcv.core.names import by_name, is_labelled
 from jaxcv.core.runtime import standard_settings
 from jaxcv.engine.resources import Resources
+from jaxcv.inputs.arrays import as_frame
 
 _AUTOMATIC = 100  # values, at most
 _BYTES = 24  # for each value of a parameter, with the copies that are made of it
@@ -23,53 +26,108 @@ _BYTES = 24  # for each value of a parameter, with the copies that are made of i
 def read_grid(
     model: Model, grid: Any, data: Data, resources: Resources, B: int | None = None
 ) -> Grid:
-    """Every combination of the values given. The model picks the first parameter's if left out.
+    """The listed candidates, or every combination of the values given.
 
-    Given `B`, as in `curves`, it does not, and a lone parameter may have a row for each resample.
+    In combinations, the model picks the first parameter's values if they are left out. Given `B`,
+    as in `curves`, it does not, and a lone parameter may have a row for each resample.
     """
-    first = model.parameters[0]
-    given = dict(grid) if isinstance(grid, Mapping) else {first: grid}
-    if unknown := [name for name in given if name not in model.parameters]:
-        name = type(model.unwrapped()).__name__
-        raise ValueError(f"grid names {unknown[0]!r}, but {name} tunes {list(model.parameters)}.")
+    first = model.first_parameter
+    if (rows := _listed(grid)) is not None:
+        return _candidates(model, rows, data)
+    if first is None and not (grid is None or isinstance(grid, Mapping)):
+        raise ValueError('For an estimator, name its parameters, as in grid={"max_depth": [2, 4]}.')
+    given = dict(grid) if isinstance(grid, Mapping) else {first: grid} if first else {}
+    given = model.default_values(given) | given
+    _require_known(model, given)
     per_resample = B if len(given) == 1 else None
     axes = {
         name: _values(model, name, v, data, per_resample)
         for name, v in given.items()
-        if v is not None
+        if v is not None or model.hosted
     }
-    count = math.prod(v.shape[-1] for v in axes.values()) * (1 if first in axes else _AUTOMATIC)
+    complete = first is None or first in axes
+    count = math.prod(v.shape[-1] for v in axes.values()) * (1 if complete else _AUTOMATIC)
     resources.require(f"A grid of {count:,} values", count * len(given) * _BYTES, "the grid values")
-    if first in axes:
-        combined = _combinations(axes)
-        return {first: combined[first]} | combined
+    if first is None or complete:
+        return _first_in_front(first, _combinations(axes))
     if B is not None:
         raise ValueError(f"grid must give values of {first!r} here; there is no automatic grid.")
     others = _combinations(axes)
-    settings = [
-        dict(zip(others, row, strict=True))
-        for row in zip(*(v.tolist() for v in others.values()), strict=True)
-    ]
     with one_blas_thread():
-        grids = [model.auto_grid(data, **setting) for setting in settings or [{}]]
+        grids = [model.auto_grid(data, **setting) for setting in listed(others) or [{}]]
     return {first: np.concatenate(grids)} | {
         k: np.repeat(v, [len(one) for one in grids]) for k, v in others.items()
     }
+
+
+def _listed(grid: Any) -> list[Mapping[str, Any]] | None:
+    """The candidates in a list of dicts or a frame."""
+    if (frame := as_frame(grid)) is not None:
+        rows = frame.rows(named=True)
+        return [
+            {k: v if checks.is_present(v) or np.ndim(v) else None for k, v in row.items()}
+            for row in rows
+        ]
+    if isinstance(grid, Mapping | str | np.ndarray | jax.Array) or not isinstance(grid, Iterable):
+        return None
+    if isinstance(grid, Iterator):
+        raise ValueError("grid is read more than once, so make a list of it.")
+    rows = [*grid]
+    return rows if rows and all(isinstance(row, Mapping) for row in rows) else None
+
+
+def _candidates(model: Model, rows: Sequence[Mapping[str, Any]], data: Data) -> Grid:
+    if not rows:
+        raise ValueError("grid must list at least one candidate.")
+    names = dict.fromkeys(name for row in rows for name in row)
+    _require_known(model, names)
+    defaults = model.default_values(names)
+    grid = {}
+    for name in names | dict.fromkeys([*filter(None, [model.first_parameter]), *defaults]):
+        if name not in names and len(defaults.get(name, ())) == 1:
+            own = [*defaults[name]] * len(rows)
+        else:
+            own = [row[name] if name in row else model.default_value(name) for row in rows]
+        grid[name] = _values(model, name, own, data, None)
+    return _first_in_front(model.first_parameter, grid)
+
+
+def _first_in_front(first: str | None, grid: Grid) -> Grid:
+    return {first: grid[first]} | grid if first else grid
+
+
+def _require_known(model: Model, names: Iterable[str]) -> None:
+    if unknown := [name for name in names if name not in model.parameters]:
+        name = model.describe({}) if model.hosted else type(model.unwrapped()).__name__
+        known = list(model.parameters[model.hosted :])
+        raise ValueError(f"grid names {unknown[0]!r}, but {name} tunes {known}.")
 
 
 def read_values(
     model: Model, at: Any, data: Data, resources: Resources, T: int
 ) -> tuple[Grid, np.ndarray]:
     """A grid of the distinct values in `at`, and the position of each of T targets in it."""
-    given = at if isinstance(at, Mapping) else {model.parameters[0]: at}
-    if model.parameters[0] not in given or any(np.size(v) not in (1, T) for v in given.values()):
+    if model.hosted and not isinstance(at, Mapping):
+        raise ValueError('For an estimator, name its parameters, as in at={"max_depth": 4}.')
+    given: Any = at if isinstance(at, Mapping) else {model.first_parameter: at}
+    given = {name: _for_each_target(model, name, values, T) for name, values in given.items()}
+    rows = [
+        dict(zip(given, row, strict=True))
+        for row in zip(*np.broadcast_arrays(*given.values()), strict=True)
+    ]
+    whole = _candidates(model, rows or [{}], data)
+    groups = distinct([*whole.values()], size(whole))
+    pick = np.repeat(range(len(groups)), [*map(len, groups)])[np.argsort(np.concatenate(groups))]
+    return part(whole, [group[0] for group in groups]), pick
+
+
+def _for_each_target(model: Model, name: str, values: Any, T: int) -> np.ndarray:
+    """One value, or T. Only an array can hold several of a parameter that takes any object."""
+    if model.parameter(name).as_given and not isinstance(values, np.ndarray):
+        return np.fromiter([values], object)
+    if np.size(values) not in (1, T):
         raise ValueError("at must be one grid value, or one for each target. To tune, pass grid.")
-    given = {name: _without_gaps(np.ravel(values)) for name, values in given.items()}
-    each = [dict(zip(given, row, strict=True)) for row in np.broadcast(*given.values())]
-    grids = [read_grid(model, one, data, resources) for one in each]
-    whole = {name: np.concatenate([one[name] for one in grids]) for name in grids[0]}
-    _, first, pick = np.unique(np.stack([*whole.values()]), True, True, axis=1)
-    return {name: values[first] for name, values in whole.items()}, pick.ravel()
+    return _without_gaps(np.ravel(values))
 
 
 def _without_gaps(values: np.ndarray) -> np.ndarray:
@@ -79,11 +137,8 @@ def _without_gaps(values: np.ndarray) -> np.ndarray:
 
 
 def is_automatic(model: Model, grid: Any) -> bool:
-    return (grid.get(model.parameters[0]) if isinstance(grid, Mapping) else grid) is None
-
-
-def size(grid: Grid) -> int:
-    return next(iter(grid.values())).shape[-1]
+    first = model.first_parameter
+    return first is not None and (grid.get(first) if isinstance(grid, Mapping) else grid) is None
 
 
 def for_targets(at: Any, targets: list[Any] | None) -> Any:
@@ -95,30 +150,43 @@ def for_targets(at: Any, targets: list[Any] | None) -> Any:
 
 def public(grid: Grid, index: Any = slice(None), defined: Any = True) -> Any:
     """Entries of the grid as users see them: bare for one parameter, and a dict for several."""
-    values = {name: v[index] if v[index].ndim else v[index].item() for name, v in grid.items()}
+    lone = not (isinstance(index, slice) or np.ndim(index))
+    values = {name: v[[index]].tolist()[0] if lone else v[index] for name, v in grid.items()}
     if not np.all(defined):
         values = {name: np.where(defined, v, np.nan) for name, v in values.items()}
     return values if len(values) > 1 else next(iter(values.values()))
 
 
-def position(grid: Grid, at: Any, T: int) -> np.ndarray | None:
+def position(model: Model, grid: Grid, at: Any, T: int) -> np.ndarray | None:
     """Where a value, or one for each of T targets, or a dict of those, is in the grid, or None."""
     wanted = at if isinstance(at, Mapping) else {next(iter(grid)): at}
-    arrays = {name: np.reshape(values, (-1, 1)) for name, values in wanted.items()}
-    if arrays.keys() == grid.keys() and all(
-        v.dtype.kind in "iuf" and len(v) in (1, T) for v in arrays.values()
-    ):
-        matches = [
-            np.isclose(grid[name], v, rtol=1e-9, atol=0) | (np.isnan(v) & ~np.isnan(v).all())
-            for name, v in arrays.items()
-        ]  # a target that has no best takes any value
-        found = np.all(np.broadcast_arrays(*matches), axis=0)
-        return found.argmax(axis=1) if found.any(axis=1).all() else None
+    if wanted.keys() == grid.keys():
+        matches: list[Any] = [_matches(grid[name], v, model.hosted) for name, v in wanted.items()]
+        if all(one is not None and len(one) in (1, T) for one in matches):
+            found: Any = np.all(np.broadcast_arrays(*matches), axis=0)
+            return found.argmax(axis=1) if found.any(axis=1).all() else None
     raise ValueError(f'at must be "best", "one_se" or a value of {list(grid)}; got {at!r}.')
+
+
+def _matches(values: np.ndarray, wanted: Any, takes_any: bool) -> np.ndarray | None:
+    """For each of the `wanted` values, where it is among the others. None if it cannot be."""
+    if values.dtype == object or takes_any:
+        own = wanted.tolist() if isinstance(wanted, np.ndarray) else [wanted]
+        own = [one.item() if isinstance(one, np.generic) else one for one in own]
+        both = codes(np.fromiter([*values.tolist(), *own], object))
+        return both[len(values) :, None] == both[: len(values)]
+    own = np.reshape(wanted, (-1, 1))
+    if own.dtype.kind not in "iuf":
+        return None
+    # A target that has no best takes any value.
+    return np.isclose(values, own, rtol=1e-9, atol=0) | (np.isnan(own) & ~np.isnan(own).all())
 
 
 def _values(model: Model, name: str, values: Any, data: Data, B: int | None) -> Any:
     traced = checks.is_traced(values)
+    as_given = model.parameter(name).as_given and not traced
+    if as_given and (objects := _objects(name, values, model.hosted)) is not None:
+        return objects
     array: Any = jnp.asarray(values) if traced else checks.as_numbers("grid", values, ("position",))
     array = array.reshape(1) if array.ndim == 0 else array
     if not array.size or array.shape[:-1] not in ((), (B,)):
@@ -134,9 +202,32 @@ def _values(model: Model, name: str, values: Any, data: Data, B: int | None) -> 
     return model.check_values(name, array.ravel(), data).reshape(array.shape)
 
 
+def _objects(name: str, values: Any, exact: bool) -> np.ndarray | None:
+    """The values as they are, or None if they are numbers.
+
+    If types must be `exact`, 1 and 1.0 stay apart, and infinity is a value like any other.
+    """
+    if hasattr(values, "rvs"):
+        raise ValueError(
+            f"grid has a distribution for {name}. Draw from it, and list the candidates."
+        )
+    if getattr(getattr(values, "dtype", None), "kind", "O") in "iuf" and np.isfinite(values).all():
+        return None
+    several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    own = [*values] if several and not hasattr(values, "get_params") else [values]
+    own = [one.item() if isinstance(one, np.generic) else one for one in own]
+    numbers = all(map(is_number, own))
+    if not own or (
+        numbers and (not exact or (len({*map(type, own)}) == 1 and np.isfinite(own).all()))
+    ):
+        return None
+    if not exact:  # they will be compiled in, and so must be hashable
+        own = [tuple(one) if isinstance(one, list) else one for one in own]
+    return np.fromiter(own, object)
+
+
 def _combinations(axes: Grid) -> Grid:
     if len(axes) < 2:
         return axes
-    xp: Any = jnp if checks.is_traced(axes) else np
-    mesh = xp.meshgrid(*axes.values(), indexing="ij")
-    return {name: values.ravel() for name, values in zip(axes, mesh, strict=True)}
+    mesh = np.indices([len(values) for values in axes.values()]).reshape(len(axes), -1)
+    return {name: values[own] for (name, values), own in zip(axes.items(), mesh, strict=True)}

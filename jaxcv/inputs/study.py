@@ -11,6 +11,7 @@ from jaxcv.core import checks
 from jaxcv.core.data import Grid
 from jaxcv.core.model import Model
 from jaxcv.core.names import require_aligned
+from jaxcv.engine.checkpoint import Checkpoint
 from jaxcv.engine.job import Job
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.resources import Resources
@@ -19,6 +20,7 @@ from jaxcv.inputs.dataset import Dataset, read_dataset, require_model
 from jaxcv.inputs.survival import signed_ranks
 from jaxcv.metrics.named import as_scorer, squared
 from jaxcv.metrics.scorer import Scorer
+from jaxcv.models.estimator import Estimator, is_estimator
 from jaxcv.splits.convert import as_scheme, as_splits, check_index, footprint
 from jaxcv.splits.splits import Splits
 
@@ -35,11 +37,12 @@ class Study:
     groups: np.ndarray | None
     resources: Resources
     given: Model  # the user's, whose options may still name columns
+    checkpoint: Checkpoint | None = None
 
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: Any,
         X: Any,
         y: Any,
         *,
@@ -53,10 +56,11 @@ class Study:
         memory: Any = None,
         devices: Any = None,
         progress: bool | None = None,
+        checkpoint: Any = None,
         dense: bool = False,
     ) -> "Study":
         """Check the arguments that every workflow takes. `dense` keeps X from being sparse."""
-        require_model(model)
+        require_model(model := Estimator.of(model) if is_estimator(model) else model)
         require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
         resources = Resources.of(memory, devices, progress)
         options = {"missing": missing, "event": event, "dense": dense}
@@ -70,7 +74,8 @@ class Study:
         if groups is not None:
             labels, codes = checks.as_labels("groups", groups, len(dataset.data.X))
             groups = labels[codes]
-        return cls(dataset.encoded(model), dataset, scorers, groups, resources, given)
+        checkpoint = None if checkpoint is None else Checkpoint(checkpoint)
+        return cls(dataset.encoded(model), dataset, scorers, groups, resources, given, checkpoint)
 
     def deal(self, splits: Any, rows: Any = slice(None), cells: int = 1) -> Splits:
         """The resamples that the user's `splits` makes of the data, or of some rows of it.
@@ -90,9 +95,14 @@ class Study:
             scheme, len(labels), lambda: features.for_splitters(X)[rows], labels, groups
         )
 
-    def why_unconverged(self, splits: Splits, converged: np.ndarray) -> str:
-        """What the model can say about the first resample that converged nowhere, if any."""
-        if not len(failed := np.flatnonzero(~converged.any(axis=1))):
+    def why_unconverged(self, splits: Splits, found: Any) -> str:
+        """Why a fit raised, or what the model can say of a resample that converged nowhere.
+
+        What was `found` has a `Table`'s `converged` and `failures`.
+        """
+        for (b, _), message in found.failures.items():
+            return f"In resample {b}, the estimator raised {message}"
+        if not len(failed := np.flatnonzero(~found.converged.any(axis=1))):
             return ""
         data = self.dataset.data
         weight = splits.matrices(failed[:1])[0][0] * data.weight
@@ -115,6 +125,17 @@ class Study:
             self, dataset=dataset, groups=None if self.groups is None else self.groups[rows]
         )
 
+    def permuted(self, order: np.ndarray) -> "Study":
+        """With the outcomes and any offset in this order."""
+        old = self.dataset
+        y, offset, labels, times = jax.tree.map(
+            lambda v: v[order], (old.data.y, old.data.offset, old.labels, old.times)
+        )
+        data = old.data.replace(y=y, offset=offset)
+        return dataclasses.replace(
+            self, dataset=dataclasses.replace(old, data=data, labels=labels, times=times)
+        )
+
     def job(
         self,
         splits: Splits,
@@ -131,7 +152,8 @@ class Study:
             grid,
             readout,
             self.resources,
-            self.scorers * refit,
+            self.scorers * (refit and not self.model.hosted),
+            checkpoint=self.checkpoint,
         )
         job.require_room()
         return job, Table(
@@ -168,6 +190,9 @@ def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, .
                 f"The metric {scorer.name!r} does not suit {type(model).__name__}. Survival "
                 'models, and no others, are scored by "partial_likelihood" or "concordance".'
             )
+        ranks = scorer.needs_ranks and not multiclass
+        if not (model.gives_probabilities or scorer.reads_labels or ranks):
+            raise ValueError(f"The metric {scorer.name!r} needs an estimator with predict_proba.")
     names = [scorer.name for scorer in scorers]
     if not names or len(set(names)) < len(names):
         raise ValueError(

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
 from jax.scipy.sparse.linalg import cg
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float
 
-from jaxcv.core import Data, Weights
+from jaxcv.core import Data
 from jaxcv.design import Design
 from jaxcv.linalg.precision import epsilon
 from jaxcv.linalg.products import unit_diagonal
@@ -31,11 +31,11 @@ _DAMPING = 16  # roundings that keep a singular system solvable; the further ste
 Map = Callable[[Array], Array]
 
 
-def differentiable_predictions(
-    loss: Loss, penalty: Penalty, spread: Array, data: Data, weights: Weights, fits: Linear
-) -> PyTree:
+def differentiable_fits(
+    loss: Loss, penalty: Penalty, spread: Array, data: Data, w: Array, fits: Linear
+) -> Linear:
     """As for `Model.differentiable`. `spread` is `Scaling`'s, after that of the intercept."""
-    w, K = weights.train / weights.train.sum(), data.y.shape[1]
+    K = data.y.shape[1]
     design, penalty = Design.of(data.X).about(fits.centre), penalty.with_intercepts(K)
     offset, spread = jnp.zeros_like(w) if data.offset is None else data.offset, jnp.tile(spread, K)
 
@@ -43,7 +43,7 @@ def differentiable_predictions(
         coef = flat.reshape(K, -1).T
         return coef[0] + design.times(coef[1:]) + offset[:, None]
 
-    def one(position: Array) -> PyTree:
+    def one(position: Array) -> Array:
         own = penalty.at(position)
         start = jnp.column_stack([fits.level[position], fits.coef[position].T]).ravel()
         moves, held = (spread > 0) & own.off_kinks(start), own.project(start)
@@ -52,14 +52,13 @@ def differentiable_predictions(
             at = jnp.where(moves, coef, held)
             slopes = w * loss.gradient(eta(at).T, data.y.T)
             gradient = jnp.c_[slopes.sum(axis=1), design.transposed_times(slopes)].ravel()
-            return jnp.where(moves, gradient + own.l1 * jnp.sign(start) + own.l2 * at, coef - held)
+            return jnp.where(moves, gradient + own.slope(at, start) + own.l2 * at, coef - held)
 
         norm = jnp.where(moves, jnp.where(own.w2 > 0, own.w2, spread**2), 1)
-        scored = weights.scored(eta(_at_root(conditions, start, lax.stop_gradient(norm)))).T
-        return loss.mean(scored), loss.log_mean(scored)
+        return _at_root(conditions, start, lax.stop_gradient(norm)).reshape(K, -1).T
 
     each = lax.map(one, jnp.arange(len(penalty.lam)))
-    return jax.tree.map(lambda part: part.transpose(2, 0, 1), each)
+    return fits.replace(level=each[:, 0], coef=each[:, 1:])
 
 
 def _at_root(conditions: Map, root: Array, norm: Array) -> Array:

@@ -21,6 +21,16 @@ class Linear(Predictor):
     level: Any  # (L, K)
     centre: Any  # (p,)
 
+    @staticmethod
+    def of(fits: Any) -> "Linear":
+        """From linear fits in any form."""
+        if isinstance(fits, Linear):
+            return fits
+        coef = fits.coef
+        return Linear(
+            coef, coef.__array_namespace__().broadcast_to(fits.level, coef.shape[::2]), fits.centre
+        )
+
     @property
     def intercept(self) -> Any:
         return self.level - self.centre @ self.coef

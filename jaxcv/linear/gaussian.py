@@ -9,7 +9,7 @@ from jaxcv.design import host
 from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
-from jaxcv.linear.penalized import L1_RATIO, Penalized
+from jaxcv.linear.penalized import L1_RATIO, RELAX, Penalized
 from jaxcv.linear.routing import Task, methods_for, shares_more_when_dense, sparse_density
 from jaxcv.linear.work import least_squares_work
 
@@ -50,7 +50,7 @@ class _Gaussian(Penalized):
         if self.free:
             root = np.sqrt(w)[:, None]
             y = y - free @ np.linalg.lstsq(root * free, root * y)[0]
-        return penalty_grid(self.replace(**others), data, -y, 1, _EXTENT)
+        return penalty_grid(self, others, data, -y, 1, _EXTENT)
 
 
 class Ridge(_Gaussian):
@@ -62,12 +62,13 @@ class Ridge(_Gaussian):
 class Lasso(_Gaussian):
     """Least squares with the penalty lam·‖b‖₁, as in scikit-learn and glmnet."""
 
+    tuning: ClassVar[tuple[Parameter, ...]] = LAM, RELAX
     l1_ratio: ClassVar[float] = 1.0
 
 
 class ElasticNet(_Gaussian):
     """Least squares with the penalty lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
 
-    tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO
+    tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO, RELAX
 
     l1_ratio: float = static(default=0.5)

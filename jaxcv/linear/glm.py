@@ -18,7 +18,7 @@ from jaxcv.linear.families import BinomialLoss, MultinomialLoss, TweedieLoss
 from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.maximum_likelihood import null_derivatives
-from jaxcv.linear.penalized import L1_RATIO, Penalized
+from jaxcv.linear.penalized import L1_RATIO, RELAX, Penalized
 from jaxcv.linear.routing import Task, methods_for, sparse_density
 from jaxcv.linear.separation import separating
 from jaxcv.linear.work import likelihood_work
@@ -35,7 +35,7 @@ _SLIGHT = 1e-3  # of the largest of the rows' derivatives: a smaller fault may b
 class Generalized(Penalized):
     """A penalized linear model of any loss but least squares."""
 
-    tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO
+    tuning: ClassVar[tuple[Parameter, ...]] = LAM, L1_RATIO, RELAX
 
     def ignores_shift(self, of: str) -> bool:
         return self.intercept and of == "X"
@@ -52,7 +52,7 @@ class Generalized(Penalized):
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         slopes, curvature, *_ = self._at_null_fit(data, self.free)
         mean = float(np.average(curvature.mean(axis=1), weights=data.weight))
-        return penalty_grid(self.replace(**others), data, slopes, mean, _EXTENT)
+        return penalty_grid(self, others, data, slopes, mean, _EXTENT)
 
     def check(self, data: Data) -> None:
         super().check(data)
@@ -76,7 +76,8 @@ class Generalized(Penalized):
     def _at_null_fit(self, data: Data, columns: Sequence[int] = ()) -> list[np.ndarray]:
         """See `null_derivatives`. It runs at once, even under a caller's `jit`."""
         X, w = host.some_columns(data.X, columns), data.weight.astype(data.dtype)
-        plain, own = self.replace(penalty_factor=None, bounds=None), data.replace(X=X, weight=w)
+        plain = self.replace(penalty_factor=None, bounds=None, column_groups=None)
+        own = data.replace(X=X, weight=w)
         x64 = jax.enable_x64(data.dtype == np.float64)
         with x64, jax.core.eval_context(), jax.default_matmul_precision("highest"):
             own = jax.device_put(own.padded(padded_rows(len(X)), len(columns)))

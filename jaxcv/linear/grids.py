@@ -28,13 +28,18 @@ class Extent(NamedTuple):
 
 
 def penalty_grid(
-    model: Penalized, data: Data, slopes: np.ndarray, curvature: float, extent: Extent
+    model: Penalized,
+    others: dict[str, float],
+    data: Data,
+    slopes: np.ndarray,
+    curvature: float,
+    extent: Extent,
 ) -> np.ndarray:
     """SIZE penalties, evenly spaced in logarithm, from the simplest fit down.
 
     The rows' `slopes` and mean `curvature` are those of the fit with no penalized column.
     """
-    w, ratio = data.weight / data.weight.sum(dtype=float), model.l1_ratio
+    w, ratio = data.weight / data.weight.sum(dtype=float), others.get("l1_ratio", model.l1_ratio)
     columns, gradient = host.column_sums(data.X, w, w[:, None] * slopes)
     if not model.intercept:
         gradient += np.outer(columns.mean, w @ slopes)

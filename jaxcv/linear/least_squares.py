@@ -17,6 +17,7 @@ from jaxcv.design.encoding import Encoding, Recoded, Recoding
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.problems import Gram, OnDesign, Squares
+from jaxcv.linear.relaxed import relaxed_squares
 
 _ROUNDINGS = 8  # in a quadratic form, each the size of its terms
 
@@ -57,8 +58,11 @@ class LeastSquares(Method):
         if regresses := model.free and model.bounds is None:
             free, others = jnp.array(model.free), scaled.w1 > 0
             problem, on_x, on_y = problem.regressed_on(free, others)
-            scaled = scaled.by_column(lambda weight: jnp.where(others, weight, 1))
-        coef, verified = self.solver.on_targets(problem, scaled)
+            scaled = scaled.replace(w1=scaled.w1 + ~others, w2=scaled.w2 + ~others)
+        fits = self.solver.on_targets(problem, scaled)
+        if "relax" in grid:
+            fits = relaxed_squares(problem, scaled, fits, grid["relax"])
+        coef, verified = fits
         if regresses:
             coef = coef.at[:, free].set(on_y - on_x @ coef)
         coef = penalty.project(jnp.where(scaling.unit > 0, coef.mT * scaling.unit, 0)).mT

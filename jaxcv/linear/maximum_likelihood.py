@@ -17,10 +17,11 @@ from jaxcv.linalg.products import take
 from jaxcv.linear.fits import Linked
 from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign
 from jaxcv.linear.loss import Loss, Rescaled, derivative
-from jaxcv.linear.path.damped_newton import DampedNewton
+from jaxcv.linear.path.damped_newton import unpenalized
 from jaxcv.linear.path.driver import flat_positions
 from jaxcv.linear.penalized import Penalized
 from jaxcv.linear.penalty import Penalty
+from jaxcv.linear.relaxed import relaxed_likelihood
 from jaxcv.linear.solver import Solution, Start
 
 _NEWTON_STEPS = 4  # for each penalty, as a rule
@@ -66,10 +67,13 @@ class MaximumLikelihood(Method):
         coef, verified = self.solver(
             self.posed(design, rows, null.problem), each, Start.of(start.ravel())
         )
+        if "relax" in grid:
+            fits = Solution(coef, verified)
+            coef, verified = relaxed_likelihood(problem, each, fits, grid["relax"])
         if model.free:  # there is an optimum at every penalty, or at none, as for these alone
             own = jnp.append(0, 1 + free)[None]
             place = flat_positions(own, start.shape[1], K)
-            verified &= _unpenalized(problem.part(own), each.of(place), start[:, own]).verified
+            verified &= unpenalized(problem.part(own), each.of(place), start[:, own]).verified
 
         coef = null.unit * coef.reshape(len(coef), K, -1)
         level, coef = coef[..., 0], coef[..., 1:]
@@ -131,17 +135,12 @@ def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
         design, zeros = Design.of(data.X), jnp.zeros_like(coef)
         scaling = Scaling.of(design.column_moments(w), False, model.intercept, True)
         problem = LikelihoodOnDesign(design.standardized(scaling), rows, problem).dense()
-        coef = _unpenalized(problem, Penalty(zeros, zeros, zeros, zeros), coef).coef[0]
+        coef = unpenalized(problem, Penalty(zeros, zeros, zeros, zeros), coef).coef[0]
     loss, eta, y = model.loss_for(K).weighted(w), null.unit * problem.eta(coef), problem.y
     found = [loss.gradient(eta, y), loss.curvature(eta, y)]
     if not loss.on_link_scale:
         found += [loss.value(eta, y), Loss.gradient(loss, eta, y), derivative(loss.mean, eta)]
     return [part.T for part in found]
-
-
-def _unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution:
-    none = jnp.zeros_like(penalty.lam[:1])
-    return DampedNewton()(problem, penalty.replace(lam=none, ratio=none), Start.of(start.ravel()))
 
 
 def _rotated(design: Design, w: Array, penalty: Penalty, free: np.ndarray) -> PyTree:

@@ -1,5 +1,6 @@
 """The options that penalized linear models share, and the objective that they make."""
 
+import copy
 import dataclasses
 import numbers
 from collections.abc import Mapping
@@ -11,22 +12,25 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcv.core import Data, Grid, Model, Parameter, Shape, Size, Weights, checks, static
-from jaxcv.core.names import by_name, for_each_column, is_labelled
+from jaxcv.core.names import by_name, column_labels, for_each_column, is_labelled, source_of
 from jaxcv.design import ColumnMoments, Design, Scaling
 from jaxcv.linear.bounds import Bounded, read_bounds
-from jaxcv.linear.derivatives import differentiable_predictions
+from jaxcv.linear.derivatives import differentiable_fits
 from jaxcv.linear.fits import Linear
+from jaxcv.linear.groups import Grouped, Groups
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.penalty import Penalty
 
 L1_RATIO = Parameter("l1_ratio", 0, 1, rule="l1_ratio is from 0 to 1.", larger_is_simpler=True)
+RELAX = Parameter("relax", 0, 1, rule="relax is from 0 to 1.", has_path=True)
 
 
 class Penalized(Model):
     """A loss, plus the penalty lam·(l1_ratio·‖b‖₁ + (1 − l1_ratio)/2·‖b‖²)."""
 
     implicit: ClassVar[bool] = True
-    takes_sparse: ClassVar[bool] = True
+    keeps_rows = property(lambda self: self.survival)
+    takes_sparse = property(lambda self: self.column_groups is None)
 
     if TYPE_CHECKING:  # a field in some subclasses, and a constant in others
 
@@ -38,6 +42,7 @@ class Penalized(Model):
     intercept: bool = static(default=True)
     penalty_factor: Any = None
     bounds: Any = None
+    column_groups: Any = None
     solver: str = static(default="auto")
     free: tuple[int, ...] = static(init=False, repr=False)  # the unpenalized columns
 
@@ -57,6 +62,10 @@ class Penalized(Model):
             free = tuple(np.flatnonzero(factor == 0).tolist())
         bounds = None if self.bounds is None else read_bounds(self.bounds)
         vars(self).update(penalty_factor=factor, bounds=bounds, free=free)
+        if self.column_groups is not None and (bounds or self.solver == "optax"):
+            raise ValueError('column_groups cannot be combined with bounds, or solver="optax".')
+        if not isinstance(self.column_groups, Groups):
+            vars(self).update(column_groups=copy.copy(self.column_groups))
 
     def for_columns(self, columns: list[Any] | None) -> Self:
         def ordered(name: str, values: Any, default: float) -> Any:
@@ -66,7 +75,8 @@ class Penalized(Model):
         limits = zip(self.bounds or (), (-np.inf, np.inf), strict=False)
         bounds = [ordered("bounds", *limit) for limit in limits] or None
         factor = ordered("penalty_factor", self.penalty_factor, 1)
-        return self.replace(penalty_factor=factor, bounds=bounds)
+        groups = _group_numbers(self.column_groups, columns)
+        return self.replace(penalty_factor=factor, bounds=bounds, column_groups=groups)
 
     def ignores_constants(self) -> bool:
         return self.intercept or self.standardize
@@ -80,16 +90,21 @@ class Penalized(Model):
             return np.append(values, [default] * (padded_p - p)) if np.ndim(values) else values
 
         bounds = self.bounds and (each(self.bounds[0], -np.inf), each(self.bounds[1], np.inf))
-        return self.replace(penalty_factor=each(self.penalty_factor, 1), bounds=bounds)
+        if groups := self.column_groups:  # a column of zeros does not count in its group
+            groups = Groups(each(groups.number, 0), min(padded_p, 1 << groups.count.bit_length()))
+        factor = each(self.penalty_factor, 1)
+        return self.replace(penalty_factor=factor, bounds=bounds, column_groups=groups)
 
     def describe(self, grid: Grid) -> str:
+        kinds = ["relaxed"] * ("relax" in grid) + ["grouped"] * (self.column_groups is not None)
+        name = " ".join([*kinds, type(self).__name__])
         if L1_RATIO not in self.tuning:
-            return type(self).__name__
+            return name
         ratios = np.unique(grid.get("l1_ratio", self.l1_ratio)).tolist()
         penalty = {0: "ridge", 1: "lasso"}.get(ratios[0], f"l1_ratio {ratios[0]:g}")
         if len(ratios) > 1:
             penalty = f"l1_ratio {ratios[0]:g} to {ratios[-1]:g}"
-        return f"{type(self).__name__} ({penalty})"
+        return f"{name} ({penalty})"
 
     def widened(self, values: np.ndarray, upward: bool, n: int) -> np.ndarray | None:
         """At the top, the fit already has no coefficient to speak of."""
@@ -97,10 +112,16 @@ class Penalized(Model):
 
     def check(self, data: Data) -> None:
         p, limits = data.X.shape[1], [("bounds", v) for v in self.bounds or () if np.ndim(v)]
-        for name, values in [("penalty_factor", self.penalty_factor), *limits]:
+        groups = "column_groups", self.column_groups and self.column_groups.number
+        for name, values in [("penalty_factor", self.penalty_factor), groups, *limits]:
             if values is not None and len(values) != p:
                 fault = f"{name} has {len(values)} values, but X has {p} columns, with any dummies."
                 raise ValueError(f"{fault} Give one for each column.")
+
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
+        if name == "relax" and self.bounds is not None:
+            raise ValueError("relax cannot be combined with bounds. Leave one of them out.")
+        return super().check_values(name, values, data)
 
     def admissible(self, grid: Grid) -> Array:
         allowed, factor = super().admissible(grid), self.penalty_factor
@@ -130,6 +151,9 @@ class Penalized(Model):
         factor, spread = xp.where(factor < np.inf, factor, 1), xp.where(live, scaling.spread, 1)
         ratio = xp.full_like(grid["lam"], grid.get("l1_ratio", self.l1_ratio))
         terms = grid["lam"], ratio, factor * spread, factor * spread**2
+        if groups := self.column_groups:
+            size = xp.maximum(groups.sums(each(live & (factor > 0))), 1)
+            return Grouped(*terms[:2], terms[2] * xp.sqrt(size), terms[3], groups)
         return Penalty(*terms) if self.bounds is None else Bounded(*terms, *map(each, self.bounds))
 
     def ridge_scale(self, columns: ColumnMoments) -> Float[Array, " p"]:
@@ -138,15 +162,32 @@ class Penalized(Model):
         return lax.rsqrt(self.penalty({"lam": jnp.ones(1)}, scaling).w2) * (scaling.spread > 0)
 
     def solution(self, predictor: Any) -> Linear:
-        coef = predictor.coef
-        return Linear(coef, jnp.broadcast_to(predictor.level, coef.shape[::2]), predictor.centre)
+        return Linear.of(predictor)
 
-    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Linear) -> Any:
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Linear:
+        if "relax" in grid:
+            raise ValueError("A relaxed fit cannot be differentiated. Leave relax out of the grid.")
         w = weights.train / weights.train.sum()
         scaling = self.scaling(Design.of(data.X).column_moments(w))
         loss, penalty = self.loss_for(data.y.shape[1]).weighted(w), self.penalty(grid, scaling)
         spread = jnp.append(self.intercept and not loss.ignores_level, scaling.spread)
-        return differentiable_predictions(loss, penalty, spread, data, weights, solution)
+        return differentiable_fits(loss, penalty, spread, data, w, solution)
+
+
+def _group_numbers(labels: Any, columns: list[Any] | None) -> Groups | None:
+    """A column with no label is in a group with the others that came from its source."""
+    if labels is None or isinstance(labels, Groups):
+        return labels
+    if isinstance(labels, str) and labels == "auto":
+        if columns is None:
+            raise ValueError(
+                'column_groups="auto" groups the dummies of a data frame. For an array, give each '
+                "column a label."
+            )
+        labels = [None] * len(columns)
+    own = column_labels("column_groups", labels, columns, lambda j: (None, source_of(columns, j)))
+    number = {label: g for g, label in enumerate(dict.fromkeys(own))}
+    return Groups(np.array([number[label] for label in own], np.int32), len(number))
 
 
 def _read_factors(values: Any) -> np.ndarray:

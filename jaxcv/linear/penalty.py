@@ -97,6 +97,10 @@ class Penalty(Struct):
         """Its derivatives from the left and from the right, without the quadratic."""
         return jnp.where(coef > 0, self.l1, -self.l1), jnp.where(coef < 0, -self.l1, self.l1)
 
+    def slope(self, coef: Coefficients, near: Coefficients) -> Coefficients:
+        """Its derivative off the kinks, without the quadratic, on the piece that `near` is on."""
+        return self.l1 * jnp.sign(near)
+
     def violation(self, gradient: Coefficients, coef: Coefficients) -> Coefficients:
         """How far the loss's `gradient` is from one at which `coef` is optimal, if positive."""
         (left, right), smooth = self.slopes(coef), gradient + self.l2 * coef
@@ -127,6 +131,10 @@ class Penalty(Struct):
 
     def allows(self, coef: Coefficients) -> Bool[Array, "*L"]:
         return jnp.isclose(self.project(coef), coef, rtol=accuracy(coef), atol=0).all(axis=-1)
+
+    def stiffness(self, wanted: Float[Array, " p"]) -> Float[Array, " p"]:
+        """The nearest that `proximal` can take."""
+        return wanted
 
     def proximal(self, gradient: Array, coef: Array, stiffness: Array | float) -> Shrinkage:
         """From v to the d that minimizes (gradient − v)·d + stiffness/2·d² + penalty(coef + d)."""

@@ -34,6 +34,7 @@ class PLS(Model):
     tuning: ClassVar[tuple[Parameter, ...]] = (_K,)
     separable: ClassVar[bool] = True
     intercept: ClassVar[bool] = True
+    keeps_rows = property(lambda self: False)
 
     standardize: bool = static(default=True)
 

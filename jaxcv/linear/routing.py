@@ -19,10 +19,11 @@ from jaxcv.linear.by_products import ByProducts, EachTarget
 from jaxcv.linear.families import SquaredLoss
 from jaxcv.linear.least_squares import FromDesign, FromFolds, FromTotal, FromWeights, LeastSquares
 from jaxcv.linear.maximum_likelihood import MaximumLikelihood
-from jaxcv.linear.path.active_set import ActiveSet
+from jaxcv.linear.path.active_set import ActiveSet, Descent, descend
 from jaxcv.linear.path.conjugate import ConjugateGradients
 from jaxcv.linear.path.damped_newton import DampedNewton
 from jaxcv.linear.path.driver import Driver, Sets
+from jaxcv.linear.path.group_newton import descend_groups
 from jaxcv.linear.path.homotopy import Homotopy, SharingCopies
 from jaxcv.linear.path.null_space import LeastNorm
 from jaxcv.linear.path.proximal import Accelerated, Momentum, Splitting
@@ -53,6 +54,7 @@ BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in on
 STEADY_ROWS, ROWS_AN_UNKNOWN = 1000, 4  # with fewer, Hessians change fast, so blocks are halved
 FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling shared ones in shorter blocks
 LASSO_SHARE, CLASS_SHARE = 0.84, 0.7  # the columns a row that a lasso of two classes, or more, uses
+GROUP_GROWTH = 2.5  # groups bring in so many times the columns
 NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L1 term's
 MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: see `_suits_products`; and at most
 PRODUCT_FITS, FEW_CLASSES = 16, 8  # in one product; more classes fill a CPU's vectors themselves
@@ -69,14 +71,17 @@ class Task:
     shape: Shape
     model: Any  # a `Penalized`, or None for kernel ridge
     kernel: Kernel | None  # if a ridge is solved through one
-    kind: Kind  # bounds make any least squares a net
+    kind: Kind  # bounds or groups make any least squares a net
     ratios: np.ndarray  # the values of l1_ratio; traced ones count as a net and a lasso
 
     @staticmethod
     def of(model: Penalized, shape: Shape) -> "Task":
         ratios = shape.grid.get("l1_ratio", np.array(model.l1_ratio))
         ratios = ratios if isinstance(ratios, np.ndarray) else np.array([0.5, 1])
-        plain = model.bounds is None and "l1_ratio" not in shape.grid
+        if model.column_groups and ratios.max() == 0:
+            raise ValueError("column_groups needs an L1 term, but l1_ratio is 0. Set it to 1.")
+        plain = not (model.bounds or model.column_groups or "l1_ratio" in shape.grid)
+        plain &= model.l1_ratio > 0 or "relax" not in shape.grid
         kind: Any = {0.0: "ridge", 1.0: "lasso"}.get(model.l1_ratio, "net") if plain else "net"
         kind = kind if isinstance(model.loss_for(shape.K), SquaredLoss) else "likelihood"
         dual = kind == "ridge" and shape.p > shape.n and not model.free
@@ -86,6 +91,15 @@ class Task:
     @property
     def wide(self) -> bool:
         return self.model is None or self.shape.p > self.shape.n
+
+    @property
+    def grouped(self) -> bool:
+        return bool(self.model and self.model.column_groups)
+
+    @property
+    def descent(self) -> Descent:
+        """The sure way to the optimum of a quadratic."""
+        return descend_groups if self.grouped else descend
 
     @property
     def reaches_zero(self) -> bool:
@@ -110,7 +124,7 @@ class Task:
     @property
     def net_set(self) -> int | None:
         """The size of a wide net's first working set."""
-        wanted = self.kind == "net" and self.model.solver != "exact"
+        wanted = self.kind == "net" and self.model.solver != "exact" and not self.grouped
         return _sizes(3 * self.shape.n // 2, self.shape.p, SET_SAVING)[0] if wanted else None
 
 
@@ -120,11 +134,13 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
     formed = not sparse or _has_a_small_gram(task)
     ridge, lasso, net, likelihood = (task.kind == kind and formed for kind in get_args(Kind))
     newton = likelihood and _unknowns(task) <= LARGEST_HESSIAN
+    newton |= likelihood and task.grouped
     wide_net = net and task.net_set
+    proximal = formed and _suits_proximal_steps(task) and not _groups_need_rows(task)
     has_X = ridge and model is not None and task.shape.has_rows  # kernel ridge has only its matrix
     many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
     return [
-        ("proximal", formed and _suits_proximal_steps(task), _proximal),
+        ("proximal", proximal, _proximal),
         ("partial-fractions", many, _partial_fractions),
         ("lanczos", ridge and _suits_lanczos(task), partial(_shifted, lanczos)),
         ("one-decomposition", shared and not many, _one_decomposition),
@@ -142,6 +158,12 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
 def methods_for(task: Task) -> list[Method]:
     chosen = [(name, make(task)) for name, applies, make in routes(task) if applies]
     return [method.replace(name=name) for name, methods in chosen for method in methods]
+
+
+def methods_for_many_ridges(model: Penalized, shape: Shape) -> list[Method]:
+    """For ridges that differ in their penalty factors. What these share does not depend on them."""
+    [first], last = _partial_fractions(Task.of(model, shape)), FromDesign(model, Singular())
+    return [first.replace(name="partial-fractions"), last.replace(name="svd")]
 
 
 def sparse_density(model: Penalized, n: int, p: int) -> float:
@@ -163,6 +185,8 @@ def _has_a_small_gram(task: Task) -> bool:
 
 def _suits_products(task: Task) -> bool:
     """Classes make a Hessian large sooner than a product. Only a ridge takes few enough steps."""
+    if task.grouped:
+        return False
     gains = task.shape.K > 1 and task.model.solver == "auto" and _rotates(task)
     return _unknowns(task) > (MOST_FOR_HESSIANS if gains else LARGEST_HESSIAN)
 
@@ -183,13 +207,22 @@ def _suits_proximal_steps(task: Task) -> bool:
     shape = task.shape
     if task.model.solver == "optax" or task.net_set:
         return True
+    if task.grouped:  # whose sure steps are slow
+        return shape.p > FEW_COLUMNS
     large = shape.p > FEW_COLUMNS and shape.layout.B * shape.L * shape.p**3 > PROXIMAL_WORK
     return task.kind == "net" and large and (shape.p > MANY_COLUMNS or not task.dependent)
+
+
+def _groups_need_rows(task: Task) -> bool:
+    """A Gram matrix would be too large, or cannot show that a fit is accurate."""
+    return task.grouped and task.shape.has_rows and (task.wide or task.dependent)
 
 
 def _suits_shared_steps(task: Task) -> bool:
     """They are quicker, but slow to compile, and often fail among dependent columns."""
     shape, unknowns = task.shape, task.shape.K * task.shape.p
+    if task.grouped:
+        return False
     if task.model.solver != "auto" or unknowns > MANY_UNKNOWNS:
         return task.model.solver != "exact"
     return shape.layout.B * shape.L * shape.n * unknowns > SHARED_WORK and not task.dependent
@@ -252,7 +285,7 @@ def _proximal(task: Task) -> list[Method]:
     """A wide net may use many more columns than rows, and those sets go through its residual."""
     optax, top = task.model.solver == "optax", task.net_set
     if optax or not top:
-        solver = Refinement(Momentum) if optax else ActiveSet(quick=Refinement(Splitting))
+        solver = Refinement(Momentum) if optax else ActiveSet(Refinement(Splitting), task.descent)
         return [_from_moments(task, Driver(((None, solver),), task.paths, Ties(), task.block))]
     lasso = _wide_lasso_path(task, refines=False)
     ties = _ties(task, "flag" if lasso or task.ratios.max() < 1 else _first_effort(task), top)
@@ -280,14 +313,16 @@ def _active_set(task: Task) -> list[Method]:
 
     def driver(size: int | None, effort: Effort = "settle") -> Driver:
         ties, block = _ties(task, effort, size), task.block if quick else None
-        return Driver(((size, ActiveSet(first)),), task.paths, ties, block, persists=True)
+        return Driver(
+            ((size, ActiveSet(first, task.descent)),), task.paths, ties, block, persists=True
+        )
 
     if not shape.has_rows:
         return [_from_moments(task, driver(None))]
     sizes = _sizes(2 * shape.n + 48, shape.p, EXACT_SAVING)  # a lasso path visits under 2n columns
     smooth = model.bounds is None and (task.ratios.min() == 0 or task.reaches_zero)
     solvers = [SingularFirst(driver(size)) if smooth else driver(size) for size in sizes]
-    leads = task.kind == "net" and not quick and sizes[0] is None
+    leads = task.kind == "net" and not quick and sizes[0] is None and not _groups_need_rows(task)
     lead: list[Method] = [_from_moments(task, driver(None, "none"))] if leads else []
     return lead + [FromDesign(model, solver) for solver in solvers]
 
@@ -305,9 +340,9 @@ def _shared_hessian(task: Task) -> list[Method]:
 
 def _damped_newton(task: Task) -> list[Method]:
     sizes, effort = _likelihood_sets(task), _first_effort(task)
-    leads = not _suits_shared_steps(task) and effort != "settle" and task.ratios.max() > 0
+    leads = not _suits_shared_steps(task) and effort != "settle" and _may_tie(task)
     tries = [(sizes[0], effort)] * bool(leads) + [(size, "settle") for size in sizes]
-    return [_likelihood(task, DampedNewton(), *one) for one in tries]
+    return [_likelihood(task, DampedNewton(task.descent), *one) for one in tries]
 
 
 def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) -> Method:
@@ -340,6 +375,7 @@ def _likelihood_sets(task: Task) -> list[int | None]:
     if least == 0:
         return [None]
     share = CLASS_SHARE * (K - 1) / K if K > 1 else LASSO_SHARE if task.model.classifies else 1
+    share *= GROUP_GROWTH if task.grouped else 1
     usual = int(min(p, n * share * (1 + (1 / least - 1) ** NET_GROWTH))) + 8
     return _sizes(usual, p, SET_SAVING, growth=2)[: 2 if least == 1 else None]
 
@@ -377,9 +413,14 @@ def _first_effort(task: Task) -> Effort:
     return "share" if seldom and K * task.shape.p <= MANY_UNKNOWNS else "settle"
 
 
+def _may_tie(task: Task) -> bool:
+    """A ridge has one optimum, and the solvers of groups treat copies alike."""
+    return task.ratios.max() > 0 and not task.grouped
+
+
 def _ties(task: Task, effort: Effort, capacity: int | None) -> Ties:
-    """A ridge has none. Least squares has taken its free columns out, unless they have bounds."""
-    count, effort = len(task.model.free), effort if task.ratios.max() > 0 else "none"
+    """Least squares has taken its free columns out, unless they have bounds."""
+    count, effort = len(task.model.free), effort if _may_tie(task) else "none"
     searched = task.model.bounds is not None and Ties(effort).searches
     free = count + 1 if task.kind == "likelihood" else count * searched
     return Ties(effort, capacity, free if count else 0)

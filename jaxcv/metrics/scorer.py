@@ -15,6 +15,8 @@ import jax.numpy as jnp
 
 from jaxcv.linalg.precision import epsilon
 
+TIE = 16  # predictions within this many roundings of each other are tied
+
 
 class Eta(NamedTuple):
     """Linear predictors. A user's loss gives these in place of its predictions' logarithms."""
@@ -42,6 +44,15 @@ class Scorer:
     ignores_shift: bool = False  # of outcomes and predictions together
     sees_rows: bool = False  # it is a user's statistic, which is spared any needless padding
     models_own: bool = False  # so another model's metric of the same name may be another loss
+    reads_labels: bool = False  # only the likeliest class matters
+    needs_ranks: bool = False  # only the order of the predictions matters
+    ideal: float | None = None  # the best score, if neither more nor less is better
+
+    def error(self, score: Any) -> Any:
+        """A score in a form of which less is better."""
+        if self.ideal is not None:
+            return abs(score - self.ideal)
+        return -score if self.greater_is_better else score
 
     def __call__(
         self, y: jax.Array, predicted: jax.Array, weight: jax.Array, logs: Any = None
@@ -77,9 +88,17 @@ class Scorer:
         variance = average(centred(y, weight) ** 2, weight)
         return self.finish(mean_loss, jnp.where(variance > 0, variance, jnp.nan))
 
+    def has_the_loss_of(self, other: "Scorer") -> bool:
+        """A scorer that was loaded from a file has only the text of its functions."""
+        return self.loss == other.loss or str(self.loss) == str(other.loss)
+
     def unfinished(self) -> "Scorer":
         """The mean loss itself."""
         return dataclasses.replace(self, finish=None)
+
+
+def squared(y: jax.Array, predicted: jax.Array) -> jax.Array:
+    return (y - predicted) ** 2
 
 
 def total(values: jax.Array, weight: jax.Array) -> jax.Array:

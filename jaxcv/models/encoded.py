@@ -63,8 +63,11 @@ class Encoded(Wrapper):
         changes = np.any(recoding.gap) or (recoding.scale != 1).any()
         return data.replace(X=recoding(data.X)) if changes else data
 
-    def in_kernel(self, data: Data, weight: jax.Array) -> Data:
-        return _learned(self.encoding, data, weight).data(data)
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Predictor:
+        own = _learned(self.encoding, data, weights.train)
+        return Recoded(
+            own, self.model.differentiable(own.data(data), weights, grid, solution.inner)
+        )
 
 
 def _learned(encoding: Encoding, data: Data, weight: jax.Array) -> Recoding:

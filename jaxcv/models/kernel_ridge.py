@@ -22,7 +22,7 @@ from jaxcv.linalg.precision import epsilon
 from jaxcv.linear.grids import SIZE
 from jaxcv.linear.ridge.kernel import DualFit, Kernel
 from jaxcv.linear.routing import Task, methods_for
-from jaxcv.models.sweep import Sweep
+from jaxcv.models.sweep import Sweep, Swept
 
 _TOP, _DEPTH = 1e2, 1e-8  # the automatic grid's ends, times the mean of k(x, x)
 _MOST_CANCELLATION = 100  # in the exponent, over the kernel's own rounding
@@ -115,14 +115,25 @@ class KernelRidge(Model):
         last = jnp.append(jnp.full_like(w, self.intercept), not self.intercept)
         right = jnp.vstack([w[:, None] * data.y, jnp.zeros_like(data.y[:1])])
 
-        def one(values: Grid) -> jax.Array:
-            matrix = self._kernel(values.get("gamma", self.gamma)).matrix(data)
-            lam = values["lam"] + epsilon(w) * (w @ jnp.diagonal(matrix))  # for copied rows at 0
-            system = jnp.column_stack([w[:, None] * matrix + lam * jnp.eye(n, dtype=w.dtype), w])
-            dual = jnp.linalg.solve(jnp.vstack([system, last]), right)
-            return weights.scored(matrix) @ dual[:n] + dual[n]
+        def path(kernel: _Function, lams: jax.Array) -> _Expansion:
+            matrix = kernel.matrix(data)
 
-        return jax.lax.map(jax.checkpoint(one), grid).swapaxes(0, 1), None
+            def one(lam: jax.Array) -> jax.Array:
+                lam += epsilon(w) * (w @ jnp.diagonal(matrix))  # for copied rows at 0
+                system = w[:, None] * matrix + lam * jnp.eye(n, dtype=w.dtype)
+                return jnp.linalg.solve(jnp.vstack([jnp.column_stack([system, w]), last]), right)
+
+            dual = jax.lax.map(jax.checkpoint(one), lams)
+            return _Expansion(kernel, DualFit(dual[:, :n], dual[:, n]))
+
+        if not isinstance(solution, Swept):
+            return path(self._kernel(self.gamma), grid["lam"])
+        table = jnp.zeros(solution.predictors.fit.level.shape[:2], int)
+        table = (
+            table.ravel().at[solution.back].set(jnp.arange(len(solution.back))).reshape(table.shape)
+        )
+        each = self._kernel(grid["gamma"][table[:, 0]]), grid["lam"][table]
+        return solution.replace(predictors=jax.lax.map(lambda own: path(*own), each))
 
     def _kernel(self, gamma: Any) -> "_Function":
         return _Function(self.intercept, self.kernel, gamma)

@@ -1,5 +1,6 @@
 """A model behind a step that is fitted inside each resample."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, Self
@@ -11,6 +12,7 @@ import numpy as np
 from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.method import Method
 from jaxcv.core.model import Model
+from jaxcv.core.parameter import Parameter
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Layout, Weights
 from jaxcv.core.runtime import standard_settings
@@ -24,7 +26,8 @@ Step = Callable[[jax.Array, jax.Array, jax.Array], Transform]
 
 class Preprocessed(Wrapper):
     """`step(X, y, w)` sees one resample's training rows and weights, and gives a function from
-    rows to new columns, on which `model` is fitted. The grid is the model's."""
+    rows to new columns, on which `model` is fitted. The grid is the model's, and may have the
+    `k` of `PCA` or `TopCorrelated` too: as `step_k`, if the model has a `k` of its own."""
 
     step: Step = static()
     model: Model
@@ -39,8 +42,39 @@ class Preprocessed(Wrapper):
         if self.model.survival and isinstance(self.step, TopCorrelated):
             raise ValueError("TopCorrelated cannot screen by censored times. Use Cox(l1_ratio=1).")
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return *self.model.parameters, *filter(None, [self._k])
+
+    def parameter(self, name: str) -> Parameter:
+        return Parameter(name, low=1, integer=True) if name == self._k else super().parameter(name)
+
+    def constants(self, data: Data, grid: Grid) -> list[str]:
+        (n, p), K = data.X.shape, data.y.shape[1]
+        own = data.replace(X=np.broadcast_to(0.0, (n, self._width(n, p, K))))
+        return [self._k] * (self._k in grid) + super().constants(own, self._models_own(grid))
+
+    def check_values(self, name: str, values: np.ndarray, data: Data) -> np.ndarray:
+        if name != self._k:
+            return super().check_values(name, values, data)
+        rule = f"{name} must be a whole number from 1 to the number of columns, {data.X.shape[1]}."
+        return dataclasses.replace(self.parameter(name), high=data.X.shape[1], rule=rule).checked(
+            values
+        )
+
+    def auto_grid(self, data: Data, **others: float) -> np.ndarray:
+        return self.model.auto_grid(self._at(others).on_host(data), **self._models_own(others))
+
+    def complexity(self, grid: Grid) -> list[np.ndarray]:
+        keys = super().complexity(self._models_own(grid))
+        return [*keys, grid[self._k]] if self._k in grid else keys
+
+    def admissible(self, grid: Grid) -> jax.Array:
+        return super().admissible(self._models_own(grid))
+
     def describe(self, grid: Grid) -> str:
-        return f"{self.model.describe(grid)} after {getattr(self.step, '__name__', self.step)}"
+        step = type(self.step) if self._k in grid else self.step
+        return f"{self.model.describe(grid)} after {getattr(step, '__name__', step)}"
 
     def for_columns(self, columns: list[Any] | None) -> Self:
         """The step's columns have no names."""
@@ -54,21 +88,24 @@ class Preprocessed(Wrapper):
 
     def methods(self, shape: Shape) -> Sequence[Method]:
         # Each resample has columns of its own, so it shares nothing with the others.
+        fixed = self._at(dict(shape.constants))
         own = shape._replace(
-            p=self._width(shape.n, shape.p, shape.K),
+            p=fixed._width(shape.n, shape.p, shape.K),
+            grid=self._models_own(shape.grid),
+            constants=tuple(self._models_own(dict(shape.constants)).items()),
             layout=Layout(1, shape.layout.width),
             equal_weights=False,
             X=None,
         )
         return [
-            _Stepwise(self.step, method, method.footprint(own), name=method.name)
+            _Stepwise(fixed.step, method, method.footprint(own), self._k, name=method.name)
             for method in self.model.methods(own)
         ]
 
     def padded_axes(self, shape: Shape) -> tuple[str, ...]:
         """What a step learns has its own form, so it gets the true columns. A user's gets the true
         rows too, and so does one whose number of columns they limit."""
-        step: Any = self.step
+        step: Any = self._at(dict(shape.constants)).step
         fixed = "p" if type(step) in (PCA, TopCorrelated) and step.k <= shape.n else "np"
         return tuple(axis for axis in self.model.padded_axes(shape) if axis not in fixed)
 
@@ -85,14 +122,33 @@ class Preprocessed(Wrapper):
         (n, p), K = data.X.shape, data.y.shape[1]
         self.model.check(data.replace(X=np.broadcast_to(0.0, (n, self._width(n, p, K)))))
 
-    def in_kernel(self, data: Data, weight: jax.Array) -> Data:
-        return data.replace(X=_columns(self.step, data, weight), width=None)
+    def differentiable(self, data: Data, weights: Weights, grid: Grid, solution: Any) -> Predictor:
+        transform, learned = _learn(solution.step, data, weights.train)
+        own = data.replace(X=transform(learned, data.X), width=None)
+        inner = self.model.differentiable(own, weights, self._models_own(grid), solution.inner)
+        return _Transformed(solution.step, learned, inner)
 
     @standard_settings()
     def on_host(self, data: Data) -> Data:
         with jax.enable_x64(data.dtype == np.float64):
             X = np.asarray(_columns(self.step, data, data.weight.astype(data.X.dtype)))
         return data.replace(X=X)
+
+    @property
+    def _k(self) -> str:
+        """The name of the step's parameter, or "" if it has none."""
+        name = "step_k" if "k" in self.model.parameters else "k"
+        return name * (
+            isinstance(self.step, PCA | TopCorrelated) and name not in self.model.parameters
+        )
+
+    def _at(self, values: dict[str, Any]) -> Self:
+        step: Any = self.step
+        own = dataclasses.replace(step, k=values[self._k]) if self._k in values else step
+        return self.replace(step=own)
+
+    def _models_own(self, grid: Grid) -> Grid:
+        return _without(self._k, grid)
 
     @standard_settings()
     def _width(self, n: int, p: int, K: int) -> int:
@@ -104,6 +160,7 @@ class _Stepwise(Method):
     step: Step = static()
     inner: Method
     inner_footprint: int = static()
+    parameter: str = static()  # the step's
 
     def footprint(self, shape: Shape) -> int:
         return self.inner_footprint + 3 * shape.n * shape.p
@@ -119,7 +176,7 @@ class _Stepwise(Method):
     ) -> tuple[Predictor, jax.Array]:
         transform, learned = _learn(self.step, data, weights.train)
         own = data.replace(X=transform(learned, data.X), width=None)
-        predictor, verified = self.inner.alone(own, weights, grid)
+        predictor, verified = self.inner.alone(own, weights, _without(self.parameter, grid))
         return _Transformed(self.step, learned, predictor), verified
 
 
@@ -143,6 +200,10 @@ class _Transformed(Predictor):
         transform, _ = _learn(self.step, training, training.weight)  # for its form alone
         training = training.replace(X=transform(self.learned, training.X), width=None)
         return transform(self.learned, X), training
+
+
+def _without(parameter: str, grid: Grid) -> Grid:
+    return {name: values for name, values in grid.items() if name != parameter}
 
 
 def _learn(

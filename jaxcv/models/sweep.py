@@ -9,6 +9,7 @@ from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.method import Method
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.resamples import Resamples, Weights
+from jaxcv.core.struct import static
 
 
 class Sweep(Method):
@@ -24,32 +25,41 @@ class Sweep(Method):
 
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Any, jax.Array]:
         grids = {name: values[self.table] for name, values in grid.items()}
-        fits, verified = self._each(
-            lambda method, own, grid: method.fit(data, own, weights, grid), shared, grids
+        fits, verified = self.each(
+            lambda method, own, grid: self.for_path(method, grid).fit(data, own, weights, grid),
+            shared,
+            grids,
         )
         return fits, verified.ravel()[self.back]
 
     def export(self, data: Data, shared: Any, fit: Any) -> Predictor:
-        return _Swept(
-            self._each(lambda method, own, fit: method.export(data, own, fit), shared, fit),
+        return Swept(
+            self.each(lambda method, own, fit: method.export(data, own, fit), shared, fit),
             self.back,
+            self.table.shape[1],
         )
 
     def held_out(self, data: Data, shared: Any, weights: Weights, fit: Any) -> jax.Array:
         return _in_order(
-            self._each(
+            self.each(
                 lambda method, own, fit: method.held_out(data, own, weights, fit), shared, fit
             ),
             self.back,
         )
 
-    def _each(self, function: Callable[..., Any], *parts: Any) -> Any:
-        return jax.lax.map(lambda one: function(*one), (self.methods, *parts))
+    def for_path(self, method: Method, grid: Grid) -> Method:
+        """The method that fits one row of the table."""
+        return method
+
+    def each(self, function: Callable[..., Any], shared: Any, parts: Any) -> Any:
+        """Map over the G methods, what each has prepared, and their `parts`."""
+        return jax.lax.map(lambda one: function(*one), (self.methods, shared, parts))
 
 
-class _Swept(Predictor):
-    predictors: Any
+class Swept(Predictor):
+    predictors: Any  # with a leading axis of G on its arrays
     back: Any
+    length: int = static()  # the grid values of each
 
     def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
         return _in_order(

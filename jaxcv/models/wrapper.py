@@ -1,11 +1,12 @@
 """The base of models that fit another model to columns of each resample's own."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxcv.core import Data, Grid, Model, Parameter, Weights
+from jaxcv.core import Data, Grid, Model, Parameter
 
 
 class Wrapper(Model):
@@ -16,18 +17,24 @@ class Wrapper(Model):
     classifies = property(lambda self: self.model.classifies)
     survival = property(lambda self: self.model.survival)
     takes_offset = property(lambda self: self.model.takes_offset)
+    keeps_rows = property(lambda self: self.model.keeps_rows)
     implicit = property(lambda self: self.model.implicit)
 
     def on_host(self, data: Data) -> Data:
         """NumPy data, with the columns that its own weights lead to."""
         raise NotImplementedError
 
-    def in_kernel(self, data: Data, weight: jax.Array) -> Data:
-        """Traced data, with the columns that these training weights lead to."""
-        raise NotImplementedError
-
     def parameter(self: Any, name: str) -> Parameter:
         return self.model.parameter(name)
+
+    def default_values(self: Any, given: Iterable[str]) -> Grid:
+        return self.model.default_values(given)
+
+    def default_value(self: Any, name: str) -> Any:
+        return self.model.default_value(name)
+
+    def constants(self: Any, data: Data, grid: Grid) -> list[str]:
+        return self.model.constants(data, grid)
 
     def auto_grid(self: Any, data: Data, **others: float) -> np.ndarray:
         return self.model.auto_grid(self.on_host(data), **others)
@@ -45,8 +52,4 @@ class Wrapper(Model):
         return self.model.admissible(grid)
 
     def solution(self: Any, predictor: Any) -> Any:
-        return self.model.solution(predictor.inner)
-
-    def differentiable(self: Any, data: Data, weights: Weights, grid: Grid, solution: Any) -> Any:
-        own = self.in_kernel(data, weights.train)
-        return self.model.differentiable(own, weights, grid, solution)
+        return predictor.replace(inner=self.model.solution(predictor.inner))

@@ -35,12 +35,12 @@ def picking(pick: np.ndarray, *collectors: Collector) -> Collector:
             (outcome.scores, outcome.rows, outcome.logs),
         )
         verified = np.take_along_axis(outcome.verified, own, 1).all(axis=1, keepdims=True)
+        messages = jax.tree.map(lambda v: np.take_along_axis(v, own[:, :1], 1), outcome.messages)
+        outcome = outcome._replace(
+            scores=scores, rows=rows, logs=logs, verified=verified, messages=messages
+        )
         for collector in collectors:
-            collector(
-                batch._replace(
-                    outcome=outcome._replace(scores=scores, rows=rows, logs=logs, verified=verified)
-                )
-            )
+            collector(batch._replace(outcome=outcome))
 
     return collect
 

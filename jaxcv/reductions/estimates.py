@@ -15,14 +15,15 @@ from jaxcv.core.data import Data, Grid
 from jaxcv.engine import kernel
 from jaxcv.engine.datasets import run_all
 from jaxcv.engine.job import Batch, Collector
+from jaxcv.engine.precision import call
 from jaxcv.engine.readout import Readout
-from jaxcv.engine.runner import call
 from jaxcv.engine.table import Table
 from jaxcv.inputs.study import Study
 from jaxcv.metrics.named import absolute, squared
 from jaxcv.metrics.scorer import Scorer
 from jaxcv.reductions.collectors import RowMeans, kept_rows, predicted
-from jaxcv.reductions.scoring import kernel_scorers, outcome_variance, reduce
+from jaxcv.reductions.curve import Curve
+from jaxcv.reductions.scoring import finished, kernel_scorers, reduce
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.storage import Generated
 
@@ -84,13 +85,18 @@ def no_information(
     return np.tensordot(np.bincount(which.ravel(), w), losses, 1)
 
 
-def _mean(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
+def mean_curves(cases: list[Case], grid: Grid, scorer: Scorer) -> list[Curve]:
+    """The usual curve of each case, with its standard error."""
     pooled = cases[0].splits.scores_single_rows(cases[0].data.weight)
     tables = _run(cases, grid, Readout(kernel_scorers((scorer,), pooled)))
     return [
-        reduce(scorer, t.scores[0], t.tally, c.splits.passes, c.data.y, pooled).mean
+        reduce(scorer, t.scores[0], t.tally, c.splits.passes, c.data.y, pooled)
         for c, t in zip(cases, tables, strict=True)
     ]
+
+
+def _mean(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
+    return [curve.mean for curve in mean_curves(cases, grid, scorer)]
 
 
 def _pooled(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
@@ -107,7 +113,7 @@ def _pooled(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
         loss = np.average(table.scores[0, used], 0, table.tally.total[used])
         if scorer.finish is not None:
             times = sum(test.sum(axis=0) for _, test in case.splits.blocks())
-            loss = _finish(scorer, loss, case.data.y, times * case.data.weight)
+            loss = finished(scorer, loss, case.data.y, times * case.data.weight)
         curves.append(loss)
     return curves
 
@@ -137,7 +143,7 @@ def _held_out_losses(
 def _loo_bootstrap(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
     losses = _held_out_losses(cases, grid, scorer)
     return [
-        _finish(scorer, loss, case.data.y, weight)
+        finished(scorer, loss, case.data.y, weight)
         for case, (loss, weight) in zip(cases, losses, strict=True)
     ]
 
@@ -160,7 +166,7 @@ def _632(plus: bool, cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.n
         fitted, logs = jax.tree.map(itemgetter(0), (fit.outcome.rows, fit.outcome.logs))
         chance = no_information(scorer, y, fitted, weight, logs) if plus else apparent
         curves.append(
-            _finish(
+            finished(
                 scorer, sign * plus_632(sign * apparent, sign * held_out, sign * chance), y, weight
             )
         )
@@ -213,10 +219,6 @@ def _run(cases: list[Case], grid: Grid, readout: Readout, extra: Any = None) -> 
     for table in tables:
         table.scores[:, ~table.converged] = np.nan
     return list(tables)
-
-
-def _finish(scorer: Scorer, loss: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return loss if scorer.finish is None else scorer.finish(loss, outcome_variance(y, weight))
 
 
 def _mean_distance(points: np.ndarray, y: np.ndarray, w: np.ndarray) -> np.ndarray:

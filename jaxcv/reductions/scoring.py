@@ -11,8 +11,9 @@ import numpy as np
 from jaxcv.core.data import Grid
 from jaxcv.engine import kernel
 from jaxcv.engine.job import Batch, Collector
+from jaxcv.engine.precision import call
 from jaxcv.engine.readout import Outcome, Readout
-from jaxcv.engine.runner import call, run
+from jaxcv.engine.runner import run
 from jaxcv.engine.table import Tally
 from jaxcv.inputs.study import Study
 from jaxcv.metrics.scorer import Scorer
@@ -36,6 +37,8 @@ class Scored:
     predictions: np.ndarray | None  # (n, L, K)
     warnings: list[str]
     methods: dict[str, int]  # see `Result.methods`
+    failures: dict[tuple[int, int], str]  # likewise
+    dropped: int  # candidates, by racing
 
     @property
     def usable(self) -> np.ndarray:
@@ -54,6 +57,7 @@ def score(
     refit: bool = False,
     keep_predictions: bool = False,
     pick: np.ndarray | None = None,
+    race: bool = False,
 ) -> Scored:
     """Run and reduce. `pick`, B×T, keeps one grid position for each resample and target."""
     means, absent, batches = RowMeans(splits.shape[1]), AbsentClasses(study.dataset), list[Batch]()
@@ -61,6 +65,7 @@ def score(
     pooled = splits.scores_single_rows(study.dataset.data.weight)
     readout = Readout(kernel_scorers(study.scorers, pooled), predicted if keepers else None)
     job, table = study.job(splits, grid, readout, L=None if pick is None else 1, refit=refit)
+    job = dataclasses.replace(job, races=(np.arange(len(splits)),) * race)
     collectors: list[Collector] = [table, absent, *keepers]
     if pick is not None:
         collectors = [picking(pick, *collectors)]
@@ -84,6 +89,8 @@ def score(
         predictions,
         absent.warnings(),
         job.record.counts(),
+        dict(sorted(table.failures.items())),
+        job.record.dropped,
     )
 
 
@@ -116,6 +123,11 @@ def reduce(
     mean = scorer.finish(curve.mean, variance)
     se = np.abs(scorer.finish(curve.mean + _STEP * curve.se, variance) - mean) / _STEP
     return Curve(scorer.finish(scores, variance), mean, se, curve.counted)
+
+
+def finished(scorer: Scorer, loss: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The score that a mean loss over these rows stands for."""
+    return loss if scorer.finish is None else scorer.finish(loss, outcome_variance(y, weight))
 
 
 def outcome_variance(y: np.ndarray, weight: np.ndarray) -> Any:

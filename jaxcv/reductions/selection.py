@@ -13,7 +13,7 @@ _TIE = 1e-12  # means this close, relatively, differ by rounding alone
 
 def errors(curve: Curve, usable: np.ndarray, scorer: Scorer) -> np.ndarray:
     """The L×T means, signed so that less is better, and infinite where none may be selected."""
-    error = (-1 if scorer.greater_is_better else 1) * curve.mean
+    error = scorer.error(curve.mean)
     return np.where(usable[:, None] & ~np.isnan(error), error, np.inf)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jaxcv.core.candidates import distinct, size
 from jaxcv.core.data import Grid
 from jaxcv.core.model import Model
 from jaxcv.engine.resources import OverBudget
-from jaxcv.inputs.grid import size
 
 _MOST_ROUNDS = 4
 # The last step must gain this share of the error. A curve that is levelling off has a few times as
@@ -43,7 +43,7 @@ def until_wide_enough[T](
 def _widened(model: Model, grid: Grid, errors: np.ndarray, n: int) -> Grid | None:
     """Each setting of the other parameters has values of its own, which widen on their own."""
     (first, *others), rows, changed = grid, [], False
-    for row in _rows(grid):
+    for row in distinct([grid[name] for name in others], size(grid)):
         values, order = grid[first][row], row[np.argsort(grid[first][row])]
         for upward, inward in ((False, order), (True, order[::-1])):
             if len(row) > 1 and _improving(errors, *inward[:2]):
@@ -51,13 +51,6 @@ def _widened(model: Model, grid: Grid, errors: np.ndarray, n: int) -> Grid | Non
                 values, changed = (values, changed) if wider is None else (wider, True)
         rows.append({first: values} | {k: grid[k][row[:1]].repeat(len(values)) for k in others})
     return {name: np.concatenate([row[name] for row in rows]) for name in grid} if changed else None
-
-
-def _rows(grid: Grid) -> list[np.ndarray]:
-    """The positions that share each setting of the other parameters, in the grid's order."""
-    keys = np.column_stack([np.zeros(size(grid)), *list(grid.values())[1:]])
-    _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return [np.flatnonzero(which.ravel() == row) for row in np.argsort(first)]
 
 
 def _improving(errors: np.ndarray, edge: int, neighbour: int) -> bool:

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxcv.core.candidates import is_number, shown
 from jaxcv.core.data import Data
 from jaxcv.core.predictor import Predictor
 from jaxcv.engine import kernel
-from jaxcv.engine.runner import call
+from jaxcv.engine.precision import call
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.collectors import LogMeans, RowMeans
 from jaxcv.results import fitted, frames, summary
@@ -38,6 +39,7 @@ class Bag(Reported):
         study: Study,
         splits: Splits,
         scheme: str,
+        parameter: str,
         at: Any,
         tuned: bool,
         members: list[Predictor],
@@ -64,6 +66,7 @@ class Bag(Reported):
             for scorer in study.scorers
         ]
 
+        self._parameter = parameter  # the first
         self.splits = splits
         self.classes = study.dataset.classes
         self.at = at
@@ -81,14 +84,10 @@ class Bag(Reported):
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The members' mean prediction, or the class with the highest mean probability."""
-        return fitted.as_predictions(
-            self._study.dataset, fitted.outputs(self._study, self._average, X, offset)
-        )
+        return fitted.predictions(self._study, self._average, X, offset)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return fitted.as_probabilities(
-            self._study.dataset, fitted.outputs(self._study, self._average, X, None)
-        )
+        return fitted.probabilities(self._study, self._average, X)
 
     @property
     def coefs(self) -> np.ndarray:
@@ -120,13 +119,18 @@ class Bag(Reported):
         )
 
     def _report(self) -> Report:
-        at = self.at if isinstance(self.at, dict) else {self._study.model.parameters[0]: self.at}
+        at = self.at if isinstance(self.at, dict) else {self._parameter: self.at}
         values = at | {f"out-of-bag {name}": score for name, score in self.oob_scores.items()}
         cells = [
-            " ".join(f"{v:.4g}" for v in np.ravel(one)[: summary.SHOWN_TARGETS])
+            " ".join(
+                map(shown, one[: summary.SHOWN_TARGETS] if isinstance(one, np.ndarray) else [one])
+            )
             for one in values.values()
         ]
         note = ["This is the tuning error: the same resamples chose the value."] * self._tuned
-        grid = {name: np.ravel(value)[:1] for name, value in at.items()}
+        grid = {
+            k: v[:1] if isinstance(v, np.ndarray) else np.array([v if is_number(v) else 0])
+            for k, v in at.items()
+        }
         what, *rest = summary.heading(self._study, self._scheme, len(self.splits), grid)
         return Report([f"Bagged {what}", *rest], [[*values], cells], note)

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from jaxcv.core.candidates import codes
 from jaxcv.core.data import Grid
 from jaxcv.inputs.study import Study
 
@@ -20,9 +22,14 @@ def undefined(defined: np.ndarray, study: Study) -> list[str]:
     ]
 
 
-def unconverged(usable: np.ndarray, study: Study) -> list[str]:
+def unconverged(usable: np.ndarray, study: Study, failures: dict[Any, str]) -> list[str]:
     if usable.all():
         return []
+    for message in failures.values():
+        return [
+            f"Some fits failed at {np.count_nonzero(~usable)} of {usable.size} grid values, which "
+            f"are never selected. `failures` has their messages, of which one is {message}"
+        ]
     data = study.dataset.data
     return [
         f"Some fits did not converge at {np.count_nonzero(~usable)} of {usable.size} grid values, "
@@ -36,13 +43,18 @@ def unconverged(usable: np.ndarray, study: Study) -> list[str]:
 def at_edge(study: Study, grid: Grid, best: np.ndarray) -> list[str]:
     """Automatic penalties differ with the other parameters, so each best is held to its own row."""
     first, *others = grid
+    ordered = {
+        k: v for k, v in grid.items() if study.model.parameter(k).ordered and v.dtype != object
+    }
+    keys = [codes(grid[name]) for name in others]
     found: dict[str, dict[str, float]] = {}
     for at in np.unique(best):
         row = np.all(
-            [np.ones(len(grid[first]), bool), *(grid[name] == grid[name][at] for name in others)],
+            [np.ones(len(grid[first]), bool), *(v == v[at] for v in keys)],
             axis=0,
         )
-        for name, values in (grid | {first: grid[first][row]}).items():
+        for name, values in ordered.items():
+            values = values[row] if name == first else values
             value, low, high = grid[name][at], values.min(), values.max()
             if low < high and value in (low, high) and not _is_a_limit(study, name, value):
                 found.setdefault(name, {})["lower" if value == low else "upper"] = value

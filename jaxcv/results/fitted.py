@@ -9,10 +9,10 @@ from jaxcv.core.names import require_aligned
 from jaxcv.core.predictor import Predictor
 from jaxcv.core.sparse import Sparse
 from jaxcv.engine import kernel
-from jaxcv.engine.runner import call
-from jaxcv.inputs.dataset import Dataset, read_offset
+from jaxcv.engine.precision import call
+from jaxcv.inputs.dataset import read_offset
 from jaxcv.inputs.study import Study
-from jaxcv.metrics.named import likeliest
+from jaxcv.metrics.classes import likeliest
 
 _BLOCK = 1024  # rows in one call, which bounds memory; fewer are padded to a power of two
 
@@ -21,10 +21,10 @@ def outputs(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarr
     """The m×K outputs of a predictor with one grid value."""
     require_aligned(X=X, offset=offset)
     training, X = study.dataset.data, study.dataset.features.new_rows(X)
-    offset = read_offset(study.given, offset, len(X), X.dtype)
+    offset = read_offset(study.given, offset, checks.count_rows(X), training.dtype)
     if (offset is None) != (training.offset is None):
         raise ValueError("Pass offset to predict if, and only if, the model was fitted with one.")
-    return _of_checked_rows(predictor, X, offset, training)
+    return of_checked_rows(predictor, X, offset, training)
 
 
 def survival(study: Study, predictor: Predictor, X: Any, times: Any, offset: Any) -> np.ndarray:
@@ -34,7 +34,7 @@ def survival(study: Study, predictor: Predictor, X: Any, times: Any, offset: Any
         raise ValueError("predict_survival is for Cox. Use predict.")
     wanted = checks.as_non_negative("times", np.atleast_1d(times), ("position",))
     order = np.flatnonzero(data.weight)[np.argsort(known[data.weight > 0])]
-    eta = _of_checked_rows(predictor, data.X, data.offset, data)[order, 0].astype(float)
+    eta = of_checked_rows(predictor, data.X, data.offset, data)[order, 0].astype(float)
     known, logs = known[order], np.log(data.weight[order], dtype=float)
     at_risk = np.logaddexp.accumulate((eta + logs)[::-1])[::-1][known.searchsorted(known)]
     steps = np.where(study.dataset.labels[order], logs - at_risk, -np.inf)
@@ -45,7 +45,7 @@ def survival(study: Study, predictor: Predictor, X: Any, times: Any, offset: Any
         return np.exp(-np.exp(outputs(study, predictor, X, offset) + baseline))
 
 
-def _of_checked_rows(predictor: Predictor, X: Any, offset: Any, training: Data) -> np.ndarray:
+def of_checked_rows(predictor: Predictor, X: Any, offset: Any, training: Data) -> np.ndarray:
     if isinstance(X, Sparse):  # which is small, and has a program for each size
         size = 1 << (len(X) - 1).bit_length()
         offset = None if offset is None else np.pad(offset, (0, size - len(X)))
@@ -69,19 +69,21 @@ def _of_checked_rows(predictor: Predictor, X: Any, offset: Any, training: Data) 
     return np.concatenate(parts)[: len(X), 0]
 
 
-def as_predictions(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
+def predictions(study: Study, predictor: Predictor, X: Any, offset: Any) -> np.ndarray:
     """Values for a regression, and the likeliest labels for a classifier."""
+    dataset, found = study.dataset, outputs(study, predictor.for_labels(), X, offset)
     if dataset.classes is None:
-        return dataset.per_target(dataset.unshifted(outputs))
-    if np.isnan(outputs).any():
+        return dataset.per_target(dataset.unshifted(found))
+    if np.isnan(found).any():
         raise ValueError("The fit is undefined at this grid value, so it has no likeliest class.")
-    return dataset.classes[likeliest(outputs)]
+    return dataset.classes[likeliest(found)]
 
 
-def as_probabilities(dataset: Dataset, outputs: np.ndarray) -> np.ndarray:
-    if dataset.classes is None:
-        raise ValueError("predict_proba is for classifiers. Use predict.")
-    return outputs if dataset.multiclass else np.column_stack([1 - outputs, outputs])
+def probabilities(study: Study, predictor: Predictor, X: Any) -> np.ndarray:
+    if study.dataset.classes is None or not study.model.gives_probabilities:
+        raise ValueError("predict_proba is for classifiers that give probabilities. Use predict.")
+    found = outputs(study, predictor, X, None)
+    return found if study.dataset.multiclass else np.column_stack([1 - found, found])
 
 
 def linear(study: Study, predictor: Predictor) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from jaxcv.core.candidates import is_number
 from jaxcv.inputs.dataset import Dataset
 
 Columns = dict[str, Any]
@@ -15,13 +16,23 @@ def frame(columns: Columns, backend: str | None, dataset: Dataset | None = None)
     library: Any = backend or (dataset and dataset.backend) or "pandas"
     flat = (v.ravel() for v in np.broadcast_arrays(*columns.values()))
     values = {
-        k: v.tolist() if v.dtype.kind in "OU" else v.copy()
+        k: _of_one_type(v.tolist()) if v.dtype.kind in "OU" else v.copy()
         for k, v in zip(columns, flat, strict=True)
     }
     try:
         return nw.from_dict(values, backend=library).to_native()
     except ImportError as error:
         raise ImportError(f"This table needs {library}: pip install {library}") from error
+
+
+def _of_one_type(values: list[Any]) -> list[Any]:
+    """A column of a grid may hold any objects, which not every library of frames can."""
+    kinds = {float if is_number(one) else type(one) for one in values if one is not None}
+    if kinds == {float} and len({*map(type, values)} - {type(None)}) > 1:
+        return [one if one is None else float(one) for one in values]
+    return (
+        values if len(kinds) == 1 and not hasattr(values[0], "get_params") else [*map(str, values)]
+    )
 
 
 def of_coefficients(dataset: Dataset, **values: np.ndarray) -> Columns:

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from jaxcv.core import Grid
+from jaxcv.core.candidates import as_floats, shown
 from jaxcv.inputs.study import Study
+from jaxcv.reductions.held_out import Pooled, pooled
 from jaxcv.reductions.scoring import Scored
 from jaxcv.results import frames, summary
-from jaxcv.results.report import Report, Reported
+from jaxcv.results.report import Report
 from jaxcv.results.result import Result
+from jaxcv.results.risk import RiskTools
 from jaxcv.splits.splits import Splits
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class NestedResult(Reported):
+class NestedResult(RiskTools):
     """What `nested` found. With y of shape n×T, each array has a last axis of T targets."""
 
     splits: Splits
@@ -27,7 +31,9 @@ class NestedResult(Reported):
     """The model tuned by the inner scheme on all rows. It predicts at the `rule`'s value."""
     _scheme: str
     _scored: Scored
+    _outer: tuple[Grid, np.ndarray]  # each outer resample's grid, and its choice there
     _metric: int = 0
+    _later: dict[str, Any] = dataclasses.field(default_factory=dict)  # as in `Result`
 
     @property
     def metric(self) -> str:
@@ -58,16 +64,34 @@ class NestedResult(Reported):
         return None if kept is None else self._study.dataset.per_output(kept[:, 0])
 
     @property
-    def _study(self) -> Study:
+    def _study(self) -> Study:  # type: ignore[override]
         return self.final._study
 
     def __getitem__(self, metric: str) -> "NestedResult":
         """The same procedure, tuned by the first metric, and scored by another."""
         return dataclasses.replace(self, _metric=self._study.position(metric))
 
+    def estimate(self, name: str) -> Any:
+        """The score by "pooled", which takes all the outer predictions as one test set."""
+        if name not in ("mean", "pooled"):
+            raise ValueError(
+                f'A nested result has the estimates "mean" and "pooled"; got {name!r}.'
+            )
+        scorer = self._study.scorers[self._metric]
+        return (
+            self.mean
+            if name == "mean"
+            else self._study.dataset.per_target(self._pooled().score(scorer))
+        )
+
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each outer resample: the value that it chose, and its score."""
         return frames.frame(self._table(), backend, self._study.dataset)
+
+    def _pooled(self) -> Pooled:
+        if "pooled" not in self._later:
+            self._later["pooled"] = pooled(self._study, self.splits, *self._outer)
+        return self._later["pooled"]
 
     def _table(self) -> frames.Columns:
         B = len(self.splits)
@@ -106,7 +130,10 @@ class NestedResult(Reported):
             ]
             for name, values in chosen.items():
                 own = values.reshape(len(values), -1)[:, t]
-                row += [f"{own.min():.4g} to {own.max():.4g}", f"{final._grid[name][at]:.4g}"]
+                span = ", ".join(dict.fromkeys(map(shown, own)))
+                if (numbers := as_floats(own)) is not None:
+                    span = f"{numbers.min():.4g} to {numbers.max():.4g}"
+                row += [span, shown(final._grid[name][at])]
             rows.append(row)
         note = "This scores the whole procedure, tuning included."
         title = summary.heading(self._study, scheme, len(self.splits), final._grid)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcv.core.data import Data, Grid
-from jaxcv.design.host import column_sums
+from jaxcv.core.candidates import as_floats, codes, shown
+from jaxcv.core.data import Grid
 from jaxcv.inputs.dataset import Dataset
 from jaxcv.reductions.curve import Curve
 from jaxcv.reductions.selection import Tuning
@@ -22,22 +22,26 @@ _NAMED_PATHS = 8  # the largest coefficients get a colour and a name
 
 
 def curve(
-    tuning: Tuning, held_out: Curve, apparent: np.ndarray, ax: Axes | None, target: int
-) -> Axes:
+    tuning: Tuning, held_out: Curve, others: dict[str, np.ndarray], ax: Any, target: int
+) -> Any:
     if not np.isfinite(_column(held_out.mean, target)).any():
         raise ValueError(
             f"{tuning.scorer.name} is undefined for target {target}. Pass another target."
         )
-    if len(tuning.grid) == 2:
+    if _fills_a_map(tuning.grid):
         return _heat_map(
             tuning, held_out.mean, ax or pyplot.subplots(layout="constrained")[1], target
         )
+    if len(tuning.grid) > 1:
+        return _panels(tuning, held_out.mean, ax, target)
     ax, x, order = _along_grid(tuning.grid, ax, tuning.scorer.name)
-    mean, se, apparent = (_column(v, target)[order] for v in (held_out.mean, held_out.se, apparent))
-    [line] = ax.plot(x, mean, marker="o" if len(x) == 1 else None, label="held out ± se")
-    ax.fill_between(x, mean - se, mean + se, color=line.get_color(), alpha=0.2, linewidth=0)
-    ax.plot(x, apparent, color="grey", label="apparent")
-    low = np.fmin(mean - se, apparent)
+    mean, se = (_column(v, target)[order] for v in (held_out.mean, held_out.se))
+    _band(ax, x, mean, se, marked=len(x) == 1 or np.isnan(mean).any())
+    low = mean - se
+    for name, values in others.items():
+        own, grey = _column(values, target)[order], name == "apparent"
+        ax.plot(x, own, color="grey" if grey else None, label=name)
+        low = np.fmin(low, own)
     if np.nanmax(mean) > _SPAN * np.nanmin(mean) and np.nanmin(low) > np.nanmin(mean) / _SPAN > 0:
         ax.set_yscale("log")
     _mark_choices(tuning, ax, target)
@@ -49,7 +53,7 @@ def path(
 ) -> Axes:
     """Coefficients in the data's units cannot be compared: the rarest dummy would look largest."""
     L, p = coefs.shape[:2]
-    effects = coefs.reshape(L, p, -1) * _deviations(dataset.data)[:, None]
+    effects = coefs.reshape(L, p, -1) * dataset.spreads()[:, None]
     outputs = range(effects.shape[2]) if target is None and dataset.multiclass else [target or 0]
     tuned = 0 if dataset.classes is not None else outputs[0]
     paths = [_column(effects.reshape(L * p, -1), k).reshape(L, p) for k in outputs]
@@ -68,9 +72,69 @@ def path(
     return _with_legend(ax, names)
 
 
-def _deviations(data: Data) -> np.ndarray:
-    w = data.weight / data.weight.sum(dtype=float)
-    return np.sqrt(column_sums(data.X, w, w[:, None])[0].variance)
+def roc(false_rate: np.ndarray, true_rate: np.ndarray, ax: Axes | None) -> Axes:
+    ax = _unit_square(ax, "1 − specificity", "sensitivity")
+    ax.plot(false_rate, true_rate, label=f"pooled AUC {np.trapezoid(true_rate, false_rate):.3f}")
+    return _with_legend(ax)
+
+
+def calibration(predicted: np.ndarray, observed: np.ndarray, ax: Axes | None) -> Axes:
+    ax = _unit_square(ax, "predicted probability", "share of events")
+    ax.plot(predicted, observed, marker="o")
+    return ax
+
+
+def _unit_square(ax: Axes | None, x: str, y: str) -> Axes:
+    ax = ax or pyplot.subplots(layout="constrained")[1]
+    ax.axline((0, 0), (1, 1), color="grey", linestyle=":", linewidth=1)
+    ax.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    return ax
+
+
+def learning(
+    sizes: np.ndarray, mean: np.ndarray, se: np.ndarray, metric: str, ax: Axes | None, target: int
+) -> Axes:
+    ax, x, order = _along_grid({"training rows": sizes}, ax, metric)
+    _band(ax, x, _column(mean, target)[order], _column(se, target)[order], marked=True)
+    return _with_legend(ax)
+
+
+def _band(ax: Axes, x: np.ndarray, mean: np.ndarray, se: np.ndarray, marked: bool) -> None:
+    [line] = ax.plot(x, mean, marker="o" if marked else None, label="held out ± se")
+    ax.fill_between(x, mean - se, mean + se, color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def _panels(tuning: Tuning, means: np.ndarray, axes: Any, target: int) -> Any:
+    """Every candidate's score against each parameter in turn."""
+    count, mean = len(tuning.grid), _column(means, target)
+    if axes is None:
+        axes = pyplot.subplots(
+            1, count, sharey=True, layout="constrained", figsize=(1 + 2.6 * count, 3.5)
+        )[1]
+    if np.size(axes) != count:
+        raise ValueError(
+            f"This plot has a panel for each parameter, so pass {count} axes, or none."
+        )
+    best = tuning.choices["best"][target]
+    for ax, (name, values) in zip(np.ravel(axes), tuning.grid.items(), strict=True):
+        x = _on_axis(ax, name, values)
+        ax.plot(x, mean, "o", alpha=0.5, markersize=4)
+        ax.plot(x[best], mean[best], "*", color="black", markersize=12, label="best")
+        if np.nanmax(mean) > _SPAN * np.nanmin(mean) > 0:
+            ax.set_yscale("log")
+    _with_legend(np.ravel(axes)[0]).set_ylabel(tuning.scorer.name, parse_math=False)
+    return axes
+
+
+def _on_axis(ax: Axes, name: str, values: np.ndarray) -> np.ndarray:
+    """Label the x axis, and give the values' places on it."""
+    ax.set_xlabel(name, parse_math=False)
+    if (numbers := as_floats(values)) is not None and np.isfinite(numbers).all():
+        _scale(ax, numbers)
+        return numbers
+    places, first = np.unique(codes(values), return_index=True)
+    ax.set_xticks(places, [shown(one) for one in values[first]], parse_math=False)
+    return codes(values)
 
 
 def simulation(
@@ -102,6 +166,13 @@ def simulation(
         names[bars] = str(name)
     ax.plot(x, truth, color="black", linewidth=2.5, marker=marker, label="truth")
     return _with_legend(ax, names)
+
+
+def _fills_a_map(grid: Grid) -> bool:
+    """Whether it has two numeric parameters, and several candidates at each value of the second."""
+    if len(grid) != 2 or any(values.dtype == object for values in grid.values()):
+        return False
+    return 2 * len(np.unique(second := [*grid.values()][1])) <= len(second)
 
 
 def _heat_map(tuning: Tuning, means: np.ndarray, ax: Axes, target: int) -> Axes:
@@ -175,18 +246,18 @@ def _along_grid(grid: Grid, ax: Axes | None, label: str) -> tuple[Axes, np.ndarr
         raise ValueError(f"This plot needs a grid of one parameter; got {list(grid)}.")
     [(name, values)] = grid.items()
     ax = ax or pyplot.subplots(layout="constrained")[1]
-    _scale(ax, values)
-    ax.set_xlabel(name, parse_math=False)
     ax.set_ylabel(label, parse_math=False)
-    order = np.argsort(values)
-    return ax, values[order], order
+    order = np.argsort(x := _on_axis(ax, name, values))
+    return ax, x[order], order
 
 
 def _mark_choices(tuning: Tuning, ax: Axes, target: int) -> None:
-    [values] = tuning.grid.values()
+    [(name, values)] = tuning.grid.items()
+    x = _on_axis(ax, name, values)
     for rule, label, style in (("best", "best", "--"), ("one_se", "one-SE", ":")):
-        at = values[tuning.choices[rule][target]]
-        ax.axvline(at, color="black", linestyle=style, linewidth=1, label=f"{label}: {at:.3g}")
+        at = tuning.choices[rule][target]
+        text = shown(values[at]) if values.dtype == object else f"{values[at]:.3g}"
+        ax.axvline(x[at], color="black", linestyle=style, linewidth=1, label=f"{label}: {text}")
 
 
 def _with_legend(ax: Axes, names: dict[Any, str] | None = None) -> Axes:

@@ -1,27 +1,34 @@
-"""A fit to all rows at values that the grid lacks."""
-
-from typing import Any
+"""Fits to all rows that a job did not make: off its grid, or by an estimator."""
 
 import numpy as np
 
-from jaxcv.core import Predictor
+from jaxcv.core import Grid, Predictor
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
-from jaxcv.inputs.grid import read_values
+from jaxcv.engine.table import Table
+from jaxcv.inputs.grid import public
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.collectors import Fits
 from jaxcv.reductions.estimates import in_sample
 
 
-def refit(study: Study, at: Any) -> Predictor:
-    """At one value of each parameter, or one for each target."""
-    dataset = study.dataset
-    dataset.require_unchanged()
-    grid, pick = read_values(study.model, at, dataset.data, study.resources, dataset.target_count)
-    fits = Fits(np.broadcast_to(pick, dataset.data.y.shape[1]))
-    [everything] = in_sample([study])
-    job, table = study.job(everything.splits, grid, Readout(study.scorers[:1], predictors=True))
-    run(job, table, fits)
-    if not table.converged.all():
-        raise ValueError(f"The fit at {at!r} did not converge. Try a simpler model.")
+def refit(study: Study, grid: Grid, pick: np.ndarray) -> Predictor:
+    """At grid position `pick[t]` for target t."""
+    fits = Fits(np.broadcast_to(pick, study.dataset.data.y.shape[1]))
+    if not (table := _on_all_rows(study, grid, fits)).converged.all():
+        cause = next(iter(table.failures.values()), "Try a simpler model.")
+        raise ValueError(f"The fit at {public(grid, pick[0])!r} did not converge. {cause}")
     return fits.in_order()[0]
+
+
+def apparent(study: Study, grid: Grid) -> np.ndarray:
+    """For each metric, the L×T scores on the rows that were fitted."""
+    return _on_all_rows(study, grid).scores[:, 0]
+
+
+def _on_all_rows(study: Study, grid: Grid, *fits: Fits) -> Table:
+    study.dataset.require_rows()
+    scorers = study.scorers[:1] if fits else study.scorers
+    job, table = study.job(in_sample([study])[0].splits, grid, Readout(scorers, None, bool(fits)))
+    run(job, table, *fits)
+    return table

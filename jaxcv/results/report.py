@@ -1,6 +1,7 @@
 """A summary of a result, as plain text or for a notebook."""
 
 from html import escape
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,12 @@ class Reported:
         if name in vars(self):
             raise AttributeError(f"{name} is read-only.")
         super().__setattr__(name, value)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file, with no pickle in it, that `jaxcv.load` reads in any later version."""
+        from jaxcv.saving.file import save
+
+        save(self, path)
 
     def _report(self) -> Report:
         raise NotImplementedError

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from jaxcv.core.candidates import size
 from jaxcv.core.data import Grid
 from jaxcv.engine.table import Tally
 from jaxcv.inputs.encoder import Encoder
-from jaxcv.inputs.grid import size
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.curve import Curve
 from jaxcv.splits.splits import Splits
@@ -19,15 +19,21 @@ _UNEVEN = 1.5  # the largest test set over the smallest, from which a summary gi
 
 def heading(study: Study, scheme: str, B: int, grid: Grid) -> list[str]:
     features, n = study.dataset.features, len(study.dataset.labels)
-    columns = counted(
-        len(features.encoder.sources), "sparse column" if features.sparse else "column"
-    )
-    shape = f"{counted(n, 'row')} × {columns}"
+    shape, steps = counted(n, "row"), []
+    if not study.model.hosted:
+        noun = "sparse column" if features.sparse else "column"
+        shape, steps = (
+            f"{shape} × {counted(len(features.encoder.sources), noun)}",
+            encoded(features.encoder),
+        )
+    elif features.width:
+        shape += f" × {counted(features.width, 'column')}"
     grouped = "" if study.groups is None else f" in {len(np.unique(study.groups)):,} groups"
     fits = f"{counted(B, 'resample')} × {counted(size(grid), 'grid value')}"
     where = f"in {study.dataset.data.dtype} on {study.resources.place}"
+    where = "through joblib" if study.model.hosted else where
     title = f"{study.model.describe(grid)} on {shape}{grouped}, by {scheme}"
-    return [title, *encoded(features.encoder), *modelled(study.dataset.classes), f"{fits}, {where}"]
+    return [title, *steps, *modelled(study.dataset.classes), f"{fits}, {where}"]
 
 
 def encoded(encoder: Encoder) -> list[str]:
@@ -80,11 +86,12 @@ def plus_minus(mean: float, se: float) -> str:
     return f"{mean:.4g} ± {float(f'{se:.2g}'):g}"
 
 
-def left_out(curve: Curve, targets: np.ndarray) -> list[str]:
+def left_out(curve: Curve, targets: np.ndarray, dropped: int = 0) -> list[str]:
     count = int(np.count_nonzero(~curve.counted[:, targets].all(axis=1)))
-    gaps = int(np.count_nonzero(np.isnan(curve.mean[:, targets]).any(axis=1)))
+    gaps = int(np.count_nonzero(np.isnan(curve.mean[:, targets]).any(axis=1))) - dropped
     return [
+        *[f"Dropped by racing: {counted(dropped, 'grid value')}."] * bool(dropped),
         *[f"Left out, for having no defined score: {counted(count, 'resample')}."] * bool(count),
         *[f"Undefined in some resample, so never selected: {counted(gaps, 'grid value')}."]
-        * bool(gaps),
+        * (gaps > 0),
     ]

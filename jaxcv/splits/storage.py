@@ -25,10 +25,17 @@ class HeldOut(Struct):
     partition: bool = static()
 
     @staticmethod
-    def from_pairs(resample: np.ndarray, row: np.ndarray, B: int, n: int) -> "HeldOut":
-        """From the (resample, row) pairs that are scored, sorted by resample."""
+    def from_pairs(
+        resample: np.ndarray, row: np.ndarray, B: int, n: int, exact: bool = False
+    ) -> "HeldOut":
+        """From the (resample, row) pairs that are scored, sorted by resample.
+
+        An `exact` width is that of the largest test set, for one that no seed will change.
+        """
         sizes = np.bincount(resample, minlength=B)
-        rows = _pack(row.astype(np.int32), sizes, _width(sizes, n), n)
+        rows = _pack(
+            row.astype(np.int32), sizes, int(sizes.max()) if exact else _width(sizes, n), n
+        )
         return HeldOut(rows, n, len(row) == n and bool(np.bincount(row, minlength=n).all()))
 
     @property

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from jaxcv.core.data import Grid
-from jaxcv.core.model import Model
 from jaxcv.core.predictor import Predictor
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
@@ -24,7 +23,7 @@ _HUNDRED_BAGS = Bootstrap(100)
 
 
 def bag(
-    model: Model,
+    model: Any,
     X: Any,
     y: Any,
     splits: Any = _HUNDRED_BAGS,
@@ -92,7 +91,9 @@ def bag(
     members, held_out, logs, warnings = _fit(study, dealt, values, pick)
     concerns.warn([*notes, *warnings])
     at = public(values, pick if len(pick) > 1 else pick[0])
-    return Bag(study, dealt, name_of(splits), at, tuned, members, held_out, logs)
+    return Bag(
+        study, dealt, name_of(splits), next(iter(values)), at, tuned, members, held_out, logs
+    )
 
 
 def _fit(
@@ -113,6 +114,6 @@ def _fit(
     run(job, table, absent, fits, picking(np.broadcast_to(pick, (B, len(pick))), held_out, logs))
     members = fits.in_order()
     if not (members and table.converged.all()) or np.isnan(held_out.mean()[held_out.seen()]).any():
-        cause = study.why_unconverged(splits, table.converged) or "Try a larger lam or a smaller k."
+        cause = study.why_unconverged(splits, table) or "Try a larger lam or a smaller k."
         raise ValueError(f"Some resamples could not be fitted at this value. {cause}")
     return members, held_out, logs, absent.warnings()

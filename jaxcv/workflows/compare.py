@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcv.core import checks
 from jaxcv.inputs.dataset import Dataset
 from jaxcv.reductions.curve import Curve, summarize
 from jaxcv.results.comparison import Comparison
@@ -22,8 +23,7 @@ def compare(results: Mapping[Any, Result | NestedResult], *, level: float = 0.95
 
     if not isinstance(results, Mapping) or len(results) < 2:
         raise ValueError("compare needs a dict of at least two results, by name.")
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1; got {level!r}.")
+    checks.require_level(level)
     first = next(iter(results.values()))
     curves = {name: _comparable(name, result, first) for name, result in results.items()}
     pairs = list(itertools.combinations(results, 2))
@@ -60,11 +60,8 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
     if not isinstance(result, Result | NestedResult):
         raise ValueError(f"{name!r} must be a result of resample or nested; got {result!r}.")
     study, position = result._study, result._study.position(result.metric)
-    curve, mine, theirs = (
-        result._scored.curves[position],
-        study.dataset.data,
-        first._study.dataset.data,
-    )
+    curve, mine = result._scored.curves[position], study.dataset.data
+    scorer = study.scorers[position]
     tuned = len(curve.mean) > 1
     problems = {
         "was tuned on the rows that score it, which is optimistic. Use jaxcv.nested": tuned,
@@ -72,19 +69,16 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
         != first.splits,
         f"has the metric {result.metric}, and the first has {first.metric}": result.metric
         != first.metric,
-        "is scored by another loss than the first result. Pass one metric to both": study.scorers[
-            position
-        ].models_own
-        and study.scorers[position] not in first._study.scorers,
-        "has another y, event or sample_weight than the first result": not (
-            _same_outcomes(study.dataset, first._study.dataset)
-            and np.allclose(mine.weight, theirs.weight)
+        "is scored by another loss than the first result. Pass one metric to both": (
+            scorer.models_own and not any(map(scorer.has_the_loss_of, first._study.scorers))
+        ),
+        "has another y, event or sample_weight than the first result": not _same_outcomes(
+            study.dataset, first._study.dataset
         ),
         "has a single resample, which gives no spread. Use KFold or MonteCarlo": len(result.splits)
         < 2,
         f"has test sets of one row, which have no {result.metric} of their own. Use a mean loss": (
-            study.scorers[position].finish is not None
-            and result.splits.scores_single_rows(mine.weight)
+            scorer.finish is not None and result.splits.scores_single_rows(mine.weight)
         ),
     }
     for problem, present in problems.items():
@@ -95,12 +89,17 @@ def _comparable(name: Any, result: Any, first: Any) -> Curve:
 
 def _same_outcomes(mine: Dataset, theirs: Dataset) -> bool:
     """Up to a rounding to float32 that leaves their variation whole."""
+    if mine.sketch is not None or theirs.sketch is not None:
+        a, b = mine.sketched(), theirs.sketched()
+        return a.shape == b.shape and np.allclose(a, b, rtol=1e-5, atol=1e-6)
     a, b = (one.unshifted(one.data.y) for one in (mine, theirs))
     if a.shape != b.shape:
         return False
     spread = np.ptp(a, axis=0)
     allowed = np.minimum(1e-6 * (np.abs(a) + spread), np.where(spread > 0, 1e-3 * spread, np.inf))
-    return bool((np.abs(a - b) <= allowed).all())
+    return bool(
+        (np.abs(a - b) <= allowed).all() and np.allclose(mine.data.weight, theirs.data.weight)
+    )
 
 
 def _holm(p: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`curves`: the kernel itself, as a function that JAX can transform."""
+"""`curves` and `fits`: the kernel itself, as functions that JAX can transform."""
 
 from typing import Any
 
@@ -6,24 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.core import checks
-from jaxcv.core.model import Model
-from jaxcv.core.names import require_aligned
+from jaxcv.core import Model, checks
 from jaxcv.core.runtime import standard_settings
-from jaxcv.design.columns import pivot
 from jaxcv.engine import traced
-from jaxcv.engine.job import Job
-from jaxcv.engine.readout import Readout
-from jaxcv.engine.resources import Resources
-from jaxcv.inputs.arrays import is_sparse
-from jaxcv.inputs.dataset import read_dataset, require_model
-from jaxcv.inputs.encoder import Table
-from jaxcv.inputs.grid import read_grid
-from jaxcv.inputs.shifts import is_resolved
-from jaxcv.inputs.study import ignores_shift_of_y, read_scorers
-from jaxcv.splits.convert import as_scheme, as_splits, check_index, footprint
-
-_NO_BUDGET = 2**60  # a traced program is placed by its caller; chunks still have their usual size
+from jaxcv.inputs.traced import traced_job
+from jaxcv.results.fits import Fits
+from jaxcv.splits.splits import Splits
+from jaxcv.splits.storage import Dense
 
 
 @standard_settings()
@@ -45,90 +34,46 @@ def curves(
     precision, so enable `jax_enable_x64` for float64. `grid` has L values, or is B×L. With y of
     shape n×T the result is B×L×T. A classifier's y, if traced, must be 0 and 1, or one-hot.
     """
-    require_model(model)
-    require_aligned(X=X, y=y, offset=offset)
-    traced_X = checks.is_traced(X)
-    if traced_X and missing != "raise":
-        raise ValueError("X is traced, so its gaps cannot be found. Leave missing out.")
-    if checks.is_traced(y) and event is not None:
-        raise ValueError("y is traced, so its event is the class 1. Leave event out.")
-    if model.survival and checks.is_traced(y):
-        raise ValueError("Times and events have to be ranked beforehand, so y cannot be traced.")
-    table = None if traced_X else Table.of(X)
-    arrays = [
-        table.numbers if table else jnp.asarray(X),
-        jnp.asarray(y) if checks.is_traced(y) else checks.as_array("y", y),
-    ]
-    floats = [
-        jax.dtypes.canonicalize_dtype(v.dtype)
-        for v in arrays
-        if jnp.issubdtype(v.dtype, jnp.floating)
-    ]
-    dtype = jnp.result_type(jnp.float32, *floats) if floats else jnp.result_type(float)
-
-    valid: Any = True  # what cannot be refused, because it is traced, gives NaN
-    if model.classifies:
-        y, valid = _class_outcomes(arrays[1])
-
-    # Whatever is traced has its shape checked, through a stand-in.
-    known = [_stand_in(v, model, v is y) if checks.is_traced(v) else v for v in (X, y, offset)]
-    resources = Resources.of(_NO_BUDGET, devices=1)
-    shifts_y = ignores_shift_of_y(model, metric)
-    # An array is kept as one, since a traced job on a sparse X has no dense fallback.
-    dense = not (is_sparse(X) or (table and table.categories))
-    options = {"shifts_y": shifts_y, "missing": missing, "event": event, "dense": dense}
-    dataset = read_dataset(model, known[0], known[1], resources, None, known[2], dtype, **options)
-    model, data = model.for_columns(dataset.columns), dataset.data
-    model.check(data)
-    for name, values in (("X", X), ("y", y), ("offset", offset)):
-        if checks.is_traced(values):
-            data = data.replace(
-                **{name: jnp.asarray(values, dtype).reshape(getattr(data, name).shape)}
-            )
-
-    resolved: Any = is_resolved(data.X).all() if traced_X else True
-    if checks.is_traced(y) and not model.classifies:
-        resolved &= is_resolved(data.y)
-        if shifts_y:
-            data = data.replace(y=data.y - jax.lax.stop_gradient(pivot(data.y)))
-
-    labels = None if checks.is_traced(y) else dataset.labels
-    scheme, machine = as_scheme(splits, model.stratifies), Resources.of(devices=1)
-    count, held = footprint(scheme, len(data.X))
-    machine.require(f"Holding {count:,} resamples", held + count * len(data.X), "the resamples")
-    check_index(scheme, dataset.index)
-    splits = as_splits(
-        scheme, len(data.X), lambda: dataset.features.for_splitters(dataset.data.X), labels, None
-    )
-    scorers = read_scorers(model, metric, dataset.multiclass)
-    if len(scorers) > 1:
-        raise ValueError("curves takes one metric. Use resample for several.")
-    job = Job(
-        dataset.encoded(model),
-        data,
-        splits,
-        read_grid(model, grid, data, machine, len(splits)),
-        Readout(scorers),
-        resources,
-    )
-    valid &= model.admissible({name: jnp.asarray(v, dtype) for name, v in job.grid.items()})
-    scores = jnp.where(valid[..., None] & resolved, traced.scores(job)[:, 0], jnp.nan)
+    job, dataset, valid = traced_job(model, X, y, splits, grid, metric, offset, missing, event)
+    scores = jnp.where(valid, traced.scores(job)[:, 0], jnp.nan)
     return scores if dataset.several_targets else scores[..., 0]
 
 
-def _class_outcomes(y: Any) -> tuple[Any, Any]:
-    """Labels, or traced outcomes in the kernel's form, and whether they were coded as required."""
-    one_hot = y.ndim == 2 and y.shape[1] > 1
-    if not (one_hot or checks.is_traced(y)):
-        return y, True
-    valid = ((y == 0) | (y == 1)).all() & (not one_hot or (y.sum(axis=1) == 1).all())
-    if not checks.is_traced(y):
-        return y.argmax(axis=1), valid
-    return y[:, 1] if y.shape[1:] == (2,) else y, valid
+@standard_settings()
+def fits(
+    model: Model,
+    X: Any,
+    y: Any,
+    weights: Any,
+    grid: Any,
+    *,
+    offset: Any = None,
+    missing: str = "raise",
+    event: Any = None,
+) -> Fits:
+    """The model fitted at every grid value, as a pure function for `jit`, `vmap` and `grad`.
 
-
-def _stand_in(values: Any, model: Model, is_outcome: bool) -> np.ndarray:
-    shape = jnp.asarray(values).shape
-    if is_outcome and model.classifies:
-        return np.arange(shape[0]) % max((2, *shape[1:]))
-    return np.broadcast_to(1.0, shape)
+    `weights` is None for all rows, n training weights, or B×n of them. The other arguments, and
+    the precision, are as in `curves`.
+    """
+    train = np.ones(checks.count_rows(X)) if weights is None else weights
+    valid: Any
+    test: Any
+    if checks.is_traced(train):
+        train, batched = jnp.atleast_2d(train), jnp.ndim(train) > 1
+        valid, test = (train >= 0).all(axis=1), jnp.zeros_like(train)
+    else:
+        batched = np.ndim(train) > 1
+        train = np.atleast_2d(
+            checks.as_non_negative("weights", train, ("fit", "row")[not batched :])
+        )
+        valid, test = np.array(True), np.zeros(train.shape, np.uint8)
+    if train.shape[1:] != (n := checks.count_rows(X),):
+        raise ValueError(f"weights must have {n} values, or rows of them; got shape {train.shape}.")
+    splits = Splits.from_storage(Dense(train, test))
+    job, dataset, allowed = traced_job(
+        model, X, y, splits, grid, None, offset, missing, event, predicts=True
+    )
+    predictors, verified = traced.predictors(job)
+    verified &= allowed.all(axis=-1) & (valid & (train > 0).any(axis=1))[:, None]
+    return Fits.of(predictors, verified, job.data, dataset, batched)

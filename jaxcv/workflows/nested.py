@@ -5,18 +5,20 @@ import numbers
 from collections.abc import Iterator
 from functools import partial
 from operator import itemgetter
+from os import PathLike
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxcv.core import candidates, checks
+from jaxcv.core.candidates import size
 from jaxcv.core.data import Grid
-from jaxcv.core.model import Model
 from jaxcv.engine.job import Batch
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.runner import run
 from jaxcv.engine.table import Tally
-from jaxcv.inputs.grid import is_automatic, public, read_grid, size
+from jaxcv.inputs.grid import is_automatic, public, read_grid
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.collectors import AbsentClasses, predicted
 from jaxcv.reductions.scoring import bootstrap_se, kernel_scorers, reduce, score
@@ -36,7 +38,7 @@ _FORECASTS = 5  # inner splits in time order; with more, the first would train o
 
 
 def nested(
-    model: Model,
+    model: Any,
     X: Any,
     y: Any,
     outer: Any = TEN_FOLDS,
@@ -55,6 +57,8 @@ def nested(
     memory: int | str | None = None,
     devices: Any = None,
     progress: bool | None = None,
+    race: bool = False,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> NestedResult:
     """Tune within each outer training set, and score the choice on rows that it never saw.
 
@@ -66,6 +70,7 @@ def nested(
 
     The other arguments are `resample`'s.
     """
+    checks.require_flag("race", race)
     if rule not in ("best", "one_se"):
         raise ValueError(f'rule must be "best" or "one_se"; got {rule!r}.')
     if not (inner is None or isinstance(inner, numbers.Integral) or is_splitter(inner)):
@@ -84,6 +89,7 @@ def nested(
         memory=memory,
         devices=devices,
         progress=progress,
+        checkpoint=checkpoint,
     )
     data = study.dataset.data
     L = size(read_grid(study.model, grid, data, study.resources))
@@ -94,15 +100,21 @@ def nested(
         kernel_scorers(study.scorers, scheme.scores_single_rows(data.weight))
     dealt, own, counts = _inner_problems(study, splits, inner, grid)
     evaluate, automatic = (
-        partial(_tune_inside, study, splits, dealt, rule),
-        is_automatic(model, grid),
+        partial(_tune_inside, study, splits, dealt, rule, race),
+        is_automatic(study.model, grid),
     )
     own, (pick, curves, notes) = until_wide_enough(study.model, own, counts, evaluate, automatic)
     grids = _stacked(own)
     # For the price of an unused refit, the outer job has the form of `tune`'s, which compiles once.
     padded = {name: np.vstack([values, values[-1]]) for name, values in grids.items()}
-    scored = score(study, splits, padded, refit=True, keep_predictions=keep_predictions, pick=pick)
-    final = tune(study, inner, grid, rule=rule)
+    own_pick = pick
+    if study.model.hosted or study.model.constants(data, padded):  # whose fits share no work
+        used, own_pick = np.unique(pick, return_inverse=True)
+        padded = candidates.part(padded, used)
+    scored = score(
+        study, splits, padded, refit=True, keep_predictions=keep_predictions, pick=own_pick
+    )
+    final = tune(study, inner, grid, rule=rule, race=race)
 
     if not scored.converged.all():
         notes.append("Some outer fits did not converge. `converged` marks them.")
@@ -110,7 +122,9 @@ def nested(
     per_target = study.dataset.per_target
     values = {name: per_target(np.take_along_axis(v, pick, 1)) for name, v in grids.items()}
     chosen = public(values, defined=~np.isnan(curves).all(axis=1))
-    return NestedResult(splits, chosen, per_target(curves), final, name_of(outer), scored)
+    return NestedResult(
+        splits, chosen, per_target(curves), final, name_of(outer), scored, (padded, own_pick)
+    )
 
 
 def _inner_scheme(study: Study, inner: Any, outer: Any, splits: Splits) -> Any:
@@ -167,7 +181,7 @@ def _stacked(grids: list[Grid]) -> Grid:
 
 
 def _tune_inside(
-    study: Study, outer: Splits, dealt: list[Splits], rule: str, own: list[Grid]
+    study: Study, outer: Splits, dealt: list[Splits], rule: str, race: bool, own: list[Grid]
 ) -> tuple[tuple[np.ndarray, np.ndarray, list[str]], list[np.ndarray]]:
     """The O×T chosen grid positions, the O×L×T inner curves and any warnings; and the errors."""
     grids = _stacked(own)
@@ -184,9 +198,11 @@ def _tune_inside(
     job, table = study.job(
         everything, {k: v.repeat(sizes, axis=0) for k, v in grids.items()}, readout
     )
-    run(job, table, absent, *[standard_errors] * needs_rows)
+    starts = np.cumsum([0, *sizes])
+    races = tuple(np.split(np.arange(starts[-1]), starts[1:-1])) * race
+    run(dataclasses.replace(job, races=races), table, absent, *[standard_errors] * needs_rows)
 
-    picks, curves, each, starts = [], [], [], np.cumsum([0, *sizes])
+    picks, curves, each = [], [], []
     for o, counts in enumerate(_training_weights(outer)):
         rows, inner, part = np.flatnonzero(counts), dealt[o], slice(starts[o], starts[o + 1])
         tally = Tally.of(inner.resamples(np.arange(len(inner))), (counts * data.weight)[rows])
@@ -196,12 +212,15 @@ def _tune_inside(
         complexity = study.model.complexity({name: values[o] for name, values in grids.items()})
         usable = table.converged[part].all(axis=0)
         if not usable.any():
-            require_converged(usable, study.why_unconverged(everything, table.converged))
+            require_converged(usable, study.why_unconverged(everything, table))
         picks.append(choose(curve, usable, complexity, scorer)[rule])
         each.append(errors(curve, usable, scorer)[: size(own[o])])
         curves.append(curve.mean)
     return (
         np.array(picks),
         np.array(curves),
-        [*absent.warnings(), *concerns.unconverged(table.converged.all(axis=0), study)],
+        [
+            *absent.warnings(),
+            *concerns.unconverged(table.converged.all(axis=0), study, table.failures),
+        ],
     ), each

@@ -10,22 +10,18 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jaxcv.core import checks
-from jaxcv.core.model import Model
+from jaxcv.core.candidates import size
 from jaxcv.inputs.arrays import as_frame
-from jaxcv.inputs.grid import public, read_grid, size
 from jaxcv.inputs.study import Study
-from jaxcv.reductions.estimates import Case, estimate, in_sample, require_estimate
-from jaxcv.results.simulation import Simulation
-from jaxcv.splits.convert import as_scheme
-from jaxcv.splits.scheme import Scheme
-from jaxcv.splits.splits import Splits
+from jaxcv.results.simulation import Simulations
 from jaxcv.workflows.resample import TEN_FOLDS
+from jaxcv.workflows.trial import Trial
 
 _BATCH_CELLS = 2**23  # numbers that the data sets drawn at one time may hold
 
 
 def simulate(
-    model: Model,
+    model: Any,
     draw: Callable[[jax.Array], tuple[Any, Any]],
     grid: Any,
     *,
@@ -34,83 +30,57 @@ def simulate(
     seed: int = 0,
     metric: Any = None,
     n_fresh: int = 1000,
+    level: float = 0.95,
     missing: str = "raise",
     event: Any = None,
     dtype: Any = None,
-) -> Simulation:
+) -> Any:
     """Compare estimates of the error with the true error, over many data sets.
 
     Args:
+        model: One model, which gives a `Simulation`, or a dict of them, which gives `Simulations`.
         draw: From a JAX random key to a fresh (X, y), always of one shape and population.
+        grid: For a dict of models, either one grid for all, or a dict with the same names.
         splits: By name, a scheme, a (scheme, estimate) pair such as `(Bootstrap(50), ".632+")`,
-            or "apparent". Ten-fold cross-validation by default.
+            "apparent", or "error_interval", which `(KFold(k, repeats), "error_interval")` sizes.
+            Ten-fold cross-validation by default.
         n_fresh: At least this many fresh rows measure each data set's true error.
+        level: That of the intervals whose coverage is measured.
     """
     checks.require_integer("n_datasets", n_datasets, 2)
     checks.require_integer("n_fresh", n_fresh, 1)
     checks.require_integer("seed", seed, 0)
+    checks.require_level(level)
     splits = {"10-fold": TEN_FOLDS} if splits is None else splits
     if not isinstance(splits, Mapping):
         raise ValueError('splits must be a dict of schemes by name, such as {"cv": KFold(10)}.')
-    read = partial(Study.of, model, metric=metric, missing=missing, event=event, dtype=dtype)
-    first = read(*draw(jax.random.key(seed)), dense=True)
-    if len(first.scorers) > 1:
-        raise ValueError("simulate takes one metric.")
-    values, (n, p), [scorer] = (
-        read_grid(first.model, grid, first.dataset.data, first.resources),
-        first.dataset.data.X.shape,
-        first.scorers,
+    models = dict(model) if isinstance(model, Mapping) else {None: model}
+    own_grids = (
+        isinstance(model, Mapping) and isinstance(grid, Mapping) and grid.keys() == models.keys()
     )
-    estimators = {
-        name: spec if isinstance(spec, tuple) else (spec, "mean") for name, spec in splits.items()
+    read = partial(Study.of, metric=metric, missing=missing, event=event, dtype=dtype, dense=True)
+    sample = draw(jax.random.key(seed))
+    trials = {
+        name: Trial(read(one, *sample), grid[name] if own_grids else grid, splits, level)
+        for name, one in models.items()
     }
-    for scheme, name in estimators.values():
-        require_estimate(name, _cases([first], scheme, 0)[0].splits, scorer)
+    if len({trial.scorer.name for trial in trials.values()}) != 1:
+        raise ValueError("model must hold one or more models, with one metric. Pass metric.")
 
+    first = next(iter(trials.values())).first
+    n, p = first.dataset.data.X.shape
     draws = 1 + -(-n_fresh // n)  # for each data set: its own rows, and then the fresh ones
-    held = 8 * n_datasets * (draws + size(values) * (1 + len(estimators)))
+    cells = sum(size(trial.grid) for trial in trials.values()) * (1 + 3 * len(splits))
+    held = 8 * n_datasets * (draws + cells)
     first.resources.require(f"Simulating {n_datasets:,} data sets", held, "n_datasets or n_fresh")
     keys = jax.random.split(jax.random.key(seed), (n_datasets, draws))
-    fresh = Splits.from_indices([(np.arange(n), np.arange(n, draws * n))], draws * n)
     step = -(-n_datasets // -(-n_datasets * draws * n * p // _BATCH_CELLS))
-    errors, estimates = [], {name: list[np.ndarray]() for name in estimators}
     for start in range(0, n_datasets, step):
-        pool = read(*_draw_all(draw, keys[start : start + step].ravel(), n), dense=True)
-        scorer, starts = pool.scorers[0], range(0, len(pool.dataset.labels), draws * n)
-        errors += estimate(
-            "mean",
-            [Case(pool.subset(slice(i, i + draws * n)), fresh) for i in starts],
-            values,
-            scorer,
-        )
-        studies = [pool.subset(slice(i, i + n)) for i in starts]
-        for label, (scheme, name) in estimators.items():
-            estimates[label] += estimate(name, _cases(studies, scheme, start), values, scorer)
-
-    def stacked(curves: list[np.ndarray]) -> np.ndarray:
-        return first.dataset.per_target(np.stack(curves))
-
-    estimated = {name: stacked(curves) for name, curves in estimates.items()}
-    return Simulation(
-        public(values),
-        stacked(errors),
-        estimated,
-        scorer.name,
-        scorer.greater_is_better,
-        values,
-        first.model.describe(values),
-    )
-
-
-def _cases(studies: list[Study], scheme: Any, start: int) -> list[Case]:
-    """Each data set with its own deal of the scheme."""
-    if isinstance(scheme, str) and scheme == "apparent":
-        return in_sample(studies)
-    scheme = as_scheme(scheme, stratifies=False)
-    return [
-        Case(study, study.deal(scheme.reseeded(d) if isinstance(scheme, Scheme) else scheme))
-        for d, study in enumerate(studies, start)
-    ]
+        drawn = _draw_all(draw, keys[start : start + step].ravel(), n)
+        for name, trial in trials.items():
+            trial.add(read(models[name], *drawn), draws, start)
+    found = {name: trial.result() for name, trial in trials.items()}
+    return Simulations(found) if isinstance(model, Mapping) else found[None]
 
 
 def _draw_all(draw: Callable[[jax.Array], Any], keys: jax.Array, n: int) -> list[Any]:

@@ -7,6 +7,7 @@ its KKT condition. No step raises the objective. See Osborne, Presnell and Turla
 approach to variable selection in least squares problems".
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,22 +27,30 @@ from jaxcv.linear.solver import Solution, Solver, Start
 _REFINEMENTS = 2  # steps from the rows' gradient, each of which gains three digits or more
 _SPARE_STEPS = 50  # beyond a few for each column, which a cold start can need
 
+Descent = Callable[[Formed, Gram, Any, Array, ArrayLike], Array]  # see `descend`
+
 
 class ActiveSet(Solver):
     """Each fit starts from the one before. Given `Rows`, it refines fits past x'x's rounding."""
 
     quick: Solver | None = static(default=None)  # runs first, and its verified fits need no steps
+    descent: Descent | None = static(default=None)  # in place of `descend`
 
     def __call__(self, problem: Formed, penalty: Penalty, start: Start) -> Solution:
         gram = problem.gram()
-        along = partial(_along_path, problem, gram, penalty, start.before(penalty))
+        along = partial(_along_path, self.descent or descend, problem, gram, penalty, start)
         quick = self.quick(gram, penalty, start) if self.quick else None
         coef, verified = if_needed(~quick.verified.all(), along, quick) if quick else along(None)
         return Solution(coef, verified & resolved(gram, penalty, coef))
 
 
 def _along_path(
-    problem: Formed, gram: Gram, penalty: Penalty, start: Array, quick: Solution | None
+    descent: Descent,
+    problem: Formed,
+    gram: Gram,
+    penalty: Penalty,
+    start: Start,
+    quick: Solution | None,
 ) -> Solution:
     def objective(own: Penalty, coef: Array) -> Array:
         return coef @ (gram.xx @ coef / 2 - gram.xy) + own.value(coef)
@@ -52,10 +61,10 @@ def _along_path(
             guess = quick.coef[at]
             better = optimal(gram, own, guess) | (objective(own, guess) < objective(own, coef))
             coef, extra = jnp.where(better, guess, coef), jnp.where(quick.verified[at], 0, extra)
-        coef = descend(problem, gram, own, coef, extra)
+        coef = descent(problem, gram, own, coef, extra)
         return coef, coef
 
-    coef = lax.scan(solve_one, start, jnp.arange(len(penalty.lam)))[1]
+    coef = lax.scan(solve_one, start.before(penalty), jnp.arange(len(penalty.lam)))[1]
     # With no penalty, dependent columns leave many optima. And x'x hides a nearly flat direction.
     unique = (penalty.lam > 0) | (accuracy(coef) * least_pivot(gram.xx) > gram.noise)
     if isinstance(problem, Gram):

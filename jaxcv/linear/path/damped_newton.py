@@ -17,11 +17,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
+from jaxcv.core import static
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide
 from jaxcv.linear.likelihood import Likelihood
 from jaxcv.linear.loss import Rescaled
-from jaxcv.linear.path.active_set import descend
+from jaxcv.linear.path.active_set import Descent, descend
 from jaxcv.linear.path.line_search import Point, damped, line_search, longest
 from jaxcv.linear.penalty import Penalty
 from jaxcv.linear.problems import Gram
@@ -64,6 +65,8 @@ class _Iterate(NamedTuple):
 class DampedNewton(Solver):
     """Each fit starts from the one before, with its gradient and Hessian."""
 
+    descent: Descent = static(default=descend)
+
     def __call__(self, problem: Likelihood, penalty: Penalty, start: Start) -> Solution:
         origin = start.before(penalty)
 
@@ -73,7 +76,7 @@ class DampedNewton(Solver):
             point = last.point._replace(coef=jnp.where(own.lam > 0, last.point.coef, origin))
             end = lax.while_loop(
                 lambda it: ~it.verified & (it.steps < _MOST_STEPS) & (it.passes <= _MOST_PASSES),
-                partial(_step, problem, own),
+                partial(_step, self.descent, problem, own),
                 _Iterate(point, last.gradient, last.hessian, last.blind | (own.lam == 0)),
             )
             return end, Solution(end.point.coef, jnp.asarray(end.verified))
@@ -84,11 +87,18 @@ class DampedNewton(Solver):
         return lax.scan(solve_one, first, (penalty.lam, penalty.ratio))[1]
 
 
-def _step(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
+def unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution:
+    """One fit, under no more of the `penalty` than any bounds."""
+    none = jnp.zeros_like(penalty.lam[:1])
+    return DampedNewton()(problem, penalty.replace(lam=none, ratio=none), Start.of(start.ravel()))
+
+
+def _step(descent: Descent, problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     wary = (penalty.lam == 0) | isinstance(problem.loss, Rescaled)  # there, drift bounds nothing
     start, careful = last.point, (wary | last.careful) & ~last.blind
     hessian = if_needed(careful, lambda _: _hessian(problem, penalty, last), last.hessian)
-    goal = jnp.where(last.blind, start.coef, _minimum(hessian, penalty, start.coef, last.gradient))
+    goal = _minimum(descent, hessian, penalty, start.coef, last.gradient)
+    goal = jnp.where(last.blind, start.coef, goal)
     search = partial(line_search, problem, penalty, start)
     end = if_needed(careful, search, Point(goal, problem.eta(goal)))
 
@@ -122,10 +132,12 @@ def _hessian(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Hessian:
     return _Hessian(*problem.hessian(coef, free=penalty.lam * penalty.w1 == 0), eta)
 
 
-def _minimum(hessian: _Hessian, penalty: Penalty, coef: Array, gradient: Array) -> Array:
+def _minimum(
+    descent: Descent, hessian: _Hessian, penalty: Penalty, coef: Array, gradient: Array
+) -> Array:
     """Of the penalty plus the quadratic model about `coef`."""
     matrix, unit, zero = hessian.matrix, hessian.unit, jnp.zeros_like(penalty.lam)
     origin = divide(coef, unit)
     model = Gram(matrix, matrix @ origin - gradient * unit, yy=zero, noise=zero)
     # One step is always taken, because in float32 the inner tolerance is the looser one.
-    return unit * descend(model, model, penalty.scaled(unit), origin, 1)
+    return unit * descent(model, model, penalty.scaled(unit), origin, 1)

@@ -92,7 +92,8 @@ class Splitting(Proximal):
         factor = jnp.fmin(jnp.maximum(jnp.sqrt(strength), _LOOSEST), _STIFFEST).astype(coef.dtype)
         at_kink, off_kink = cls.stiffnesses
         kinked = factor * at_kink * (off_kink / at_kink) ** jnp.sqrt(moving)
-        stiffness = single(jnp.where(penalty.has_kinks(), kinked, _SMOOTH) + penalty.l2)
+        stiffness = jnp.where(penalty.has_kinks(), penalty.stiffness(kinked), _SMOOTH)
+        stiffness = single(stiffness + penalty.l2)
         identity = jnp.eye(len(hessian), dtype=hessian.dtype)
         response = inverse(hessian + stiffness * identity) * stiffness[:, None]
         return cls(stiffness, _RELAXATION * (response - identity / 2))

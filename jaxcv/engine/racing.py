@@ -1,0 +1,76 @@
+"""Racing: after a few resamples, drop the candidates that are clearly worse than the best.
+
+See Kuhn (2014), "Futility analysis in the cross-validation of machine learning models". Each
+candidate has a paired t test of its own here, so that one which diverges cannot shield the others.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxcv.core import candidates
+from jaxcv.engine.job import Batch, Collector, Job, Run
+from jaxcv.engine.readout import Outcome
+
+_FIRST_LOOK, _FIRST_SHARE = 5, 0.1  # the least number of resamples before a test, and share
+_LATER = 3  # each later test has so many times the resamples
+_CONFIDENCE = 0.975  # one-sided
+
+
+def raced(run: Run, job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
+    """Any refit runs with the first resamples, and so has every candidate."""
+    if not job.races:
+        return run(job, index, collect)
+    refit = index[index == len(job.splits)]
+    finals = [_race(run, job, own, refit[: not i], collect) for i, own in enumerate(job.races)]
+    return finals[0]
+
+
+def _race(
+    run: Run, job: Job, index: np.ndarray, refit: np.ndarray, collect: Collector
+) -> Outcome | None:
+    L, scorer = job.shape.L, job.readout.scorers[0]
+    alive, errors = np.arange(L), dict[int, np.ndarray]()
+
+    def keep(batch: Batch) -> None:
+        outcome = batch.outcome.among(alive, L)
+        own = np.where(outcome.verified[..., None], scorer.error(outcome.scores[:, 0]), np.nan)
+        errors.update(zip(batch.resamples.index, own, strict=True))
+        collect(batch._replace(outcome=outcome))
+
+    done = max(_FIRST_LOOK, int(_FIRST_SHARE * len(index)))
+    final = run(job, np.append(index[:done], refit), keep)
+    while done < len(index):
+        so_far = np.stack([errors[b] for b in index[:done]])
+        alive = alive[_survivors(so_far[:, alive], is_compiled=not job.model.hosted)]
+        stop = done * _LATER if 2 * done * _LATER <= len(index) and len(alive) > 2 else len(index)
+        rest = replace(job, grid=candidates.part(job.grid, alive), refit=(), reserved=job.held)
+        run(rest, index[done:stop], keep)
+        done = stop
+    job.record.dropped += L - len(alive)
+    return final
+
+
+def _survivors(errors: np.ndarray, is_compiled: bool) -> np.ndarray:
+    """The positions, in B×L×T errors, that some target cannot yet rule out."""
+    from scipy import special  # slow to import, so only on use
+
+    L, lead = errors.shape[1], np.full(errors.shape[1], np.inf)
+    for own in np.moveaxis(errors, 2, 0):
+        own = own[np.isfinite(own).any(axis=1)]
+        if len(own) < 2 or not (sound := np.isfinite(own).all(axis=0)).any():
+            return np.arange(L)
+        own = np.where(sound, own, 0)
+        best = np.where(sound, own.mean(axis=0), np.inf).argmin()
+        gap = own - own[:, best, None]
+        margin = (
+            special.stdtrit(len(own) - 1, _CONFIDENCE) * gap.std(axis=0, ddof=1) / len(own) ** 0.5
+        )
+        behind = np.where(sound, gap.mean(axis=0) - margin, np.inf)
+        behind[max(best - 1, 0) : best + 2] = -np.inf  # an automatic grid stretches by these
+        lead = np.minimum(lead, behind)
+    count = np.count_nonzero(lead <= 0)
+    if is_compiled:  # keep a few more, so that the number is one that other races have too
+        step = 1 << max(0, int(count).bit_length() - 2)
+        count += -count % step
+    return np.sort(np.argsort(lead, kind="stable")[:count])

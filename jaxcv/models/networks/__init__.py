@@ -1,0 +1,1 @@
+"""Any differentiable model, trained by an optax optimizer."""
