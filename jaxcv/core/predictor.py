@@ -58,6 +58,10 @@ class Parts(Predictor):
     back: Any  # where each of the grid's positions stands, once they are put end to end
     sizes: tuple[int, ...] = static()
 
+    @property
+    def coef(self) -> np.ndarray:
+        return np.concatenate([part.coef for part in self.parts])[self.back]
+
     def predict(self, X: jax.Array, offset: jax.Array | None, training: Data) -> jax.Array:
         each = [part.predict(X, offset, training) for part in self.parts]
         return jnp.concatenate(each, GRID)[:, self.back]

@@ -50,6 +50,8 @@ class Job:
     unpadded: Shape | None = None  # if this job is padded
     constants: Constants = ()  # see `Model.constants`
     races: tuple[np.ndarray, ...] = ()  # if it races: the resamples of each search
+    block: int = 0  # if not 0, its grid runs in parts of so many values
+    planned: int = 0  # if not 0, the resamples to plan chunks for, however many there are
     checkpoint: Any = None
 
     @cached_property

@@ -14,12 +14,15 @@ from jaxcv.engine.tiles import end_to_end, side_by_side
 
 def parts_of(job: Job) -> tuple[list[Job], np.ndarray]:
     """The jobs, and where each of the grid's positions stands once they are put end to end."""
-    if not (names := job.model.constants(job.data, job.grid)):
-        return [job], np.arange(job.shape.L)
+    L, names = job.shape.L, job.model.constants(job.data, job.grid)
+    if not (names or job.block):
+        return [job], np.arange(L)
     own = {name: candidates.first_row(job.grid[name]) for name in names}
     if not all(isinstance(values, np.ndarray) for values in own.values()):
         raise ValueError(f"The values of {names} are compiled in, so they cannot be traced.")
-    groups, values = candidates.distinct([*own.values()], job.shape.L), candidates.listed(own)
+    groups, values = candidates.distinct([*own.values()], L), candidates.listed(own) or [{}] * L
+    if size := job.block:  # a group's last block is filled from its first
+        groups = [one for own in groups for one in np.resize(own, (-(-len(own) // size), size))]
     jobs = [
         replace(
             job,
@@ -29,12 +32,12 @@ def parts_of(job: Job) -> tuple[list[Job], np.ndarray]:
         )
         for positions in groups
     ]
-    return jobs, np.argsort(np.concatenate(groups))
+    return jobs, np.unique(np.concatenate(groups), return_index=True)[1]
 
 
 def in_parts(run: Run, job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
     jobs, back = parts_of(job)
-    if len(jobs) == 1:
+    if len(jobs) == 1 and jobs[0].shape.L == job.shape.L:
         return run(jobs[0], index, collect)
 
     def join(outcomes: list[Outcome]) -> Outcome:

@@ -12,9 +12,9 @@ from jaxcv.core import candidates
 from jaxcv.engine.job import Batch, Collector, Job, Run
 from jaxcv.engine.readout import Outcome
 
-_FIRST_LOOK, _FIRST_SHARE = 5, 0.1  # the least number of resamples before a test, and share
-_LATER = 3  # each later test has so many times the resamples
-_CONFIDENCE = 0.975  # one-sided
+_FIRST_LOOK, _FIRST_SHARE = 3, 0.06  # the least number of resamples before a test, and share
+_CPU_BLOCKS, _DEVICE_BLOCKS = 13, 4  # in a whole grid
+_CONFIDENCE = 0.95  # one-sided
 
 
 def raced(run: Run, job: Job, index: np.ndarray, collect: Collector) -> Outcome | None:
@@ -39,11 +39,12 @@ def _race(
         collect(batch._replace(outcome=outcome))
 
     done = max(_FIRST_LOOK, int(_FIRST_SHARE * len(index)))
+    job = replace(job, block=_block(job), planned=done + 1)  # so that stages share one program
     final = run(job, np.append(index[:done], refit), keep)
     while done < len(index):
         so_far = np.stack([errors[b] for b in index[:done]])
-        alive = alive[_survivors(so_far[:, alive], is_compiled=not job.model.hosted)]
-        stop = done * _LATER if 2 * done * _LATER <= len(index) and len(alive) > 2 else len(index)
+        alive = alive[_survivors(so_far[:, alive], job)]
+        stop = 2 * done if 3 * done <= len(index) and len(alive) > 2 else len(index)
         rest = replace(job, grid=candidates.part(job.grid, alive), refit=(), reserved=job.held)
         run(rest, index[done:stop], keep)
         done = stop
@@ -51,7 +52,15 @@ def _race(
     return final
 
 
-def _survivors(errors: np.ndarray, is_compiled: bool) -> np.ndarray:
+def _block(job: Job) -> int:
+    """Candidates that share no work lose little by running a few at a time."""
+    paths = job.shape.paths(map(job.model.parameter, job.grid))
+    if job.model.hosted or paths.table.shape[1] > 1:
+        return 0
+    return -(-job.shape.L // (_CPU_BLOCKS if job.shape.platform == "cpu" else _DEVICE_BLOCKS))
+
+
+def _survivors(errors: np.ndarray, job: Job) -> np.ndarray:
     """The positions, in B×L×T errors, that some target cannot yet rule out."""
     from scipy import special  # slow to import, so only on use
 
@@ -67,10 +76,10 @@ def _survivors(errors: np.ndarray, is_compiled: bool) -> np.ndarray:
             special.stdtrit(len(own) - 1, _CONFIDENCE) * gap.std(axis=0, ddof=1) / len(own) ** 0.5
         )
         behind = np.where(sound, gap.mean(axis=0) - margin, np.inf)
-        behind[max(best - 1, 0) : best + 2] = -np.inf  # an automatic grid stretches by these
+        if len(job.grid) == 1 or not job.block:  # an automatic grid stretches by the neighbours
+            behind[max(best - 1, 0) : best + 2] = -np.inf
         lead = np.minimum(lead, behind)
     count = np.count_nonzero(lead <= 0)
-    if is_compiled:  # keep a few more, so that the number is one that other races have too
-        step = 1 << max(0, int(count).bit_length() - 2)
-        count += -count % step
+    if not job.model.hosted:  # keep a few more, to fill a block or to share a program
+        count += -count % (job.block or 1 << max(0, int(count).bit_length() - 2))
     return np.sort(np.argsort(lead, kind="stable")[:count])

@@ -110,7 +110,7 @@ class _Pending:
     def _attempt(self, padding: Padding, method: Method, is_last: bool) -> np.ndarray:
         job, B, count = padding.job, len(self._job.splits), self._count + padding.spare
         count = count if 2 * len(self.index) > self._count else min(count, few(job))
-        source = (Streamed if job.data.streamed else resident)(job, method, count)
+        source = (Streamed if job.data.streamed else resident)(job, method, job.planned or count)
         rounds = -(-len(self.index) // (source.size * source.threads))
         parts = min(rounds * source.threads, len(self.index))
         chunks = np.array_split(padding.index(self.index), parts)

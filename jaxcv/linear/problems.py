@@ -54,7 +54,8 @@ class Gram(_OneOutput):
     def diagonal(self) -> Float[Array, " p"]:
         return jnp.diagonal(self.xx)
 
-    def part(self, chosen: Int[Array, " q"]) -> "Gram":
+    def part(self, chosen: Int[Array, "... q"]) -> "Gram":
+        chosen = chosen.ravel()
         return self.replace(xx=take(take(self.xx, chosen), np.s_[:, chosen]), xy=self.xy[chosen])
 
     def gradient(self, coef: Coefficients) -> Coefficients:

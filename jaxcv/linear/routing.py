@@ -284,8 +284,11 @@ def _homotopy(task: Task) -> list[Method]:
 def _proximal(task: Task) -> list[Method]:
     """A wide net may use many more columns than rows, and those sets go through its residual."""
     optax, top = task.model.solver == "optax", task.net_set
+    if task.grouped:  # the top of a path uses few columns, so it gets a smaller inverse
+        sets = tuple((size, Refinement(Splitting)) for size in (task.shape.p // 4, task.shape.p))
+        return [_from_moments(task, Driver(sets, task.paths, Ties(), task.block))]
     if optax or not top:
-        solver = Refinement(Momentum) if optax else ActiveSet(Refinement(Splitting), task.descent)
+        solver = Refinement(Momentum) if optax else ActiveSet(quick=Refinement(Splitting))
         return [_from_moments(task, Driver(((None, solver),), task.paths, Ties(), task.block))]
     lasso = _wide_lasso_path(task, refines=False)
     ties = _ties(task, "flag" if lasso or task.ratios.max() < 1 else _first_effort(task), top)

@@ -56,7 +56,7 @@ class Fits(Struct):
     @standard_settings()
     def predict(self, X: Any, offset: Any = None) -> jax.Array:
         """m×L predictions. A classifier gives probabilities: of two classes, the second's."""
-        dataset, data = self._known.dataset, self._data
+        dataset, data = self._known.dataset, jax.tree.map(jnp.asarray, self._data)
         if (offset is None) != (data.offset is None):
             raise ValueError(
                 "Pass offset to predict if, and only if, the model was fitted with one."

@@ -67,7 +67,7 @@ class Writer:
     def _array(self, array: np.ndarray) -> Any:
         if array.dtype == object:
             return {"objects": [array.shape, self.node(array.ravel().tolist())]}
-        if array.size and not any(array.strides):
+        if array.size > 1 and not any(array.strides):
             return {"filled": [array.shape, self.node(array.flat[0])]}
         content = hashlib.sha256(f"{array.shape}{array.dtype}".encode() + array.tobytes())
         self.arrays[name := f"{content.hexdigest()[:20]}.npy"] = array

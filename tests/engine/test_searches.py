@@ -80,8 +80,8 @@ def test_racing_drops_the_hopeless_and_keeps_the_choice(hosted):
     splits = jaxcv.MonteCarlo(30, 0.3)
     full, raced = (jaxcv.resample(model, X, Y, splits, grid, race=race) for race in (False, True))
     ran = ~np.isnan(raced.scores)
-    assert ran[:5].all()
-    assert not ran[5:, :3].any()
+    assert ran[:3].all()
+    assert not ran[6:, :3].any()
     close(raced.scores[ran], full.scores[ran])
     assert raced.best == full.best
     close(raced.predict(X), full.predict(X))

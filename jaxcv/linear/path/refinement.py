@@ -60,7 +60,8 @@ class Refinement(Solver):
             method = lax.cond(stale, set_up, lambda _: last.method, origin)
             gradient = problem.gradient(last.end) * unit / size
             new, steps = method.improve(gradient, own, origin, _SHARE, done)
-            return _Round(method, last.end, passes, done, new * unit * size, steps, last.number + 1)
+            new = jnp.where(done[:, None], last.end, new * unit * size)
+            return _Round(method, last.end, passes, done, new, steps, last.number + 1)
 
         guess = penalty.project(extrapolated(start.lam, start.coef, penalty.lam))
         crossed = (guess * start.coef[-1] <= 0) & (start.lam != penalty.lam)[:, None]
