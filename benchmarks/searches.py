@@ -42,15 +42,13 @@ def predict(params: Any, X: jax.Array) -> jax.Array:
     return jax.nn.relu(X @ params[0][1:] + params[0][0]) @ params[1]
 
 
-_KERNEL = {"lam": (1e-6, 1), "gamma": (1e-3, 10)}
 RACES = {
     "network": (
         jaxcv.OptaxModel(init, predict, optax.adam, steps=1500, batch_size=32),
         jaxcv.MonteCarlo,
         {"lam": (1e-5, 1), "learning_rate": (1e-4, 1)},
     ),
-    "kernel ridge": (jaxcv.KernelRidge(), jaxcv.Bootstrap, _KERNEL),
-    "kernel ridge, one decomposition": (jaxcv.KernelRidge(), jaxcv.MonteCarlo, _KERNEL),
+    "kernel ridge": (jaxcv.KernelRidge(), jaxcv.Bootstrap, {"lam": (1e-6, 1), "gamma": (1e-3, 10)}),
 }
 
 
@@ -59,7 +57,7 @@ def race(name: str, seed: int) -> tuple[float, float, bool]:
     rng, (model, scheme, ranges) = np.random.default_rng(seed), RACES[name]
     drawn = {key: np.exp(rng.uniform(*np.log(ends), 100)) for key, ends in ranges.items()}
     grid = [{key: values[i] for key, values in drawn.items()} for i in range(100)]
-    job = model, *problem(rng, 500), scheme(50, seed=seed), grid
+    job = model, *problem(rng, 400), scheme(50, seed=seed), grid
     (full, slow), (raced, quick) = (
         once(lambda own=own: jaxcv.resample(*job, race=own, progress=False))
         for own in (False, True)

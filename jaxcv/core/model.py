@@ -46,6 +46,7 @@ class Model(Struct):
     streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
     takes_sparse: ClassVar[bool] = False  # whether it has methods for a `Sparse` X
     implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
+    race_block: ClassVar[int] = 8  # the least candidates at a time that keep a CPU busy
     hosted: ClassVar[bool] = False  # whether it fits outside JAX, by `fit_on_host`
     gives_probabilities: ClassVar[bool] = True  # if it classifies; if not, they only rank rows
 

@@ -13,7 +13,7 @@ from jaxcv.engine.job import Batch, Collector, Job, Run
 from jaxcv.engine.readout import Outcome
 
 _FIRST_LOOK, _FIRST_SHARE = 3, 0.06  # the least number of resamples before a test, and share
-_CPU_BLOCKS, _DEVICE_BLOCKS = 13, 4  # in a whole grid
+_DEVICE_BLOCKS = 4  # in a whole grid, on an accelerator
 _CONFIDENCE = 0.95  # one-sided
 
 
@@ -57,7 +57,8 @@ def _block(job: Job) -> int:
     paths = job.shape.paths(map(job.model.parameter, job.grid))
     if job.model.hosted or paths.table.shape[1] > 1:
         return 0
-    return -(-job.shape.L // (_CPU_BLOCKS if job.shape.platform == "cpu" else _DEVICE_BLOCKS))
+    share = -(-job.shape.L // _DEVICE_BLOCKS)
+    return min(share, job.model.race_block) if job.shape.platform == "cpu" else share
 
 
 def _survivors(errors: np.ndarray, job: Job) -> np.ndarray:

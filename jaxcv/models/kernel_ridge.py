@@ -40,6 +40,7 @@ class KernelRidge(Model):
     tuning: ClassVar[tuple[Parameter, ...]] = LAM, Parameter("gamma", low=0, excludes_low=True)
     separable: ClassVar[bool] = True
     implicit: ClassVar[bool] = True
+    race_block: ClassVar[int] = 2
 
     kernel: str | Callable[[jax.Array, jax.Array], jax.Array] = static(default="rbf")
     gamma: Any = None

@@ -18,6 +18,7 @@ class Wrapper(Model):
     survival = property(lambda self: self.model.survival)
     takes_offset = property(lambda self: self.model.takes_offset)
     keeps_rows = property(lambda self: self.model.keeps_rows)
+    race_block = property(lambda self: self.model.race_block)
     implicit = property(lambda self: self.model.implicit)
 
     def on_host(self, data: Data) -> Data:

@@ -101,11 +101,8 @@ def _dealt(study: Study, scheme: KFold) -> np.ndarray:
     used = study.dataset.data.weight > 0
     groups = None if study.groups is None else study.groups[used]
     folds = np.zeros(len(used), int)
-    folds[used] = (
-        scheme.weights(int(used.sum()), groups=groups)
-        .matrices(np.arange(scheme.k))[1]
-        .argmax(axis=0)
-    )
+    dealt = scheme.weights(int(used.sum()), groups=groups)
+    folds[used] = dealt.matrices(np.arange(scheme.k))[1].argmax(axis=0)
     return folds
 
 
@@ -113,11 +110,8 @@ def _repeats(
     study: Study, grid: Grid, tunes: bool, sets: list[Any], folds: np.ndarray
 ) -> list[_Repeat]:
     """For R×n folds."""
-    K, scorer, weight = (
-        len(sets[0]) + folds.max(),
-        study.scorers[0],
-        study.dataset.data.weight.astype(float),
-    )
+    K, scorer = folds.max() + 1, study.scorers[0]
+    weight = study.dataset.data.weight.astype(float)
     sums, losses, usable = _fitted(study, grid, sets, folds, K)
     place = {own: c for c, own in enumerate(sets)}
     sign, units = -1 if scorer.greater_is_better and scorer.finish is None else 1, _units(study)
@@ -138,21 +132,13 @@ def _repeats(
         pairs = np.zeros((K, K, 1 if tunes else sums.shape[2], sums.shape[3]))
         for j, k in itertools.combinations(range(K), 2):
             pairs[k, j], pairs[j, k] = chosen(sums[place[j, k], [j, k]], j, k)
-        total, own = (
-            np.bincount(fold, weight)[:, None, None],
-            np.zeros((len(fold), *pairs.shape[2:])),
-        )
+        total = np.bincount(fold, weight)[:, None, None]
+        own = np.zeros((len(fold), *pairs.shape[2:]))
         for k in range(K):
             own[fold == k] = chosen(losses[fold == k], k)
-        each = [
-            _mean_and_variance(own[fold == k], weight[fold == k], units[fold == k])
-            for k in range(K)
-        ]
-        outer, variance = map(np.stack, zip(*each, strict=True))
-        inner, naive = (
-            pairs.sum(axis=1) / (total.sum() - total),
-            _mean_and_variance(own, weight, units)[1],
-        )
+        outer, variance = _means_and_variances(own, weight, units, fold)
+        inner = pairs.sum(axis=1) / (total.sum() - total)
+        naive = _means_and_variances(own, weight, units, 0 * fold)[1][0]
         return _Repeat(inner, outer, variance, total / total.sum(), naive, own.min(axis=0))
 
     return [of_repeat(*own) for own in zip(folds, sums, losses, strict=True)]
@@ -188,15 +174,15 @@ def _fitted(
     return sums, losses[:, :n], usable
 
 
-def _mean_and_variance(
-    losses: np.ndarray, weight: np.ndarray, units: np.ndarray
-) -> tuple[Any, Any]:
-    """Of a weighted mean, where only whole units are independent."""
-    used = weight > 0
-    w, which = weight[used] / weight.sum(), np.unique(units[used], return_inverse=True)[1]
-    mean, count = np.tensordot(w, losses[used], 1), which.max() + 1
-    terms = w[:, None, None] * (losses[used] - mean)
-    if count < len(w):
-        np.add.at(sums := np.zeros((count, *mean.shape)), which, terms)
-        terms = sums
-    return mean, (terms**2).sum(axis=0) * count / max(count - 1, 1)
+def _means_and_variances(
+    losses: np.ndarray, weight: np.ndarray, units: np.ndarray, fold: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of each fold's weighted mean, where only whole units are independent."""
+    member = 1.0 * (fold == np.arange(fold.max() + 1)[:, None])
+    w = weight / (member @ weight)[fold]
+    means = np.tensordot(member * w, losses, 1)
+    np.add.at(terms := np.zeros_like(losses), units, w[:, None, None] * (losses - means[fold]))
+    of_unit = np.zeros_like(member)
+    of_unit[fold[w > 0], units[w > 0]] = 1
+    count = of_unit.sum(axis=1)[:, None, None]
+    return means, np.tensordot(of_unit, terms**2, 1) * count / np.maximum(count - 1, 1)
