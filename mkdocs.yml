@@ -11,6 +11,10 @@ nav:
   - Workflows: workflows.md
   - Tables and sparse data: tables.md
   - Models: models.md
+  - Networks: networks.md
+  - Searches and other estimators: searches.md
+  - Intervals, tests and risk models: inference.md
+  - Saving results: saving.md
   - What the numbers mean: numbers.md
   - From scikit-learn, glmnet or caret: switching.md
   - Memory, GPUs and clusters: scaling.md

@@ -22,7 +22,7 @@ def problem(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def forest(seed: int) -> Iterator[str]:
-    (X, y), model = problem(np.random.default_rng(seed), 1000), RandomForestRegressor(30)
+    (X, y), model = problem(np.random.default_rng(seed), 1000), RandomForestRegressor()
     grid, folds = {"max_depth": [4, None], "max_features": [1, 3]}, jaxcv.KFold(10).weights(len(y))
     search = GridSearchCV(model, grid, cv=folds, scoring="neg_mean_squared_error")
     yield header("workers", "jaxcv, s", "`GridSearchCV`, s", "time over the peer's")

@@ -33,3 +33,9 @@ def test_a_penalty_for_each_group_predicts_fresh_rows_better(example):
     found = example("group_penalties.py")
     assert found["fresh"]["one for each group"] < 0.85 * found["fresh"]["one penalty"]
     assert found["penalties"].argmin() == 0
+
+
+def test_relaxing_pays_where_the_signal_is_strong(example):
+    errors = example("relaxed_lasso.py")["errors"]
+    assert errors["relaxed lasso"][-1] < errors["lasso"][-1] < errors["ridge"][-1]
+    assert errors["ridge"][0] < errors["relaxed lasso"][0]

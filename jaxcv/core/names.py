@@ -33,6 +33,8 @@ def for_each_column(values: Any, columns: list[Any] | None) -> Any:
 
 def column_labels(name: str, labels: Any, columns: list[Any] | None, default: Any = None) -> Any:
     """A label for each column, from a list or from labels by name. None gives the `default`."""
+    if checks.is_traced(labels):
+        raise ValueError(f"{name} cannot be traced. Close over the model, in place of passing it.")
     own = by_name(name, labels, "X", columns) if is_labelled(labels) else labels
     own = for_each_column(own, columns)
     if isinstance(own, str) or not hasattr(own, "__len__"):

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.core import Model
+from jaxcv.core import Model, checks
 from jaxcv.core.names import by_name, is_labelled
 from jaxcv.core.sparse import Sparse, as_dense, for_scipy
 from jaxcv.design.encoding import Encoding, Role
@@ -79,8 +79,10 @@ class OwnRows:
         own = X.tocsr(copy=True) if is_sparse(X) else copy.deepcopy(X)
         return OwnRows(own, weight.copy(), (*getattr(X, "shape", ()), None, None)[1])
 
-    def for_splitters(self, X: np.ndarray) -> np.ndarray:
-        return X
+    def for_splitters(self, numbers: np.ndarray) -> Any:
+        return (self.X if is_sparse(self.X) else checks.as_array("X", self.X))[
+            numbers[:, 0].astype(int)
+        ]
 
     def new_rows(self, X: Any) -> Any:
         """A frame's columns are matched by name."""

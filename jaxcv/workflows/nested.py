@@ -104,7 +104,7 @@ def nested(
         is_automatic(study.model, grid),
     )
     own, (pick, curves, notes) = until_wide_enough(study.model, own, counts, evaluate, automatic)
-    grids = _stacked(own)
+    grids, _ = _stacked(own)
     # For the price of an unused refit, the outer job has the form of `tune`'s, which compiles once.
     padded = {name: np.vstack([values, values[-1]]) for name, values in grids.items()}
     own_pick = pick
@@ -171,20 +171,30 @@ def _inner_problems(
     return dealt, grids, sizes
 
 
-def _stacked(grids: list[Grid]) -> Grid:
-    """A row for each. Short ones repeat their last value."""
-    L = max(map(size, grids))
-    return {
-        name: np.stack([np.pad(one[name], (0, L - len(one[name])), "edge") for one in grids])
-        for name in grids[0]
-    }
+def _stacked(grids: list[Grid]) -> tuple[Grid, list[np.ndarray]]:
+    """A row for each, and the positions that it has of its own grid.
+
+    Where automatic values are fewer, the last is repeated, so that the other parameters line up.
+    """
+    each = [candidates.distinct([*one.values()][1:], size(one)) for one in grids]
+    most = np.max([[*map(len, settings)] for settings in each], axis=0)
+    places = [np.arange(size(one)) for one in grids]
+    if any(size(one) < most.sum() for one in grids):
+        places = [
+            np.concatenate(
+                [own.take(range(L), mode="clip") for own, L in zip(settings, most, strict=True)]
+            )
+            for settings in each
+        ]
+    rows = [candidates.part(*own) for own in zip(grids, places, strict=True)]
+    return {name: np.stack([row[name] for row in rows]) for name in grids[0]}, places
 
 
 def _tune_inside(
     study: Study, outer: Splits, dealt: list[Splits], rule: str, race: bool, own: list[Grid]
 ) -> tuple[tuple[np.ndarray, np.ndarray, list[str]], list[np.ndarray]]:
     """The O×T chosen grid positions, the O×L×T inner curves and any warnings; and the errors."""
-    grids = _stacked(own)
+    grids, places = _stacked(own)
     data, scorer, sizes = study.dataset.data, study.scorers[0], [len(one) for one in dealt]
     everything, absent = nest(outer, dealt), AbsentClasses(study.dataset)
     pooled, lone = everything.scores_single_rows(data.weight), dict[int, np.ndarray]()
@@ -214,7 +224,7 @@ def _tune_inside(
         if not usable.any():
             require_converged(usable, study.why_unconverged(everything, table))
         picks.append(choose(curve, usable, complexity, scorer)[rule])
-        each.append(errors(curve, usable, scorer)[: size(own[o])])
+        each.append(errors(curve, usable, scorer)[np.unique(places[o], return_index=True)[1]])
         curves.append(curve.mean)
     return (
         np.array(picks),

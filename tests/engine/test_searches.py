@@ -74,6 +74,15 @@ def test_a_steps_k_in_the_grid(step, model, name, values):
     close(result.predict(X), alone.predict(X))
 
 
+def test_nested_lines_up_automatic_grids_of_different_lengths():
+    model, grid = jaxcv.Preprocessed(jaxcv.PCA(1), jaxcv.KNNRegressor()), {"step_k": [1, 4]}
+    outer = jaxcv.Splits.from_labels(np.arange(60) < 15)
+    result = jaxcv.nested(model, X, Y, outer, 3, grid)
+    for b, (train, test) in enumerate(outer.split()):
+        alone = jaxcv.resample(model, X[train], Y[train], jaxcv.KFold(3).reseeded(b), grid)
+        close(result.scores[b], np.mean((alone.predict(X[test]) - Y[test]) ** 2))
+
+
 @pytest.mark.parametrize("hosted", [False, True])
 def test_racing_drops_the_hopeless_and_keeps_the_choice(hosted):
     model, grid = (Ridge(), {"alpha": 50 * GRID}) if hosted else (jaxcv.Ridge(), GRID)

@@ -87,9 +87,9 @@ class Network(Model):
 
     def methods(self, shape: Shape) -> list[Method]:
         self._optimizers_arguments(dict.fromkeys(shape.grid))  # which may refuse
-        steps = shape.grid.get("steps")
-        paths = None if steps is None else shape.paths(map(self.parameter, shape.grid))
-        longest = int(steps.max()) if isinstance(steps, np.ndarray) else self.steps
+        steps = shape.grid.get("steps", np.array(self.steps))
+        paths = shape.paths(map(self.parameter, shape.grid)) if "steps" in shape.grid else None
+        longest = int(steps.max()) if isinstance(steps, np.ndarray) else 0
         return [Training(self, paths, shape.constants, longest, name="optax")]
 
     def optimizer_for(self, values: dict[str, Any]) -> Any:

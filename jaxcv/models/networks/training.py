@@ -13,6 +13,7 @@ from jaxcv.core.constants import Constants
 from jaxcv.models.networks.parameters import Parameters, arrays_of, with_arrays
 
 _ACTIVATIONS = 64  # a guess at the numbers that a row needs in a training step
+_MOST_DRAWS = 2**20  # rows that are drawn before training, which is quicker than in each step
 _USUAL_STEPS = 300  # that take as long as a direct method of the same size
 
 
@@ -35,17 +36,17 @@ class Training(Method):
     model: Any  # a `Network`
     paths: Paths | None  # if `steps` is tuned
     constants: Constants = static()
-    longest: int = static()  # steps
+    longest: int = static()  # steps; 0 if they are traced
 
     def footprint(self, shape: Shape) -> int:
         return shape.n * shape.p + shape.L * (self.model.batch_size or shape.n) * _ACTIVATIONS
 
     def effort(self) -> int:
-        return -(-self.longest // _USUAL_STEPS)
+        return -(-(self.longest or self.model.steps) // _USUAL_STEPS)
 
     def fit(self, data: Data, shared: Any, weights: Weights, grid: Grid) -> tuple[Predictor, Any]:
         w, paths = weights.train / weights.train.sum(), self.paths
-        rows = *data.for_training(w), w
+        rows = *data.for_training(w), w, self.longest
 
         def to_the_end(values: Grid) -> Any:
             run = Run(self.model, values | dict(self.constants), *rows)
@@ -75,7 +76,10 @@ class Training(Method):
 class Run:
     """The training of one candidate. Its state is the `Parameters` and the optimizer's."""
 
-    def __init__(self, model: Any, values: dict[str, Any], X: Any, y: Any, w: Any) -> None:
+    def __init__(
+        self, model: Any, values: dict[str, Any], X: Any, y: Any, w: Any, steps: int = 0
+    ) -> None:
+        """`steps` is the most that it will take, if that is known."""
         import optax  # slow to import, so only on use
 
         self._model, self._values, self._rows = model, values, (X, y, w)
@@ -85,6 +89,10 @@ class Run:
         if model.train is not None:
             self._state = [*jax.eval_shape(lambda: self._forward(self._first, X, self._key))[1]]
         self._optimizer = optax.with_extra_args_support(model.optimizer_for(values))
+        # Batch statistics know nothing of weights, so a model with state always draws its rows.
+        self._size, self._cumulative = model.batch_size or len(w) * bool(self._state), jnp.cumsum(w)
+        at_once = 0 < steps * self._size <= _MOST_DRAWS
+        self._table = jax.vmap(self._drawn)(jnp.arange(steps)) if at_once else None
 
     def start(self) -> tuple[Parameters, Any]:
         from jaxcv.models.networks import optimizers
@@ -112,7 +120,7 @@ class Run:
         from jaxcv.models.networks import optimizers
 
         (params, state), key = last, jax.random.fold_in(self._key, number)
-        X, y, w = self._batch(key)
+        X, y, w = self._batch(number)
 
         def objective(trained: Any) -> tuple[jax.Array, Any]:
             whole = params.replace(trained=trained).whole()
@@ -130,15 +138,18 @@ class Run:
         new = params.replace(trained=optax.apply_updates(params.trained, change), arrays=arrays)
         return jax.tree.map(lambda v, old: jnp.asarray(v, jnp.result_type(old)), (new, state), last)
 
-    def _batch(self, key: jax.Array) -> tuple[Any, Any, Any]:
-        """Batch statistics know nothing of weights, so a model with state always draws its rows."""
+    def _batch(self, number: jax.Array) -> tuple[Any, Any, Any]:
         X, y, w = self._rows
-        if not (size := self._model.batch_size or len(w) * bool(self._state)):
+        if not (size := self._size):
             return X, y, w
-        cumulative = jnp.cumsum(w)
-        draws = jax.random.uniform(key, (size,), w.dtype) * cumulative[-1]
-        rows = jnp.minimum(jnp.searchsorted(cumulative, draws, side="right"), len(w) - 1)
+        rows = self._drawn(number) if self._table is None else self._table[number]
         return X[rows], y[rows], jnp.full(size, 1 / size, w.dtype)
+
+    def _drawn(self, number: jax.Array) -> jax.Array:
+        """The rows of one step's minibatch."""
+        cumulative, key = self._cumulative, jax.random.fold_in(self._key, number)
+        draws = jax.random.uniform(key, (self._size,), cumulative.dtype) * cumulative[-1]
+        return jnp.minimum(jnp.searchsorted(cumulative, draws, side="right"), len(cumulative) - 1)
 
     def _forward(self, params: Any, X: jax.Array, key: jax.Array) -> tuple[jax.Array, Any]:
         if self._model.train is None:
