@@ -1,5 +1,6 @@
 """A grid's candidates, whose values may be numbers or any other objects."""
 
+import enum
 import numbers
 from collections.abc import Hashable
 from typing import Any
@@ -7,6 +8,18 @@ from typing import Any
 import numpy as np
 
 Grid = dict[str, Any]  # for each parameter, its L values, in NumPy or JAX
+
+
+class Unset(enum.Enum):
+    """The value of an estimator's parameter in a candidate that leaves it out."""
+
+    UNSET = "unset"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+UNSET = Unset.UNSET
 
 
 def size(grid: Grid) -> int:
@@ -25,7 +38,7 @@ def first_row(values: Any) -> Any:
 def listed(grid: Grid) -> list[dict[str, Any]]:
     """A dict of plain Python values for each candidate."""
     rows = zip(*(values.tolist() for values in grid.values()), strict=True)
-    return [dict(zip(grid, row, strict=True)) for row in rows]
+    return [{k: v for k, v in zip(grid, row, strict=True) if v is not UNSET} for row in rows]
 
 
 def codes(values: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import sys
 import sysconfig
+from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -55,9 +56,9 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, partial):
         return value.func, value.args, value.keywords
     if isinstance(value, FunctionType) and not _is_installed(value):
-        names = _names(value.__code__)
-        read = {name: one for name, one in value.__globals__.items() if name in names}
-        return value.__code__, tuple(sorted(read.items())), *_bound(value)
+        names, closed = _names(value.__code__), inspect.getclosurevars(value).nonlocals
+        read = _read(value.__globals__ | dict(closed), names | closed.keys())
+        return value.__code__, *read, *_bound(value)
     if callable(value) and hasattr(value, "__wrapped__"):
         return (value.__wrapped__,)
     if isinstance(value, FunctionType):
@@ -67,6 +68,14 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
     if dataclasses.is_dataclass(value):
         return type(value), *(getattr(value, f.name, None) for f in dataclasses.fields(value))
     return None if _is_installed(type(value)) else (type(value), getattr(value, "__dict__", None))
+
+
+def _read(namespace: dict[str, Any], names: set[str]) -> Iterator[tuple[str, Any]]:
+    """What has one of these names, here or in any module of the user's that has one."""
+    for name in sorted(names & namespace.keys()):
+        yield name, (value := namespace[name])
+        if isinstance(value, ModuleType) and not _is_installed(value):
+            yield from _read(vars(value), names - {name})
 
 
 def _bound(function: FunctionType) -> tuple[Any, ...]:
@@ -80,7 +89,8 @@ def _names(code: CodeType) -> set[str]:
 
 
 def _is_installed(code: Any) -> bool:
-    name = code.__globals__.get("__name__") if isinstance(code, FunctionType) else code.__module__
+    own = vars(code) if isinstance(code, ModuleType) else getattr(code, "__globals__", None)
+    name = own.get("__name__") if isinstance(own, dict) else code.__module__
     if (package := str(name).partition(".")[0]) == "jaxcv" or package in sys.stdlib_module_names:
         return name != "__main__"
     return str(getattr(sys.modules.get(str(name)), "__file__", "")).startswith(_INSTALLED)

@@ -11,14 +11,16 @@ import numpy as np
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.kernel import full_precision
 from jaxcv.engine.precision import call
-from jaxcv.engine.readout import Outcome, Readout
+from jaxcv.engine.readout import Outcome, Readout, labelled
 
 
 def on_host(job: Job, index: np.ndarray, collect: Collector) -> None:
     """Such a job has no refit, which would fit every candidate where one will do."""
     data, readout, model = job.data, job.readout, job.model
     reads = [model.classifies and scorer.reads_labels for scorer in readout.scorers]
-    wanted = ["outputs"] * (bool(readout.rows) or not all(reads)) + ["labels"] * any(reads)
+    wanted = ["outputs"] * (bool(readout.rows) or not all(reads)) + ["labels"] * (
+        any(reads) or readout.rows is labelled
+    )
     grids = ({name: v[b] if v.ndim == 2 else v for name, v in job.grid.items()} for b in index)
     tasks = (
         (*(side[0] for side in job.splits.matrices(b[None])), g)
@@ -50,5 +52,5 @@ def _read(
     with full_precision():
         found = [readout.finish(y, weight, *readout.of_block(y, one, weight)) for one in each]
     scores = jnp.where(jnp.array(reads_labels)[:, None, None], found[-1].scores, found[0].scores)
-    keeps_misses = any(s.loss is readout.rows for s in readout.scorers if s.reads_labels)
-    return found[-keeps_misses]._replace(scores=scores)
+    of_labels = labelled, *(s.loss for s in readout.scorers if s.reads_labels)
+    return found[-(readout.rows in of_labels)]._replace(scores=scores)

@@ -14,6 +14,16 @@ from jaxcv.metrics.named import squared
 from jaxcv.metrics.scorer import Scorer, improbable, total
 
 
+def predicted(y: jax.Array, predictions: jax.Array) -> jax.Array:
+    """The `Readout.rows` that keeps predictions."""
+    return predictions
+
+
+def labelled(y: jax.Array, predictions: jax.Array) -> jax.Array:
+    """Likewise, but a hosted model gives its own labels, which need not be its likeliest."""
+    return predictions
+
+
 class Outcome(NamedTuple):
     """What was read from one fit. A batch has these along a leading axis."""
 

@@ -200,7 +200,8 @@ def read_offset(model: Model, offset: Any, n: int, dtype: Any) -> np.ndarray | N
     if offset is None:
         return None
     if not model.takes_offset:
-        raise ValueError(f"{type(model).__name__} takes no offset. Leave it out.")
+        name = type(getattr(model, "estimator", model)).__name__
+        raise ValueError(f"{name} takes no offset. Leave it out.")
     offset = read_matrix("offset", offset, dtype, vector=True)[:, 0]
     _require_rows("offset", offset, n)
     return offset

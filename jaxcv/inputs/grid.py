@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcv.core import checks
-from jaxcv.core.candidates import codes, distinct, is_number, listed, part, size
+from jaxcv.core.candidates import UNSET, codes, distinct, is_number, listed, part, size
 from jaxcv.core.cores import one_blas_thread
 from jaxcv.core.data import Data, Grid
 from jaxcv.core.model import Model
@@ -64,6 +64,17 @@ def _listed(grid: Any) -> list[Mapping[str, Any]] | None:
     """The candidates in a list of dicts or a frame."""
     if (frame := as_frame(grid)) is not None:
         rows = frame.rows(named=True)
+        for column in frame.iter_columns():
+            known = column.drop_nulls()
+            if (
+                column.dtype.is_float()
+                and 0 < len(known) < len(column)
+                and not any(v % 1 for v in known)
+            ):
+                raise ValueError(
+                    f"grid's column {column.name!r} has gaps, which may have turned its integers "
+                    "into floats. Give it the dtype object, or pass a list of dicts."
+                )
         return [
             {k: v if checks.is_present(v) or np.ndim(v) else None for k, v in row.items()}
             for row in rows
@@ -79,6 +90,11 @@ def _listed(grid: Any) -> list[Mapping[str, Any]] | None:
 def _candidates(model: Model, rows: Sequence[Mapping[str, Any]], data: Data) -> Grid:
     if not rows:
         raise ValueError("grid must list at least one candidate.")
+    if any(rows) and all(isinstance(v, list | np.ndarray) for row in rows for v in row.values()):
+        raise ValueError(
+            "Each dict in grid is one candidate, but these hold lists. For their combinations, "
+            "pass scikit-learn's ParameterGrid(grid). Write a value that is a sequence as a tuple."
+        )
     names = dict.fromkeys(name for row in rows for name in row)
     _require_known(model, names)
     defaults = model.default_values(names)
@@ -97,7 +113,12 @@ def _first_in_front(first: str | None, grid: Grid) -> Grid:
 
 
 def _require_known(model: Model, names: Iterable[str]) -> None:
-    if unknown := [name for name in names if name not in model.parameters]:
+    swapped = tuple(
+        f"{name}__" for name in names if model.hosted
+    )  # steps with parameters of their own
+    if unknown := [
+        k for k in names if k not in model.parameters and not str(k).startswith(swapped)
+    ]:
         name = model.describe({}) if model.hosted else type(model.unwrapped()).__name__
         known = list(model.parameters[model.hosted :])
         raise ValueError(f"grid names {unknown[0]!r}, but {name} tunes {known}.")
@@ -107,6 +128,8 @@ def read_values(
     model: Model, at: Any, data: Data, resources: Resources, T: int
 ) -> tuple[Grid, np.ndarray]:
     """A grid of the distinct values in `at`, and the position of each of T targets in it."""
+    if isinstance(at, str):
+        raise ValueError(f"at must be a grid value here; got {at!r}. To tune, leave it out.")
     if model.hosted and not isinstance(at, Mapping):
         raise ValueError('For an estimator, name its parameters, as in at={"max_depth": 4}.')
     given: Any = at if isinstance(at, Mapping) else {model.first_parameter: at}
@@ -154,12 +177,18 @@ def public(grid: Grid, index: Any = slice(None), defined: Any = True) -> Any:
     values = {name: v[[index]].tolist()[0] if lone else v[index] for name, v in grid.items()}
     if not np.all(defined):
         values = {name: np.where(defined, v, np.nan) for name, v in values.items()}
-    return values if len(values) > 1 else next(iter(values.values()))
+    if len(values) > 1:
+        return {name: own for name, own in values.items() if own is not UNSET}
+    return next(iter(values.values()))
 
 
 def position(model: Model, grid: Grid, at: Any, T: int) -> np.ndarray | None:
     """Where a value, or one for each of T targets, or a dict of those, is in the grid, or None."""
     wanted = at if isinstance(at, Mapping) else {next(iter(grid)): at}
+    if model.hosted:
+        if wanted.keys() - grid.keys():
+            return None
+        wanted = dict.fromkeys(grid, UNSET) | dict(wanted)
     if wanted.keys() == grid.keys():
         matches: list[Any] = [_matches(grid[name], v, model.hosted) for name, v in wanted.items()]
         if all(one is not None and len(one) in (1, T) for one in matches):

@@ -13,7 +13,7 @@ from jaxcv.core.model import Model
 from jaxcv.core.names import require_aligned
 from jaxcv.engine.checkpoint import Checkpoint
 from jaxcv.engine.job import Job
-from jaxcv.engine.readout import Readout
+from jaxcv.engine.readout import Readout, labelled, predicted
 from jaxcv.engine.resources import Resources
 from jaxcv.engine.table import Table
 from jaxcv.inputs.dataset import Dataset, read_dataset, require_model
@@ -68,7 +68,7 @@ class Study:
         dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype, **options)
         given, model = model, model.for_columns(dataset.columns)
         model.check(dataset.data)
-        scorers = read_scorers(model, metric, dataset.multiclass)
+        scorers = read_scorers(model, metric, dataset)
         for scorer in scorers:
             _require_outcomes(scorer, dataset.data.y)
         if groups is not None:
@@ -108,6 +108,10 @@ class Study:
         weight = splits.matrices(failed[:1])[0][0] * data.weight
         cause = self.model.why_unconverged(data.replace(weight=weight), self.dataset.columns)
         return f"In the training set of resample {failed[0]}, {cause}" if cause else ""
+
+    def keeping(self, scorer: Scorer) -> Any:
+        """The `Readout.rows` that keeps what this scorer reads of each prediction."""
+        return labelled if self.model.hosted and scorer.reads_labels else predicted
 
     def position(self, metric: str) -> int:
         names = [scorer.name for scorer in self.scorers]
@@ -175,8 +179,9 @@ def _listed(model: Model, metric: Any) -> list[Any]:
     return [model.metric if m is None or (isinstance(m, str) and m == own) else m for m in listed]
 
 
-def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, ...]:
-    scorers = tuple(as_scorer(one, multiclass) for one in _listed(model, metric))
+def read_scorers(model: Model, metric: Any, dataset: Dataset) -> tuple[Scorer, ...]:
+    multiclass, weight = dataset.multiclass, dataset.data.weight
+    scorers = tuple(as_scorer(one, multiclass, dataset.classes) for one in _listed(model, metric))
     if not model.classifies and as_scorer(model.metric, multiclass).loss is squared:
         # Least squares on 0 and 1 estimates a probability, even where it strays outside them. Only
         # a logarithm cannot take that.
@@ -190,6 +195,8 @@ def read_scorers(model: Model, metric: Any, multiclass: bool) -> tuple[Scorer, .
                 f"The metric {scorer.name!r} does not suit {type(model).__name__}. Survival "
                 'models, and no others, are scored by "partial_likelihood" or "concordance".'
             )
+        if scorer.needs_equal_weights and np.ptp(weight[weight > 0]):
+            raise ValueError(f"The metric {scorer.name!r} must take sample_weight, to be given it.")
         ranks = scorer.needs_ranks and not multiclass
         if not (model.gives_probabilities or scorer.reads_labels or ranks):
             raise ValueError(f"The metric {scorer.name!r} needs an estimator with predict_proba.")

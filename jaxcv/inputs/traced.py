@@ -95,7 +95,7 @@ def traced_job(
     splits = as_splits(
         scheme, len(data.X), lambda: dataset.features.for_splitters(dataset.data.X), labels, None
     )
-    scorers = read_scorers(model, metric, dataset.multiclass)
+    scorers = read_scorers(model, metric, dataset)
     if len(scorers) > 1:
         raise ValueError("curves takes one metric. Use resample for several.")
     job = Job(

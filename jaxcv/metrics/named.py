@@ -55,8 +55,8 @@ _BY_TARGET = {
 }
 
 
-def as_scorer(metric: Any, multiclass: bool) -> Scorer:
-    """The scorer for a metric's name, a function or a `Metric`."""
+def as_scorer(metric: Any, multiclass: bool, classes: Any = None) -> Scorer:
+    """The scorer for a metric's name, a function or a `Metric`. A classifier has `classes`."""
     if isinstance(metric, Scorer):
         return metric
     if isinstance(metric, str):
@@ -65,9 +65,11 @@ def as_scorer(metric: Any, multiclass: bool) -> Scorer:
             task = " for more than two classes" if multiclass else ""
             raise ValueError(f"metric {metric!r} is not defined{task}. Use one of {list(known)}.")
         return known[metric]
-    if is_foreign(metric):
-        return foreign_scorer(metric, multiclass, _MULTICLASS if multiclass else _BY_TARGET)
     metric = Metric(metric) if callable(metric) else metric
     if not isinstance(metric, Metric):
         raise ValueError(f"metric must be a name, a function or a list of them; got {metric!r}.")
-    return custom_scorer(metric, multiclass)
+    if not is_foreign(metric.function):
+        return custom_scorer(metric, multiclass)
+    own = foreign_scorer(metric.function, classes, _MULTICLASS if multiclass else _BY_TARGET)
+    greater = own.greater_is_better or metric.greater_is_better
+    return dataclasses.replace(own, name=metric.name or own.name, greater_is_better=greater)

@@ -44,6 +44,7 @@ class Scorer:
     ignores_shift: bool = False  # of outcomes and predictions together
     sees_rows: bool = False  # it is a user's statistic, which is spared any needless padding
     models_own: bool = False  # so another model's metric of the same name may be another loss
+    needs_equal_weights: bool = False  # because it takes none
     reads_labels: bool = False  # only the likeliest class matters
     needs_ranks: bool = False  # only the order of the predictions matters
     ideal: float | None = None  # the best score, if neither more nor less is better

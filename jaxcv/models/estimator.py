@@ -18,7 +18,7 @@ _MOST_REPEATS = 100  # of the average row, where weights can only be given by re
 NOT_KEPT = (
     "A file cannot hold a fitted estimator. Fit yours again, with the values that were chosen."
 )
-_NO_GRID = "candidate"  # the lone parameter of an estimator that is not tuned
+NO_GRID = "candidate"  # the lone parameter of an estimator that is not tuned
 
 
 def is_estimator(model: Any) -> bool:
@@ -63,16 +63,16 @@ class Estimator(Model):
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return _NO_GRID, *self.estimator.get_params()
+        return NO_GRID, *self.estimator.get_params()
 
     def parameter(self, name: str) -> Parameter:
         return Parameter(name, ordered=False, as_given=True)
 
     def default_values(self, given: Iterable[str]) -> Grid:
-        return {} if given else {_NO_GRID: [0]}
+        return {} if given else {NO_GRID: [0]}
 
     def default_value(self, name: str) -> Any:
-        return self.estimator.get_params()[name]
+        return candidates.UNSET
 
     def describe(self, grid: Grid) -> str:
         last = getattr(self.estimator, "steps", None)
@@ -102,7 +102,7 @@ class Estimator(Model):
                 rows, options = self._weighted(train, self.weight[numbers])
                 given = self.X, numbers[rows], y[rows], options, numbers[test > 0], methods, keep
                 for values in candidates.listed(grid):
-                    values.pop(_NO_GRID, None)
+                    values.pop(NO_GRID, None)
                     yield delayed(fit)(self.estimator, values, *given)
 
         streams = joblib.parallel.get_active_backend()[0].supports_return_generator

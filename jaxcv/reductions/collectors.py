@@ -13,11 +13,6 @@ from jaxcv.inputs.dataset import Dataset
 from jaxcv.metrics.scorer import Eta
 
 
-def predicted(y: jax.Array, predictions: jax.Array) -> jax.Array:
-    """The `Readout.rows` that keeps predictions."""
-    return predictions
-
-
 def kept_rows(batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each fitted resample: its scored rows, their test weights, and what the kernel kept."""
     for b in np.flatnonzero(batch.outcome.trained):

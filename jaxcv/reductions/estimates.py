@@ -21,7 +21,7 @@ from jaxcv.engine.table import Table
 from jaxcv.inputs.study import Study
 from jaxcv.metrics.named import absolute, squared
 from jaxcv.metrics.scorer import Scorer
-from jaxcv.reductions.collectors import RowMeans, kept_rows, predicted
+from jaxcv.reductions.collectors import RowMeans, kept_rows
 from jaxcv.reductions.curve import Curve
 from jaxcv.reductions.scoring import finished, kernel_scorers, reduce
 from jaxcv.splits.splits import Splits
@@ -102,7 +102,8 @@ def _mean(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
 def _pooled(cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.ndarray]:
     if scorer.loss is None:
         kept: list[list[Batch]] = [[] for _ in cases]
-        _run(cases, grid, Readout((scorer,), predicted), [batches.append for batches in kept])
+        readout = Readout((scorer,), cases[0].study.keeping(scorer))
+        _run(cases, grid, readout, [batches.append for batches in kept])
         return [
             _pooled_statistic(scorer, c.data, batches)
             for c, batches in zip(cases, kept, strict=True)
@@ -154,7 +155,7 @@ def _632(plus: bool, cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.n
     tables = _run(
         in_sample([case.study for case in cases]),
         grid,
-        Readout((scorer.unfinished(),), predicted),
+        Readout((scorer.unfinished(),), cases[0].study.keeping(scorer)),
         [batches.append for batches in fits],
     )
     sign = -1 if scorer.greater_is_better and scorer.finish is None else 1  # of the mean loss

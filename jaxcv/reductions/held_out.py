@@ -9,11 +9,11 @@ from jaxcv.core import Grid, Predictor
 from jaxcv.engine import kernel
 from jaxcv.engine.job import Batch
 from jaxcv.engine.precision import call
-from jaxcv.engine.readout import Readout
+from jaxcv.engine.readout import Readout, predicted
 from jaxcv.engine.runner import run
 from jaxcv.inputs.study import Study
 from jaxcv.metrics.scorer import Scorer
-from jaxcv.reductions.collectors import Fits, picking, predicted
+from jaxcv.reductions.collectors import Fits, picking
 from jaxcv.splits.splits import Splits
 
 
@@ -36,7 +36,12 @@ class Pooled(NamedTuple):
 
 
 def pooled(
-    study: Study, splits: Splits, grid: Grid, pick: np.ndarray, keep_fits: bool = False
+    study: Study,
+    splits: Splits,
+    grid: Grid,
+    pick: np.ndarray,
+    keep_fits: bool = False,
+    rows: Any = predicted,
 ) -> Pooled:
     """At grid position `pick[b, t]`, for resample b and target t, or `pick[t]` for all."""
     study.dataset.require_rows()
@@ -45,16 +50,16 @@ def pooled(
 
     def keep(batch: Batch) -> None:
         for lane, b in enumerate(batch.resamples.index):
-            rows = batch.resamples.rows[lane]
-            weight = batch.resamples.test[lane] * data.weight.take(rows, mode="clip")
+            scored = batch.resamples.rows[lane]
+            weight = batch.resamples.test[lane] * data.weight.take(scored, mode="clip")
             used = np.flatnonzero(weight * batch.outcome.trained[lane])
             found = jax.tree.map(
                 lambda v, at=(lane, used): v[at], (batch.outcome.rows, batch.outcome.logs)
             )
-            parts[b] = np.full(len(used), b), data.y[rows[used]], weight[used], *found
+            parts[b] = np.full(len(used), b), data.y[scored[used]], weight[used], *found
 
     scorers = tuple(s for s in study.scorers if s.loss) or study.scorers[:1]
-    job, table = study.job(splits, grid, Readout(scorers, predicted, keep_fits), L=1)
+    job, table = study.job(splits, grid, Readout(scorers, rows, keep_fits), L=1)
     each = np.broadcast_to(pick, (len(splits), pick.shape[-1]))
     run(job, picking(each, table, keep), *[fits] * keep_fits)
     if not table.converged.all():

@@ -12,12 +12,12 @@ from jaxcv.core.data import Grid
 from jaxcv.engine import kernel
 from jaxcv.engine.job import Batch, Collector
 from jaxcv.engine.precision import call
-from jaxcv.engine.readout import Outcome, Readout
+from jaxcv.engine.readout import Outcome, Readout, predicted
 from jaxcv.engine.runner import run
 from jaxcv.engine.table import Tally
 from jaxcv.inputs.study import Study
 from jaxcv.metrics.scorer import Scorer
-from jaxcv.reductions.collectors import AbsentClasses, RowMeans, picking, predicted
+from jaxcv.reductions.collectors import AbsentClasses, RowMeans, picking
 from jaxcv.reductions.curve import Curve, summarize
 from jaxcv.splits.bootstrap import Bootstrap
 from jaxcv.splits.splits import Splits

@@ -38,7 +38,7 @@ class Fits(Struct):
     @property
     def converged(self) -> jax.Array:
         """Whether each fit was verified."""
-        return self._verified if self._known.batched else self._verified[0]
+        return self._verified if self._known.batched else self._verified[..., 0, :]
 
     @property
     def classes(self) -> Any:
@@ -47,16 +47,16 @@ class Fits(Struct):
     @property
     def coef(self) -> jax.Array:
         """L×p: a linear model's coefficients, in the data's units."""
-        return self._each(lambda one: one.coef, axis=0)
+        return self._each(lambda one, _: one.coef, axis=0)
 
     @property
     def intercept(self) -> jax.Array:
-        return self._each(self._known.dataset.intercepts, axis=0)
+        return self._each(lambda one, _: self._known.dataset.intercepts(one), axis=0)
 
     @standard_settings()
     def predict(self, X: Any, offset: Any = None) -> jax.Array:
         """m×L predictions. A classifier gives probabilities: of two classes, the second's."""
-        dataset, data = self._known.dataset, jax.tree.map(jnp.asarray, self._data)
+        dataset, data = self._known.dataset, self._data
         if (offset is None) != (data.offset is None):
             raise ValueError(
                 "Pass offset to predict if, and only if, the model was fitted with one."
@@ -68,13 +68,17 @@ class Fits(Struct):
             jax.tree.map(jnp.asarray, rows),
             None if offset is None else jnp.asarray(offset, data.dtype),
         )
-        return self._each(lambda one: dataset.unshifted(one.predict(rows, offset, data)), axis=1)
+        return self._each(
+            lambda one, data: dataset.unshifted(one.predict(rows, offset, data)), axis=1
+        )
 
     def _each(self, function: Any, axis: int) -> jax.Array:
-        """Something of each fit, which has the grid along this `axis`."""
+        """Something of each fit and the training data, which has the grid along this `axis`."""
+        if self._verified.ndim > 2:  # it has come out of a `vmap`
+            return jax.vmap(lambda own: own._each(function, axis))(self)
 
         def masked(own: tuple[Predictor, jax.Array]) -> jax.Array:
-            values = function(own[0])
+            values = function(own[0], jax.tree.map(jnp.asarray, self._data))
             return jnp.where(own[1].reshape(-1, *[1] * (values.ndim - axis - 1)), values, jnp.nan)
 
         with full_precision():

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxcv.core import Grid
 from jaxcv.core.candidates import as_floats, shown
+from jaxcv.engine.readout import predicted
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.held_out import Pooled, pooled
 from jaxcv.reductions.scoring import Scored
@@ -77,21 +78,22 @@ class NestedResult(RiskTools):
             raise ValueError(
                 f'A nested result has the estimates "mean" and "pooled"; got {name!r}.'
             )
+        if name == "mean":
+            return self.mean
         scorer = self._study.scorers[self._metric]
-        return (
-            self.mean
-            if name == "mean"
-            else self._study.dataset.per_target(self._pooled().score(scorer))
+        return self._study.dataset.per_target(
+            self._pooled(self._study.keeping(scorer)).score(scorer)
         )
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each outer resample: the value that it chose, and its score."""
         return frames.frame(self._table(), backend, self._study.dataset)
 
-    def _pooled(self) -> Pooled:
-        if "pooled" not in self._later:
-            self._later["pooled"] = pooled(self._study, self.splits, *self._outer)
-        return self._later["pooled"]
+    def _pooled(self, rows: Any = predicted) -> Pooled:
+        if (key := rows.__name__) not in self._later:
+            self._study.dataset.require_rows()
+            self._later[key] = pooled(self._study, self.splits, *self._outer, rows=rows)
+        return self._later[key]
 
     def _table(self) -> frames.Columns:
         B = len(self.splits)

@@ -13,7 +13,7 @@ from jaxcv.core.predictor import Predictor
 from jaxcv.inputs import grid
 from jaxcv.inputs.study import Study
 from jaxcv.metrics.scorer import Scorer
-from jaxcv.models.estimator import NotKept
+from jaxcv.models.estimator import NO_GRID, NotKept
 from jaxcv.reductions.curve import Curve
 from jaxcv.reductions.estimates import Case, estimate
 from jaxcv.reductions.held_out import Pooled, pooled
@@ -275,6 +275,8 @@ class Result(RiskTools):
         grid, curve, targets = self._grid, self._curve, len(self._choices["best"])
         title = summary.heading(self._study, self._scheme, len(self.splits), grid)
         linear, refitted = self._has_coefficients(), self._scored.refit is not None
+        if self._study.model.hosted:
+            grid = {name: values for name, values in grid.items() if name != NO_GRID}
         rows = [["", *grid, f"{self.metric} ± se", *["apparent"] * refitted, *["nonzero"] * linear]]
         for t in range(min(targets, summary.SHOWN_TARGETS)):
             for rule, label in (("best", "best"), ("one_se", "one-SE")):

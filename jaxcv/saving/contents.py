@@ -105,5 +105,5 @@ def _plain(values: Grid | Any) -> Any:
         return np.fromiter(map(_plain, values.flat), object).reshape(values.shape)
     if isinstance(values, list | tuple):
         return type(values)(map(_plain, values))
-    simple = values is None or isinstance(values, str | int | float | np.generic)
+    simple = values is None or isinstance(values, str | int | float | np.generic | candidates.Unset)
     return values if simple else candidates.shown(values)

@@ -30,6 +30,8 @@ def save(result: Reported, path: str | os.PathLike[str]) -> None:
     header = {"format": FORMAT, "version": VERSION, "jaxcv": metadata.version("jaxcv")}
     index = header | {"needs_model": writer.borrowed, "check": check, "result": tree}
     path = Path(path).expanduser()
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"{path} cannot be written, since its folder does not exist.")
     with TemporaryDirectory(dir=path.parent) as folder:  # so that a failure spares an older file
         with zipfile.ZipFile(draft := Path(folder, "draft"), "w", zipfile.ZIP_DEFLATED) as file:
             file.writestr(_INDEX, json.dumps(index, allow_nan=False))

@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from jaxcv.core import Model, Predictor
+from jaxcv.core.candidates import Unset
 from jaxcv.core.names import Columns, is_labelled
 from jaxcv.engine.resources import Resources
 from jaxcv.saving.kinds import KINDS
@@ -27,6 +28,7 @@ _TEXTS: dict[str, Callable[[str], Any]] = {
     "date": datetime.date.fromisoformat,
     "bytes": bytes.fromhex,
     "dtype": np.dtype,
+    "unset": Unset,
     "place": lambda place: dataclasses.replace(Resources.of(devices=1), place=place),
 }
 
@@ -158,6 +160,8 @@ def _as_text(value: Any) -> dict[str, str] | None:
             return {"bytes": value.hex()}
         case np.dtype():
             return {"dtype": value.name}
+        case Unset():
+            return {"unset": value.value}
         case Resources():
             return {"place": value.place}
     return None

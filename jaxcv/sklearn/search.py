@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from jaxcv.core.cores import one_blas_thread
 from jaxcv.core.data import Grid
 from jaxcv.core.model import Model
-from jaxcv.engine.readout import Readout
+from jaxcv.engine.readout import Readout, predicted
 from jaxcv.engine.runner import run
 from jaxcv.inputs.study import Study
-from jaxcv.reductions.collectors import Fits, RowMeans, predicted
+from jaxcv.reductions.collectors import Fits, RowMeans
 from jaxcv.sklearn.inputs import Inputs
 from jaxcv.sklearn.scorers import CLASSIFICATION, REGRESSION
 from jaxcv.splits.splits import Splits

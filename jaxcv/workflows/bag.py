@@ -6,11 +6,11 @@ import numpy as np
 
 from jaxcv.core.data import Grid
 from jaxcv.core.predictor import Predictor
-from jaxcv.engine.readout import Readout
+from jaxcv.engine.readout import Readout, predicted
 from jaxcv.engine.runner import run
 from jaxcv.inputs.grid import for_targets, public, read_values
 from jaxcv.inputs.study import Study
-from jaxcv.reductions.collectors import AbsentClasses, Fits, LogMeans, RowMeans, picking, predicted
+from jaxcv.reductions.collectors import AbsentClasses, Fits, LogMeans, RowMeans, picking
 from jaxcv.reductions.scoring import kernel_scorers
 from jaxcv.results import concerns
 from jaxcv.results.bag import Bag

@@ -15,12 +15,12 @@ from jaxcv.core import candidates, checks
 from jaxcv.core.candidates import size
 from jaxcv.core.data import Grid
 from jaxcv.engine.job import Batch
-from jaxcv.engine.readout import Readout
+from jaxcv.engine.readout import Readout, predicted
 from jaxcv.engine.runner import run
 from jaxcv.engine.table import Tally
 from jaxcv.inputs.grid import is_automatic, public, read_grid
 from jaxcv.inputs.study import Study
-from jaxcv.reductions.collectors import AbsentClasses, predicted
+from jaxcv.reductions.collectors import AbsentClasses
 from jaxcv.reductions.scoring import bootstrap_se, kernel_scorers, reduce, score
 from jaxcv.reductions.selection import choose, errors, require_converged
 from jaxcv.reductions.widening import until_wide_enough

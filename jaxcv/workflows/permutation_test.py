@@ -17,7 +17,7 @@ from jaxcv.results.inference import PermutationTest
 from jaxcv.splits.convert import as_scheme, is_splitter, name_of
 from jaxcv.splits.scheme import bits
 from jaxcv.workflows.options import Options
-from jaxcv.workflows.resample import TEN_FOLDS
+from jaxcv.workflows.resample import TEN_FOLDS, tune
 
 _BATCH_CELLS = 2**22  # outcomes or scores, in the permutations that run at one time
 _TIE = 1e-9  # scores this close, relatively, differ by rounding alone
@@ -82,9 +82,13 @@ def permutation_test(
     scores = np.concatenate([_best(mean, scorer.error) for mean in means]).reshape(-1, T)
     p_value, p_adjusted = _p_values(np.nan_to_num(scorer.error(scores), nan=np.inf, posinf=np.inf))
     if np.isnan(p_value).all():
-        raise ValueError(f"{scorer.name} is undefined, or the fit failed, at every grid value.")
+        tune(study, dealt, grid)  # which names the cause
+        raise ValueError(f"{scorer.name} is undefined at every grid value.")
     concerns.warn(concerns.undefined(~np.isnan(p_value), study))
     heading = summary.heading(study, name_of(splits), len(dealt), values)
+    if study.groups is not None:
+        moved = (study.groups[orders(np.arange(1, 20))] != study.groups).any()
+        heading.append(f"Outcomes were shuffled {'between' if moved else 'within'} groups")
     found = map(dataset.per_target, (scores[0], scores[1:], p_value, p_adjusted))
     return PermutationTest(scorer.name, heading, frames.of_targets(dataset), *found)
 

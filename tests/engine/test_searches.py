@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -140,6 +141,19 @@ def test_a_checkpoint_notices_an_edited_function(tmp_path):
     assert [run(1).methods, run(1).methods] == [{"joblib": 3}, {"checkpoint": 3}]
     with pytest.raises(ValueError, match="another job"):
         run(2)
+
+
+def test_a_checkpoint_notices_a_setting_in_the_users_module(tmp_path):
+    settings = types.ModuleType("my_settings")
+
+    def loss(y, prediction):
+        return abs(y - prediction) ** settings.POWER
+
+    settings.POWER = 1
+    jaxcv.resample(Ridge(), X, Y, 3, metric=loss, checkpoint=tmp_path / "job")
+    settings.POWER = 2
+    with pytest.raises(ValueError, match="another job"):
+        jaxcv.resample(Ridge(), X, Y, 3, metric=loss, checkpoint=tmp_path / "job")
 
 
 JOB = """

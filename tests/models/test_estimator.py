@@ -14,9 +14,15 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, cross_val_score
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    ParameterGrid,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
@@ -78,12 +84,72 @@ def test_a_pipeline_gets_the_users_own_rows():
         [{"ridge__alpha": 9}, {"ridge__fit_intercept": False}],
     )
     result = jaxcv.resample(model, frame, Y, 3, grid)
-    assert result.grid["ridge__alpha"].tolist() == [9, 1.0]
+    assert result.best in grid
     expected = cross_val_score(
         model.set_params(ridge__alpha=9), frame, Y, cv=result.splits, scoring=MSE
     )
     close(result.scores[:, 0], -expected)
     close(result.predict(frame[["text", "kind", "x"]]), result.predict(frame))
+
+
+def test_candidates_may_swap_a_step():
+    model = Pipeline([("scale", StandardScaler()), ("fit", Ridge())])
+    grid = [
+        {"fit": [Ridge(0.01)]},
+        {"fit": [Ridge()], "fit__alpha": [100]},
+        {"fit": [FOREST], "fit__max_depth": [1, 2]},
+    ]
+    result = jaxcv.resample(model, X, Y, 3, ParameterGrid(grid))
+    peer = GridSearchCV(model, grid, cv=result.splits, scoring=MSE).fit(X, Y)
+    close(result.mean, -peer.cv_results_["mean_test_score"])
+    close(result.predict(X, result.best), peer.predict(X))
+    with pytest.raises(ValueError, match="ParameterGrid"):
+        jaxcv.resample(model, X, Y, 3, grid)
+    with pytest.raises(ValueError, match="has gaps"):
+        jaxcv.resample(FOREST, X, Y, 3, pd.DataFrame({"max_depth": [1, None]}))
+
+
+@pytest.mark.parametrize("values", [["no", "yes"], [2, 5], [1, 2, 10]], ids=str)
+def test_scorers_get_the_labels_and_the_response_that_scikit_learn_gives(values):
+    y = np.array(values)[np.argsort(np.argsort(Y + 2 * np.sin(50 * Y))) * len(values) // 60]
+    scorers = {
+        "own": metrics.make_scorer(lambda truth, predicted: np.mean(truth == predicted)),
+        "rand": metrics.get_scorer("adjusted_rand_score"),
+        "macro": metrics.get_scorer("f1_macro"),
+        "weighted": metrics.get_scorer("f1_weighted"),
+        "log": metrics.get_scorer("neg_log_loss"),
+    }
+    if len(values) == 2:
+        scorers["first"] = metrics.make_scorer(metrics.recall_score, pos_label=values[0])
+        scorers["hard"] = metrics.make_scorer(
+            metrics.average_precision_score, response_method="predict_proba", pos_label=values[0]
+        )
+    if values[0] != "no":
+        scorers["distance"] = metrics.get_scorer("neg_mean_absolute_error")
+    metric = [jaxcv.Metric(one, name) for name, one in scorers.items()]
+    event = values[0] if len(values) == 2 else None
+    result = jaxcv.resample(LogisticRegression(), X, y, 3, metric=metric, event=event)
+    for name, one in scorers.items():
+        expected = cross_val_score(LogisticRegression(), X, y, cv=result.splits, scoring=one)
+        close(np.abs(result[name].scores[:, 0]), np.abs(expected))
+    with pytest.raises(ValueError, match="must take sample_weight"):
+        jaxcv.resample(LogisticRegression(), X, y, metric=metric[0], sample_weight=np.arange(60))
+
+
+def test_pooled_metrics_of_labels_use_predict():
+    model, metric = (
+        FixedThresholdClassifier(LogisticRegression(), threshold=0.8),
+        ["f1", "accuracy"],
+    )
+    for result in (
+        jaxcv.resample(model, X, LABELS, 3, metric=metric),
+        jaxcv.nested(model, X, LABELS, 3, 2, metric=metric),
+    ):
+        labels = cross_val_predict(model, X, LABELS, cv=result.splits)
+        assert result.estimate("pooled") == pytest.approx(
+            metrics.f1_score(LABELS, labels, pos_label="yes")
+        )
+        assert result["accuracy"].estimate("pooled") == pytest.approx(np.mean(labels == LABELS))
 
 
 def test_weights_are_repeated_rows():
@@ -165,6 +231,7 @@ def test_scikit_learns_metrics_score_any_model():
         (SVC(), {"metric": "log_loss"}, "predict_proba"),
         (SVC(), {"grid": [1, 2]}, "name its parameters"),
         (SVC(), {"grid": {"depth": [1]}}, "SVC tunes"),
+        (SVC(), {"metric": metrics.hinge_loss}, "decision function"),
         (SVC(), {"missing": "impute"}, "imputer"),
         (SVC(kernel="precomputed"), {}, "precomputed"),
         (StandardScaler(), {}, "predict method"),

@@ -45,6 +45,8 @@ def test_coefficients_under_jit_vmap_and_grad():
 
     own = jax.jit(jax.vmap(fitted, (0, None)))(np.stack([Y, Y + 5]), GRID)
     first, second = (jax.tree.map(lambda v, i=i: v[i], own) for i in (0, 1))
+    close(own.predict(X[:3])[1], second.predict(X[:3]))
+    assert own.coef.shape[:3] == own.converged.shape == (2, 2, 2)
     w = W[1] / W[1].sum()
     x = X - w @ X
     inverse = np.linalg.inv((w * x.T) @ x + GRID[0] * np.eye(4))
