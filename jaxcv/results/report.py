@@ -41,7 +41,7 @@ class Reported:
         return value if name.startswith("_") else _protected(value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self):
+        if name in vars(self) or hasattr(type(self), name):
             raise AttributeError(f"{name} is read-only.")
         super().__setattr__(name, value)
 

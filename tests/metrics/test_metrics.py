@@ -130,7 +130,7 @@ def test_a_users_function_sees_class_numbers_and_probabilities():
         ({"metric": ["mse", "mse"]}, "different names"),
         ({"metric": lambda y, p: jnp.mean(y - p)}, "one loss for each row"),
         ({"metric": lambda y, p: np.abs(y - p)}, "Write it with jax.numpy"),
-        ({"metric": metrics.mean_squared_error}, "Write it with jax.numpy"),
+        ({"metric": metrics.roc_curve, "y": Y > 2}, "by one number"),
         (
             {"model": KNNClassifier(), "y": np.arange(60) % 3, "metric": "mse"},
             "more than two classes",

@@ -13,7 +13,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxcv.linalg.precision import divide, epsilon
+from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.linalg.products import unit_diagonal
 from jaxcv.linear.bounds import Bounded
 from jaxcv.linear.groups import Grouped
@@ -22,6 +22,7 @@ from jaxcv.linear.path.optimality import converged
 from jaxcv.linear.problems import Formed, Gram
 
 _MOST_STEPS = 200  # with any halvings; a length that starts far too short grows by half in each
+_SETTLED = 1e-4  # of `accuracy`: after a shorter step, only rounding is left
 _ROUNDINGS = 64  # that the objective may carry
 
 
@@ -48,7 +49,7 @@ def descend_groups(
         root = jnp.sqrt(jnp.where(free, 1, divide(own, own + l1**2)))
         ridge = jnp.where(free, 4 * len(coef) * rounding, divide(l1**2, own + l1**2))
         factor = jnp.linalg.cholesky(hessian * root * root[:, None] + jnp.diag(ridge))
-        new = root * cho_solve((factor, True), root * gram.xy)
+        new = root * cho_solve((factor, True), root * gram.xy + free * ridge * last.coef)
         objective, size = last.trial.sum() - gram.xy @ new, jnp.abs(gram.xy) @ jnp.abs(new)
         kept = objective <= last.objective + _ROUNDINGS * rounding * size
 
@@ -59,12 +60,13 @@ def descend_groups(
         taken = solve_triangular(factor, root[:, None] * images, lower=True)
         curvature = directions.T @ images - taken.T @ taken
         goal = _bounded_step(curvature, (1 - pull**2 @ member) / 2, last.trial)
+        settled = jnp.abs(goal - last.trial).max() <= _SETTLED * accuracy(coef) * goal.max()
         return _Iterate(
             jnp.where(kept, new, last.coef),
             jnp.where(kept, last.trial, last.lengths),
             jnp.where(kept, objective, last.objective),
             jnp.where(kept, goal, (last.lengths + last.trial) / 2),
-            ~(kept & converged(problem, penalty, new)) & (last.steps < _MOST_STEPS),
+            ~(kept & (converged(problem, penalty, new) | settled)) & (last.steps < _MOST_STEPS),
             last.steps + 1,
         )
 
