@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -33,21 +34,23 @@ def forest(seed: int) -> Iterator[str]:
         yield row(str(workers), f"{own:.2f}", f"{peer:.2f}", f"{own / peer:.2f}")
 
 
-def init(key: jax.Array, X: jax.Array) -> Any:
+def init(units: int, key: jax.Array, X: jax.Array) -> Any:
     first, second = jax.random.split(key)
-    return jax.random.normal(first, (6, 8)) / 2, jax.random.normal(second, (8,)) / 10
+    return jax.random.normal(first, (6, units)) / 2, jax.random.normal(second, (units,)) / 10
 
 
 def predict(params: Any, X: jax.Array) -> jax.Array:
     return jax.nn.relu(X @ params[0][1:] + params[0][0]) @ params[1]
 
 
+def network(units: int, steps: int) -> tuple[Any, ...]:
+    model = jaxcv.OptaxModel(partial(init, units), predict, optax.adam, steps=steps, batch_size=32)
+    return model, jaxcv.MonteCarlo, {"lam": (1e-5, 1), "learning_rate": (1e-4, 1)}
+
+
 RACES = {
-    "network": (
-        jaxcv.OptaxModel(init, predict, optax.adam, steps=1500, batch_size=32),
-        jaxcv.MonteCarlo,
-        {"lam": (1e-5, 1), "learning_rate": (1e-4, 1)},
-    ),
+    "network, 8 units": network(8, 1500),
+    "network, 64 units": network(64, 400),
     "kernel ridge": (jaxcv.KernelRidge(), jaxcv.Bootstrap, {"lam": (1e-6, 1), "gamma": (1e-3, 10)}),
 }
 

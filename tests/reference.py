@@ -274,7 +274,54 @@ def preprocessed_predictions(model, X, y, w, grid, new):
     return predictions(model.model, X @ basis, y, w, grid, new @ basis)
 
 
+def grouped_fit(model, X, y, w, lam):
+    """Accelerated proximal steps, run until they stall. It gives a function to predict by."""
+    w, labels = w / w.sum(), np.asarray(model.column_groups)
+    mean = w @ X
+    live = np.ptp(X[w > 0], axis=0) > 0
+    scale = np.where(live, np.sqrt(w @ (X - mean) ** 2) if model.standardize else 1, np.inf)
+    Z = np.column_stack([np.ones(len(X)), (X - mean) / scale])
+    factor = np.ones(X.shape[1]) if model.penalty_factor is None else model.penalty_factor
+    Y = np.eye(3)[y] if model.classifies and y.max() == 2 else y[:, None]
+    link = np.exp if isinstance(model, jaxcv.Poisson) else lambda eta: eta
+    if model.classifies:
+        link = special.expit if Y.shape[1] == 1 else lambda eta: special.softmax(eta, axis=1)
+    step = 1 / np.linalg.norm(np.sqrt(w)[:, None] * Z, 2) ** 2 / (Y.max() if link is np.exp else 1)
+    same = np.pad((labels == labels[:, None]) * (factor > 0) * live * 1.0, (1, 0))
+    cut = step * lam * np.append(0, factor)[:, None]
+    coef = ahead = np.zeros((Z.shape[1], Y.shape[1]))
+    for _ in range(100_000):
+        new = ahead - step * (w * Z.T) @ (link(Z @ ahead) - Y)
+        size = np.sqrt(same @ new**2) + 1e-300
+        new *= (1 - cut * model.l1_ratio * same.sum(axis=1)[:, None] ** 0.5 / size).clip(0)
+        new /= 1 + cut * (1 - model.l1_ratio)
+        if np.abs(new - ahead).max() < 1e-14:
+            break
+        coef, ahead = new, new + 0.9 * (np.sum((ahead - new) * (new - coef)) < 0) * (new - coef)
+    return lambda rows: link(np.column_stack([np.ones(len(rows)), (rows - mean) / scale]) @ new)
+
+
+def pls_predictions(model, X, y, w, grid, new):
+    """Least squares on the first k directions of the Krylov space."""
+    w, live = w / w.sum(), np.ptp(X[w > 0], axis=0) > 0
+    mean, level = w @ X, w @ y
+    scale = np.where(live, np.sqrt(w @ (X - mean) ** 2), np.inf)
+    x, target = np.sqrt(w)[:, None] * (X - mean) / scale, np.sqrt(w) * (y - level)
+    basis, vector = np.empty((X.shape[1], 0)), x.T @ target
+    while basis.shape[1] < max(grid) and np.linalg.norm(vector) > 1e-10:
+        basis = np.column_stack([basis, vector / np.linalg.norm(vector)])
+        vector = x.T @ (x @ basis[:, -1])
+        vector -= basis @ (basis.T @ vector)
+    coefs = [basis[:, :k] @ np.linalg.lstsq(x @ basis[:, :k], target)[0] for k in grid]
+    return level + (new - mean) / scale @ np.transpose(coefs)
+
+
 def predictions(model, *problem):
+    if getattr(model, "column_groups", None) is not None:
+        *rows, grid, new = problem
+        return np.hstack([grouped_fit(model, *rows, lam)(new) for lam in grid])
+    if isinstance(model, jaxcv.PLS):
+        return pls_predictions(model, *problem)
     if isinstance(model, jaxcv.KNNRegressor | jaxcv.KNNClassifier):
         return knn_predictions(model, *problem)
     if isinstance(model, jaxcv.Logistic | jaxcv.GLM | jaxcv.Tweedie):

@@ -36,6 +36,8 @@ MODELS = {
     "tweedie": jaxcv.Tweedie(0.5),
     "own loss": jaxcv.GLM(PseudoHuber()),
     "bounds": jaxcv.ElasticNet(bounds=(-0.2, 0.5)),
+    "groups": jaxcv.Lasso(column_groups=[0, 1, 1, 0]),
+    "pls": jaxcv.PLS(),
     "kernel": jaxcv.KernelRidge(),
     "optax": jaxcv.OptaxModel(zeros, linear, optax.sgd(0.3, momentum=0.8), steps=400),
     "preprocessed": jaxcv.Preprocessed(jaxcv.PCA(2), jaxcv.Ridge()),
@@ -57,7 +59,7 @@ def case(request):
     return (
         model,
         outcome_for(model, Y),
-        np.array([9, 5, 2] if request.param == "knn" else [1, 0.2, 0.04]),
+        np.array({"knn": [9, 5, 2], "pls": [1, 2, 3]}.get(request.param, [1, 0.2, 0.04])),
     )
 
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
@@ -17,6 +18,7 @@ from jaxcv.core import Struct
 from jaxcv.linalg.precision import divide
 
 _PANEL, _VECTORS = 96, 32  # rows in a panel: at least, and a multiple of
+_RUN = 16  # numbers that one triangle adds up
 _MOST_PANELS, _WORTH_CUTTING = 4, 2e7  # multiplications
 
 
@@ -28,6 +30,22 @@ def transposed(x: Array) -> Array:
 def take(values: Array, index: Any) -> Array:
     """With no checks on the index, which would cost more than the reading."""
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def running_sums(values: Array, reverse: bool = False) -> Array:
+    """`cumsum` along the last axis, by products with a triangle, in a fraction of the time."""
+    *front, n = values.shape
+    size = min(n, _RUN)
+    triangle = np.tri(size, dtype=values.dtype)
+    triangle = triangle if reverse else triangle.T
+    if n == size:
+        return values @ triangle
+    runs = jnp.pad(values, [(0, 0)] * len(front) + [(0, -n % size)]).reshape(*front, -1, size)
+    sums = (runs.reshape(-1, size) @ triangle).reshape(runs.shape)
+    totals = running_sums(sums[..., 0 if reverse else -1], reverse)
+    none = jnp.zeros_like(totals[..., :1])
+    earlier = jnp.concat([totals[..., 1:], none] if reverse else [none, totals[..., :-1]], axis=-1)
+    return (sums + earlier[..., None]).reshape(*front, -1)[..., :n]
 
 
 def row(index: Array | int, values: Array) -> Array:

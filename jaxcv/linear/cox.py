@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxcv.core import Data, static
 from jaxcv.linalg.precision import divide
-from jaxcv.linalg.products import row_products, take
+from jaxcv.linalg.products import row_products, running_sums, take
 from jaxcv.linear.glm import Generalized
 from jaxcv.linear.loss import Loss
 
@@ -26,7 +26,7 @@ class _RiskSets(NamedTuple):
     @property
     def expected(self) -> Float[Array, "... n"]:
         """Each row's cumulative hazard."""
-        hazard = jnp.cumsum(divide(self.events, self.at_risk), axis=-1)
+        hazard = running_sums(divide(self.events, self.at_risk))
         return self.risk * take(hazard, (..., self.rank))
 
 
@@ -49,11 +49,14 @@ class CoxLoss(Loss):
 
     def gradient(self, eta: Array, y: Array) -> Array:
         """Of the weighted sum of all terms, over the row's own weight."""
-        return self._risk_sets(eta, y).expected - (y > 0)
+        return self.derivatives(eta, y)[0]
 
     def curvature(self, eta: Array, y: Array) -> Array:
         """An upper bound."""
         return self._risk_sets(eta, y).expected
+
+    def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        return (expected := self.curvature(eta, y)) - (y > 0), expected
 
     def null_fit(self, y: Array, w: Array, offset: Array) -> Array:
         return jnp.zeros_like(y[:, 0])
@@ -95,4 +98,4 @@ class Cox(Generalized):
 
 def _from_each_rank(values: Float[Array, "... n"], rank: Array) -> Float[Array, "... ranks"]:
     """The sums over the rows of that rank or more."""
-    return lax.cumsum(jnp.zeros_like(values).at[..., rank].add(values), values.ndim - 1, True)
+    return running_sums(jnp.zeros_like(values).at[..., rank].add(values), reverse=True)

@@ -98,8 +98,8 @@ class Likelihood(Struct):
 
         def of_block(part: Likelihood) -> list[Array]:
             eta = part.eta(coef.astype(self.x.dtype)) if known is None else known
-            slopes = self.loss.gradient(eta, part.y)
-            terms = [slopes**2, self.loss.curvature(eta, part.y)]
+            slopes, curvature = self.loss.derivatives(eta, part.y)
+            terms = [slopes**2, curvature]
             means = (jnp.stack(terms) @ part.w).sum(axis=-1, keepdims=True) if sizes else ()
             return [v.astype(coef.dtype) for v in (_products(slopes * part.w, part.x, 2), *means)]
 

@@ -57,6 +57,10 @@ class Loss(Struct):
         """The second derivative, likewise."""
         return derivative(lambda at: self.gradient(at, y), eta)
 
+    def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        """`gradient` and `curvature`, for a loss in which they share work."""
+        return self.gradient(eta, y), self.curvature(eta, y)
+
     def mean(self, eta: Array) -> Array:
         """What the model predicts: eta itself by default. It must increase with eta."""
         return eta

@@ -65,11 +65,11 @@ class OnProducts(Likelihood):
 
     def _sums(self, coef: Coefficients, sizes: bool, known: Array | None = None) -> list[Array]:
         eta = self.eta(coef) if known is None else known
-        slopes = self.loss.gradient(eta, self.y)
+        slopes, curvature = self.loss.derivatives(eta, self.y)
         each = self.x.transposed_times((slopes * self.w).T).T
         if self.outputs > 1:  # a shift of all classes is flat, so drop its rounding
             each -= each.mean(axis=1, keepdims=True)
-        terms = jnp.stack([slopes**2, self.loss.curvature(eta, self.y)])
+        terms = jnp.stack([slopes**2, curvature])
         means = (terms @ self.w).sum(axis=-1, keepdims=True) if sizes else ()
         return [each.reshape(coef.shape), *means]
 

@@ -6,7 +6,7 @@ recurrence. See Björck and Indahl (2017), "Fast and stable partial least square
 
 import dataclasses
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,13 @@ from jaxtyping import Array, Float, PyTree
 from jaxcv.core import Data, Grid, Method, Model, Parameter, Shape, Size, Weights, checks, static
 from jaxcv.design import Scaling
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
+from jaxcv.linalg.shifted import NULL
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.least_squares import Fit, FromDesign, OnSource
-from jaxcv.linear.problems import Formed, Gram, Rows
-from jaxcv.linear.routing import from_moments
+from jaxcv.linear.problems import Formed, Gram, OnDesign, Rows
+from jaxcv.linear.ridge.solvers import from_dual
+from jaxcv.linear.routing import KERNEL_ROWS, KERNEL_WIDTH, from_moments
+from jaxcv.linear.solver import Solution
 from jaxcv.linear.work import least_squares_work
 
 _K = Parameter("k", low=1, integer=True, has_path=True)
@@ -53,6 +56,8 @@ class PLS(Model):
         depth = most + -most % _DEPTH_STEP
         rows = _Components(FromDesign(self, None), depth, name="rows")
         moments = _Components(from_moments(self, shape, None), depth, name="moments")
+        if shape.p > KERNEL_WIDTH * shape.n and shape.n <= KERNEL_ROWS:
+            return [_ByKernel(FromDesign(self, None), depth, name="kernel"), rows]
         return [rows] if shape.p > shape.n else [moments, rows]
 
     def padded_axes(self, shape: Shape) -> tuple[str, ...]:
@@ -85,21 +90,38 @@ class _Components(OnSource):
         own = self.source.centred(data, shared, weights)
         scaling = Scaling.of(own.columns, self.source.model.standardize, True, True)
         factor = divide(1, scaling.spread)
-        problem = own.problem.scaled(factor).dense()
-        path, verified = jax.vmap(partial(_path, problem, self.depth), out_axes=-1)(
-            jnp.arange(data.y.shape[1])
-        )
-        at = grid["k"].astype(jnp.int32) - 1
-        coef = path[at] * factor[:, None]
+        problem = own.problem.scaled(factor)
+        coef, verified = self.solved(problem, grid["k"].astype(jnp.int32) - 1)
+        coef *= factor[:, None]
         fits = Linear(coef, jnp.broadcast_to(own.mean_y, coef.shape[::2]), scaling.centre)
-        verified = verified[at].all(axis=1) & keeps_digits(problem.noise)
-        return Fit(fits, own.scored, own.recoding), verified
+        return Fit(fits, own.scored, own.recoding), verified & keeps_digits(problem.noise)
+
+    def solved(self, problem: Any, at: Array) -> Solution:
+        """The fits `at` these positions of each target's path."""
+        each = jax.vmap(partial(_path, problem.dense(), self.depth), out_axes=-1)
+        path, verified = each(jnp.arange(problem.targets))
+        return Solution(path[at], verified[at].all(axis=1))
+
+
+class _ByKernel(_Components):
+    """Wide data has the same components in the eigenbasis of xx', where x'x is diagonal."""
+
+    def solved(self, problem: OnDesign, at: Array) -> Solution:
+        values, vectors = jnp.linalg.eigh(problem.design.row_products())
+        values *= values > NULL * problem.noise * values[-1]
+        root, yy = jnp.sqrt(values)[:, None], jnp.sum(problem.y**2, axis=0)
+        small = Gram(jnp.diag(values), root * (vectors.T @ problem.y), yy, problem.noise)
+        coef, verified = super().solved(small, at)
+        # Once those directions are used up, any that rounding has hidden would be next.
+        verified &= at < jnp.count_nonzero(values)
+        return Solution(from_dual(problem.design, vectors @ divide(coef, root)), verified)
 
 
 class _Steps(NamedTuple):
     """Arrays with a row for each component have zeros for those still to come."""
 
     coef: Float[Array, " p"]
+    gradient: Float[Array, " p"]  # there, by a recurrence that saves a product
     gradients: Float[Array, "k p"]  # of length 1
     directions: Float[Array, "k p"]  # each of which gives fitted values of length 1
     images: Float[Array, "k p"]  # x'x times those
@@ -113,7 +135,7 @@ def _path(whole: Formed, depth: int, target: Array) -> tuple[Float[Array, "k p"]
     least = epsilon(zero) ** 1.5 * trace * problem.yy  # of a squared gradient that is not rounding
 
     def step(last: _Steps, k: Array) -> tuple[_Steps, tuple[Array, Array]]:
-        gradient = problem.gradient(last.coef)
+        gradient = last.gradient if isinstance(problem, Gram) else problem.gradient(last.coef)
         new = gradient - (last.gradients @ gradient) @ last.gradients
         live = new @ new > least
         direction = new = new * live * lax.rsqrt(jnp.where(live, new @ new, 1))
@@ -127,11 +149,14 @@ def _path(whole: Formed, depth: int, target: Array) -> tuple[Float[Array, "k p"]
         flat = problem.noise * trace * (direction @ direction) > accuracy(coef)
         verified = last.verified & ~(isinstance(problem, Gram) & (flat | live & (size <= 0)))
         gradients, images = last.gradients.at[k].set(new), last.images.at[k].set(image)
-        steps = _Steps(coef, gradients, last.directions.at[k].set(direction), images, verified)
+        gradient -= (gradient @ direction) * image
+        steps = _Steps(
+            coef, gradient, gradients, last.directions.at[k].set(direction), images, verified
+        )
         return steps, (coef, verified)
 
     empty = jnp.zeros((depth, len(zero)), zero.dtype)
-    first = _Steps(zero, empty, empty, empty, jnp.asarray(True))
+    first = _Steps(zero, problem.gradient(zero), empty, empty, empty, jnp.asarray(True))
     return lax.scan(step, first, jnp.arange(depth))[1]
 
 

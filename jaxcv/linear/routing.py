@@ -26,7 +26,7 @@ from jaxcv.linear.path.driver import Driver, Sets
 from jaxcv.linear.path.group_newton import descend_groups
 from jaxcv.linear.path.homotopy import Homotopy, SharingCopies
 from jaxcv.linear.path.null_space import LeastNorm
-from jaxcv.linear.path.proximal import Accelerated, Momentum, Splitting
+from jaxcv.linear.path.proximal import Accelerated, GroupSplitting, Momentum, Splitting
 from jaxcv.linear.path.refinement import Refinement
 from jaxcv.linear.path.shared_hessian import SharedHessian
 from jaxcv.linear.path.ties import Effort, Ties
@@ -59,6 +59,7 @@ NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L
 MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: see `_suits_products`; and at most
 PRODUCT_FITS, FEW_CLASSES = 16, 8  # in one product; more classes fill a CPU's vectors themselves
 SPARSE_SQUARES, SPARSE_LIKELIHOOD = 1500, 500  # the rows and columns from which sparse X is faster
+KERNEL_WIDTH, KERNEL_ROWS = 3, 500  # the least columns a row, and most rows, for PLS by a kernel
 SPARSE_DENSITY = 0.05  # ... if at most this share of it is nonzero
 
 Kind = Literal["ridge", "lasso", "net", "likelihood"]
@@ -221,7 +222,8 @@ def _groups_need_rows(task: Task) -> bool:
 def _suits_shared_steps(task: Task) -> bool:
     """They are quicker, but slow to compile, and often fail among dependent columns."""
     shape, unknowns = task.shape, task.shape.K * task.shape.p
-    if task.grouped:
+    saturates = task.model.survival and task.wide and task.ratios.max() > 0  # and then they fail
+    if task.grouped or (saturates and task.model.solver == "auto"):
         return False
     if task.model.solver != "auto" or unknowns > MANY_UNKNOWNS:
         return task.model.solver != "exact"
@@ -285,7 +287,8 @@ def _proximal(task: Task) -> list[Method]:
     """A wide net may use many more columns than rows, and those sets go through its residual."""
     optax, top = task.model.solver == "optax", task.net_set
     if task.grouped:  # the top of a path uses few columns, so it gets a smaller inverse
-        sets = tuple((size, Refinement(Splitting)) for size in (task.shape.p // 4, task.shape.p))
+        sizes = task.shape.p // 4, task.shape.p
+        sets = tuple((size, Refinement(GroupSplitting)) for size in sizes)
         return [_from_moments(task, Driver(sets, task.paths, Ties(), task.block))]
     if optax or not top:
         solver = Refinement(Momentum) if optax else ActiveSet(quick=Refinement(Splitting))

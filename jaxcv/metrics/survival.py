@@ -2,10 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxcv.linalg.precision import epsilon
+from jaxcv.linalg.products import running_sums
 from jaxcv.metrics.scorer import Scorer, total
 
 _TIE = 16  # predictions within this many roundings of the largest are tied
@@ -21,7 +23,16 @@ def _partial_likelihood(y: Array, predicted: Array, weight: Array) -> Array:
     terms = jnp.where(
         scored, predicted + jnp.log(jnp.where(scored, weight[:, None, None], 1)), never
     )
-    return total(lax.cumlogsumexp(terms[order])[last] - predicted, events) / events.sum()
+    top = lax.stop_gradient(terms.max(axis=0))
+
+    def plainly(own: Array) -> Array:
+        sums = jnp.moveaxis(running_sums(jnp.exp(jnp.moveaxis(own - top, 0, -1))), -1, 0)
+        return jnp.log(jnp.where(sums > 0, sums, 1)) + top
+
+    # Sums of logarithms take many times as long, and are needed only where a term would underflow.
+    narrow = jnp.where(scored, terms - top, 0).min() > np.log(jnp.finfo(weight.dtype).tiny) / 2
+    at_risk = lax.cond(narrow, plainly, lax.cumlogsumexp, terms[order])
+    return total(at_risk[last] - predicted, events) / events.sum()
 
 
 def _concordance(y: Array, predicted: Array, weight: Array) -> Array:

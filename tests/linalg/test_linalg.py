@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jaxcv.linalg import sweeps
 from jaxcv.linalg.lanczos import lanczos
 from jaxcv.linalg.loops import increasing_root
-from jaxcv.linalg.products import row_products
+from jaxcv.linalg.products import row_products, running_sums
 from jaxcv.linalg.sweeps import swept_rows
 from tests.examples import close
 
@@ -70,3 +70,10 @@ def test_an_ill_conditioned_system_is_not_vouched_for():
 def test_a_root_is_found_at_any_scale(root):
     found = increasing_root(lambda x: jnp.sinh(jnp.arcsinh(x - root) / 2), jnp.zeros(()))
     close(found, root, 1e-15)
+
+
+@pytest.mark.parametrize("n", [5, 16, 300])
+def test_running_sums(n):
+    values = np.random.default_rng(n).integers(0, 99, (2, n)).astype(np.float32)
+    assert (running_sums(values) == values.cumsum(axis=1)).all()
+    assert (running_sums(values, reverse=True) == values[:, ::-1].cumsum(axis=1)[:, ::-1]).all()

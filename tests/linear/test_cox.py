@@ -113,6 +113,7 @@ def test_equals_plain_refits(scheme):
 def test_each_route_on_wide_data(route, ratio, monkeypatch):
     wide, risk = regression(40, 200)
     y, usual = outcomes(risk), routing.methods_for
+    monkeypatch.setattr(routing, "_suits_shared_steps", lambda task: True)
     if route == "truncated-newton":
         monkeypatch.setattr(routing, "SPARSE_LIKELIHOOD", 0)
         monkeypatch.setattr(routing, "SPARSE_DENSITY", 1.1)
@@ -182,3 +183,10 @@ def test_the_metrics_with_weights_and_ties(seed, times, values):
     with jax.enable_x64(True):
         found = scores(ranks[:, None, None], eta[:, None, None], w)
     close(found, [partial_likelihood(y, eta, w), concordance(y, eta, w)], 1e-12)
+
+
+@pytest.mark.usefixtures("x64")
+def test_the_partial_likelihood_of_hazards_that_would_underflow():
+    y, eta = np.array([1.0, 2, 3]), np.array([2000.0, 0, 1])
+    found = SURVIVAL[0](y[:, None, None], eta[:, None, None], np.ones(3))
+    close(found[0, 0], np.log1p(np.e) / 3)

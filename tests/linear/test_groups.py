@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
 
 import jaxcv
 from jaxcv.linear import routing
+from tests import reference
 from tests.examples import close, outcome_for, real, regression
 
 # Each fold's score by adelie 1.1.52, on columns that were standardized in its training rows.
@@ -27,36 +27,10 @@ BRCA = [
 ]
 
 
-def plain_fit(model, X, y, w, lam):
-    """Accelerated proximal steps, run until they stall. It gives a function to predict by."""
-    w, labels = w / w.sum(), np.asarray(model.column_groups)
-    mean = w @ X
-    scale = np.sqrt(w @ (X - mean) ** 2) if model.standardize else np.ones(X.shape[1])
-    Z = np.column_stack([np.ones(len(X)), (X - mean) / scale])
-    factor = np.ones(X.shape[1]) if model.penalty_factor is None else model.penalty_factor
-    Y = np.eye(3)[y] if model.classifies and y.max() == 2 else y[:, None]
-    link = np.exp if isinstance(model, jaxcv.Poisson) else lambda eta: eta
-    if model.classifies:
-        link = special.expit if Y.shape[1] == 1 else lambda eta: special.softmax(eta, axis=1)
-    step = 1 / np.linalg.norm(np.sqrt(w)[:, None] * Z, 2) ** 2 / (Y.max() if link is np.exp else 1)
-    same = np.pad((labels == labels[:, None]) * (factor > 0) * 1.0, (1, 0))
-    cut = step * lam * np.append(0, factor)[:, None]
-    coef = ahead = np.zeros((Z.shape[1], Y.shape[1]))
-    for _ in range(100_000):
-        new = ahead - step * (w * Z.T) @ (link(Z @ ahead) - Y)
-        size = np.sqrt(same @ new**2) + 1e-300
-        new *= (1 - cut * model.l1_ratio * same.sum(axis=1)[:, None] ** 0.5 / size).clip(0)
-        new /= 1 + cut * (1 - model.l1_ratio)
-        if np.abs(new - ahead).max() < 1e-14:
-            break
-        coef, ahead = new, new + 0.9 * (np.sum((ahead - new) * (new - coef)) < 0) * (new - coef)
-    return lambda rows: link(np.column_stack([np.ones(len(rows)), (rows - mean) / scale]) @ new)
-
-
 def plain_scores(model, X, y, splits, grid, weight=1):
     table = []
     for train, test in zip(splits.train * weight, splits.test * weight, strict=True):
-        each = [plain_fit(model, X, y, train, lam)(X) for lam in grid]
+        each = [reference.grouped_fit(model, X, y, train, lam)(X) for lam in grid]
         Y = np.eye(3)[y] if each[0].shape[1] == 3 else y[:, None]
         table.append([np.average(((p - Y) ** 2).sum(axis=1), weights=test) for p in each])
     return np.array(table)

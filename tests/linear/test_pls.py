@@ -36,7 +36,12 @@ def test_spectra_on_the_automatic_grid(scale):
 
 @pytest.mark.parametrize(
     ("p", "scheme", "route"),
-    [(12, jaxcv.KFold(4), "moments"), (12, jaxcv.Bootstrap(30), "moments"), (90, 4, "rows")],
+    [
+        (12, jaxcv.KFold(4), "moments"),
+        (12, jaxcv.Bootstrap(30), "moments"),
+        (90, 4, "rows"),
+        (200, 4, "kernel"),
+    ],
 )
 def test_each_route_with_weights_and_targets(p, scheme, route):
     (X, y), weight = regression(48, p), 1 + np.arange(48) % 3
@@ -73,3 +78,13 @@ def test_the_gradient_of_curves():
         expected(X, y + v * way, splits.train[0], splits.test[0], [2]) for v in (1e-4, -1e-4)
     )
     close(slope, (up[0] - down[0]) / 2e-4, 1e-5)
+
+
+def test_wide_spectra_leave_the_kernel_where_it_cannot_resolve_them(monkeypatch):
+    monkeypatch.setattr("jaxcv.linear.pls.KERNEL_WIDTH", 0)
+    meats = real("meats.csv").iloc[:24]
+    X, y = meats.iloc[:, :100].to_numpy(), meats["fat"].to_numpy()
+    for grid, route in ([1, 3], "kernel"), ([3, 16], "rows"):
+        result = jaxcv.resample(PLS(), X, y, 4, grid)
+        assert result.methods[route] == 4
+        check(result, X, y)

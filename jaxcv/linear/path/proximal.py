@@ -109,6 +109,12 @@ class Splitting(Proximal):
         return shrink(state)
 
 
+class GroupSplitting(Splitting):
+    """A group in use has a curved penalty, so it takes short steps. They need a firm loss."""
+
+    stiffnesses: ClassVar[tuple[float, float]] = 1.5, 0.7
+
+
 class Accelerated(Splitting):
     """With Anderson's acceleration. It does not suit classes, whose common shift is flat."""
 
