@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxcv.core import candidates
 from jaxcv.engine.job import Batch, Collector, Job, Run
+from jaxcv.engine.parts import parts_of
 from jaxcv.engine.readout import Outcome
 
 _FIRST_LOOK, _FIRST_SHARE = 3, 0.06  # the least number of resamples before a test, and share
@@ -57,7 +58,7 @@ def _block(job: Job) -> int:
     paths = job.shape.paths(map(job.model.parameter, job.grid))
     if job.model.hosted or paths.table.shape[1] > 1:
         return 0
-    share = -(-job.shape.L // _DEVICE_BLOCKS)
+    share = min(-(-job.shape.L // _DEVICE_BLOCKS), max(one.shape.L for one in parts_of(job)[0]))
     return min(share, job.model.race_block) if job.shape.platform == "cpu" else share
 
 

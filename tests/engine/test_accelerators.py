@@ -53,6 +53,28 @@ def test_every_method_lowers_for_cuda_and_tpu(name, n, p, T, scheme):
 
 @pytest.mark.usefixtures("accelerator")
 @pytest.mark.parametrize(
+    ("model", "others"),
+    [
+        (jaxcv.Lasso(), {"relax": [0, 1]}),
+        (jaxcv.Logistic(1, column_groups=[0, 0, 1, 1]), {"relax": [0, 1]}),
+        (jaxcv.BandedRidge([0, 0, 1, 1], 2), {}),
+        (jaxcv.OptaxClassifier(zeros, linear, optax.adam(0.1), batch_size=8), {"steps": [5, 9]}),
+    ],
+    ids=["relaxed", "groups", "banded", "steps"],
+)
+def test_a_search_lowers_too_and_scores_as_on_a_cpu(model, others, monkeypatch):
+    (X, y), grid = regression(48, 4), {"lam": GRID / 20} | others
+    y, folds = outcome_for(model, y), jaxcv.KFold(4).weights(48)
+    function = jax.jit(lambda X: jaxcv.curves(model, X, y, folds, grid))
+    exported = jax.export.export(function, platforms=["cuda", "tpu"])(np.float32(X))
+    assert exported.out_avals[0].shape == (4, 6)
+    planned = jaxcv.resample(model, X, y, folds, grid).scores
+    monkeypatch.undo()
+    close(planned, jaxcv.resample(model, X, y, folds, grid).scores)
+
+
+@pytest.mark.usefixtures("accelerator")
+@pytest.mark.parametrize(
     ("name", "p", "T", "L"),
     [("ridge", 45, 1, 300), ("lasso", 5, 1, 4), ("ridge", 5, 9, 20), ("logistic", 5, 1, 4)],
 )

@@ -99,6 +99,15 @@ def test_racing_drops_the_hopeless_and_keeps_the_choice(hosted):
     assert "Undefined" not in str(raced)
 
 
+def test_a_race_of_listed_candidates_runs_in_blocks():
+    rows = [{"lam": lam, "gamma": 0.01 + i / 100} for i, lam in enumerate(GRID[:-1] / 10)]
+    job = jaxcv.KernelRidge(), X, Y, jaxcv.Bootstrap(12), rows
+    full, raced = jaxcv.resample(*job), jaxcv.resample(*job, race=True)
+    assert 2 <= np.isfinite(raced.mean).sum() <= 6
+    close(raced.scores, np.where(np.isnan(raced.scores), np.nan, full.scores))
+    close(raced.predict(X, rows[-1]), full.predict(X, rows[-1]))
+
+
 def test_racing_inside_nested():
     full, raced = (
         jaxcv.nested(jaxcv.Ridge(), X, Y, 3, 12, GRID, race=race) for race in (False, True)
