@@ -1,7 +1,7 @@
 """The base of all models: what workflows ask of one, and the least that a user's must define."""
 
 import inspect
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
@@ -162,10 +162,12 @@ class Model(Struct):
         return [_EachValue(self, shape.constants)]
 
     def fit_on_host(
-        self, data: Data, tasks: Iterable[Any], wanted: list[str], keep: bool
+        self, data: Data, tasks: Callable[[], Iterable[Any]], wanted: list[str], keep: bool
     ) -> Generator[HostFits]:
-        """Each task has n training weights, n test weights and a grid. `wanted` lists "outputs",
-        "labels" or both, and `keep` asks for predictors."""
+        """Each of the `tasks()` has n training weights, n test weights and a grid.
+
+        `wanted` lists "outputs", "labels" or both, and `keep` asks for predictors.
+        """
         raise NotImplementedError
 
     def padded_axes(self, shape: Shape) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Run a model that fits outside JAX, and score its predictions as the kernel would."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -18,14 +19,14 @@ def on_host(job: Job, index: np.ndarray, collect: Collector) -> None:
     """Such a job has no refit, which would fit every candidate where one will do."""
     data, readout, model = job.data, job.readout, job.model
     reads = [model.classifies and scorer.reads_labels for scorer in readout.scorers]
-    wanted = ["outputs"] * (bool(readout.rows) or not all(reads)) + ["labels"] * (
-        any(reads) or readout.rows is labelled
-    )
-    grids = ({name: v[b] if v.ndim == 2 else v for name, v in job.grid.items()} for b in index)
-    tasks = (
-        (*(side[0] for side in job.splits.matrices(b[None])), g)
-        for b, g in zip(index, grids, strict=True)
-    )
+    labels = any(reads) or readout.rows is labelled
+    wanted = ["outputs"] * (bool(readout.rows) or not all(reads)) + ["labels"] * labels
+
+    def tasks() -> Iterator[Any]:
+        for b in index:
+            [train], [test] = job.splits.matrices(b[None])
+            yield train, test, {name: v[b] if v.ndim == 2 else v for name, v in job.grid.items()}
+
     with closing(model.fit_on_host(data, tasks, wanted, readout.predictors)) as found:
         for b, (predicted, messages, predictor, trained) in zip(index, found, strict=True):
             resamples = job.splits.resamples(b[None])

@@ -14,6 +14,8 @@ from jaxcv.engine.parts import parts_of
 from jaxcv.engine.readout import Outcome
 
 _FIRST_LOOK, _FIRST_SHARE = 3, 0.06  # the least number of resamples before a test, and share
+_FIRST_ROWS = 30  # that have been scored by then, at least
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread out evenly
 _DEVICE_BLOCKS = 4  # in a whole grid, on an accelerator
 _CONFIDENCE = 0.95  # one-sided
 
@@ -39,15 +41,18 @@ def _race(
         errors.update(zip(batch.resamples.index, own, strict=True))
         collect(batch._replace(outcome=outcome))
 
-    done = max(_FIRST_LOOK, int(_FIRST_SHARE * len(index)))
+    width = job.shape.layout.width
+    done = max(_FIRST_LOOK, int(_FIRST_SHARE * len(index)), -(-_FIRST_ROWS // width))
+    if width == 1 or job.splits.forecasts():  # whose first resamples need not be typical
+        index = index[np.argsort((np.arange(len(index)) * _GOLDEN + 0.5) % 1)]
     job = replace(job, block=_block(job), planned=done + 1)  # so that stages share one program
-    final = run(job, np.append(index[:done], refit), keep)
+    final = run(job, np.append(np.sort(index[:done]), refit), keep)
     while done < len(index):
         so_far = np.stack([errors[b] for b in index[:done]])
         alive = alive[_survivors(so_far[:, alive], job)]
         stop = 2 * done if 3 * done <= len(index) and len(alive) > 2 else len(index)
         rest = replace(job, grid=candidates.part(job.grid, alive), refit=(), reserved=job.held)
-        run(rest, index[done:stop], keep)
+        run(rest, np.sort(index[done:stop]), keep)
         done = stop
     job.record.dropped += L - len(alive)
     return final
@@ -74,9 +79,8 @@ def _survivors(errors: np.ndarray, job: Job) -> np.ndarray:
         own = np.where(sound, own, 0)
         best = np.where(sound, own.mean(axis=0), np.inf).argmin()
         gap = own - own[:, best, None]
-        margin = (
-            special.stdtrit(len(own) - 1, _CONFIDENCE) * gap.std(axis=0, ddof=1) / len(own) ** 0.5
-        )
+        se = gap.std(axis=0, ddof=1) / len(own) ** 0.5
+        margin = special.stdtrit(len(own) - 1, _CONFIDENCE) * se
         behind = np.where(sound, gap.mean(axis=0) - margin, np.inf)
         if len(job.grid) == 1 or not job.block:  # an automatic grid stretches by the neighbours
             behind[max(best - 1, 0) : best + 2] = -np.inf

@@ -95,7 +95,8 @@ class Scorer:
 
     def unfinished(self) -> "Scorer":
         """The mean loss itself."""
-        return dataclasses.replace(self, finish=None)
+        greater = self.greater_is_better and self.finish is None
+        return dataclasses.replace(self, finish=None, greater_is_better=greater)
 
 
 def squared(y: jax.Array, predicted: jax.Array) -> jax.Array:

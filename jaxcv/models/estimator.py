@@ -86,11 +86,10 @@ class Estimator(Model):
         return self.replace(X=X, weight=weight, classes=classes)
 
     def fit_on_host(
-        self, data: Data, tasks: Iterable[Any], wanted: list[str], keep: bool
+        self, data: Data, tasks: Callable[[], Iterable[Any]], wanted: list[str], keep: bool
     ) -> Generator[HostFits]:
         from sklearn.utils.parallel import Parallel, delayed
 
-        first, second = itertools.tee(tasks)
         numbers, fit, K = data.X[:, 0].astype(int), _worker(), data.y.shape[1]
         y = data.y[:, 0] if K == 1 else data.y
         if self.classes is not None:
@@ -98,7 +97,7 @@ class Estimator(Model):
         methods = [self.method_for(kind) for kind in wanted]
 
         def calls() -> Generator[Any]:
-            for train, test, grid in first:
+            for train, test, grid in tasks():  # which joblib reads in a thread of its own
                 rows, options = self._weighted(train, self.weight[numbers])
                 given = self.X, numbers[rows], y[rows], options, numbers[test > 0], methods, keep
                 for values in candidates.listed(grid):
@@ -107,7 +106,7 @@ class Estimator(Model):
 
         streams = joblib.parallel.get_active_backend()[0].supports_return_generator
         found = iter(Parallel(return_as="generator" if streams else "list")(calls()))
-        for train, test, grid in second:
+        for train, test, grid in tasks():
             fits, outputs, messages = zip(
                 *itertools.islice(found, candidates.size(grid)), strict=True
             )

@@ -158,7 +158,7 @@ def _632(plus: bool, cases: list[Case], grid: Grid, scorer: Scorer) -> list[np.n
         Readout((scorer.unfinished(),), cases[0].study.keeping(scorer)),
         [batches.append for batches in fits],
     )
-    sign = -1 if scorer.greater_is_better and scorer.finish is None else 1  # of the mean loss
+    sign = scorer.unfinished().error(1)  # of the mean loss
     for case, table, [fit], (held_out, _) in zip(
         cases, tables, fits, _held_out_losses(cases, grid, scorer), strict=True
     ):

@@ -114,7 +114,7 @@ def _repeats(
     weight = study.dataset.data.weight.astype(float)
     sums, losses, usable = _fitted(study, grid, sets, folds, K)
     place = {own: c for c, own in enumerate(sets)}
-    sign, units = -1 if scorer.greater_is_better and scorer.finish is None else 1, _units(study)
+    sign, units = scorer.unfinished().error(1), _units(study)
     order = np.lexsort(study.model.complexity(grid)[::-1])
 
     def of_repeat(fold: np.ndarray, sums: np.ndarray, losses: np.ndarray) -> _Repeat:

@@ -108,6 +108,13 @@ def test_a_race_of_listed_candidates_runs_in_blocks():
     close(raced.predict(X, rows[-1]), full.predict(X, rows[-1]))
 
 
+def test_a_race_of_single_rows_by_a_score_that_is_pooled():
+    job = jaxcv.Ridge(), X, Y, jaxcv.LeaveOneOut(), GRID
+    full, raced = (jaxcv.resample(*job, metric="r2", race=race) for race in (False, True))
+    assert raced.best == full.best
+    assert np.isfinite(raced.scores[:, 0]).reshape(2, 30).sum(axis=1).tolist() == [15, 15]
+
+
 def test_racing_inside_nested():
     full, raced = (
         jaxcv.nested(jaxcv.Ridge(), X, Y, 3, 12, GRID, race=race) for race in (False, True)
