@@ -16,6 +16,7 @@ from jaxcv.core.model import Model
 from jaxcv.core.predictor import Parts, Predictor
 from jaxcv.core.resamples import Resamples
 from jaxcv.core.runtime import standard_settings
+from jaxcv.core.sparse import Sparse
 from jaxcv.engine import kernel
 from jaxcv.engine.fallback import in_turn
 from jaxcv.engine.job import Job
@@ -139,10 +140,13 @@ def _differentiable(
         place = jnp.where(usable, jnp.arange(len(usable)), usable.argmax())
         values = {name: own[place] for name, own in _own(grid, index).items()}
         fit = model.differentiable(data, weights, values, solution)
-        rows = weights.scored(data.X), jax.tree.map(weights.scored, data.offset), data
+        # The loop that finds some rows of a sparse X has no derivative, so that predicts all rows.
+        before, after = weights.scored, weights.replace(rows=None).scored
+        before, after = (after, before) if isinstance(data.X, Sparse) else (before, after)
+        rows = before(data.X), jax.tree.map(before, data.offset), data
         predicted, logs = jax.tree.map(
             lambda v: jnp.where(defined[index].any(axis=0), v, lax.stop_gradient(v)),
-            (fit.predict(*rows), fit.log_predict(*rows)),
+            jax.tree.map(after, (fit.predict(*rows), fit.log_predict(*rows))),
         )
         y = weights.scored(data.y)[:, None]
         return jnp.stack([s(y, predicted, weights.test, logs) for s in setup.readout.scorers])
