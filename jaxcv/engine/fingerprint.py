@@ -58,7 +58,7 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, FunctionType) and not _is_installed(value):
         names, closed = _names(value.__code__), inspect.getclosurevars(value).nonlocals
         read = _read(value.__globals__ | dict(closed), names | closed.keys())
-        return value.__code__, *read, *_bound(value)
+        return value.__code__, value.__defaults__, value.__kwdefaults__, *read
     if callable(value) and hasattr(value, "__wrapped__"):
         return (value.__wrapped__,)
     if isinstance(value, FunctionType):

@@ -54,4 +54,4 @@ def _read(
         found = [readout.finish(y, weight, *readout.of_block(y, one, weight)) for one in each]
     scores = jnp.where(jnp.array(reads_labels)[:, None, None], found[-1].scores, found[0].scores)
     of_labels = labelled, *(s.loss for s in readout.scorers if s.reads_labels)
-    return found[-(readout.rows in of_labels)]._replace(scores=scores)
+    return found[-1 if readout.rows in of_labels else 0]._replace(scores=scores)

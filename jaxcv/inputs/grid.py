@@ -1,7 +1,7 @@
 """From the user's `grid` to one array of L values for each parameter."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -63,21 +63,11 @@ def read_grid(
 def _listed(grid: Any) -> list[Mapping[str, Any]] | None:
     """The candidates in a list of dicts or a frame."""
     if (frame := as_frame(grid)) is not None:
-        rows = frame.rows(named=True)
         for column in frame.iter_columns():
-            known = column.drop_nulls()
-            if (
-                column.dtype.is_float()
-                and 0 < len(known) < len(column)
-                and not any(v % 1 for v in known)
-            ):
-                raise ValueError(
-                    f"grid's column {column.name!r} has gaps, which may have turned its integers "
-                    "into floats. Give it the dtype object, or pass a list of dicts."
-                )
+            _require_unambiguous(column)
         return [
             {k: v if checks.is_present(v) or np.ndim(v) else None for k, v in row.items()}
-            for row in rows
+            for row in frame.rows(named=True)
         ]
     if isinstance(grid, Mapping | str | np.ndarray | jax.Array) or not isinstance(grid, Iterable):
         return None
@@ -85,6 +75,16 @@ def _listed(grid: Any) -> list[Mapping[str, Any]] | None:
         raise ValueError("grid is read more than once, so make a list of it.")
     rows = [*grid]
     return rows if rows and all(isinstance(row, Mapping) for row in rows) else None
+
+
+def _require_unambiguous(column: Any) -> None:
+    known = column.drop_nulls()
+    has_gaps = 0 < len(known) < len(column)
+    if has_gaps and column.dtype.is_float() and not any(v % 1 for v in known):
+        raise ValueError(
+            f"grid's column {column.name!r} has gaps, which may have turned its integers "
+            "into floats. Give it the dtype object, or pass a list of dicts."
+        )
 
 
 def _candidates(model: Model, rows: Sequence[Mapping[str, Any]], data: Data) -> Grid:
@@ -112,15 +112,13 @@ def _first_in_front(first: str | None, grid: Grid) -> Grid:
     return {first: grid[first]} | grid if first else grid
 
 
-def _require_known(model: Model, names: Iterable[str]) -> None:
-    swapped = tuple(
-        f"{name}__" for name in names if model.hosted
-    )  # steps with parameters of their own
-    if unknown := [
-        k for k in names if k not in model.parameters and not str(k).startswith(swapped)
-    ]:
+def _require_known(model: Model, names: Collection[str]) -> None:
+    """A pipeline's step that the grid swaps may bring parameters of its own."""
+    own = model.parameters
+    swapped = tuple(f"{name}__" for name in names) if model.hosted else ()
+    if unknown := [k for k in names if k not in own and not str(k).startswith(swapped)]:
         name = model.describe({}) if model.hosted else type(model.unwrapped()).__name__
-        known = list(model.parameters[model.hosted :])
+        known = list(own[model.hosted :])
         raise ValueError(f"grid names {unknown[0]!r}, but {name} tunes {known}.")
 
 

@@ -59,8 +59,8 @@ NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L
 MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: see `_suits_products`; and at most
 PRODUCT_FITS, FEW_CLASSES = 16, 8  # in one product; more classes fill a CPU's vectors themselves
 SPARSE_SQUARES, SPARSE_LIKELIHOOD = 1500, 500  # the rows and columns from which sparse X is faster
-KERNEL_WIDTH, KERNEL_ROWS = 3, 500  # the least columns a row, and most rows, for PLS by a kernel
 SPARSE_DENSITY = 0.05  # ... if at most this share of it is nonzero
+KERNEL_WIDTH, KERNEL_ROWS = 3, 500  # the least columns a row, and most rows, for PLS by a kernel
 
 Kind = Literal["ridge", "lasso", "net", "likelihood"]
 

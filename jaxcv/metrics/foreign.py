@@ -6,7 +6,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import jax
@@ -92,7 +92,7 @@ class _Callback:
     kind: Input
     classes: tuple[Any, ...]  # of two, the event is last
 
-    @property
+    @cached_property
     def takes(self) -> list[str]:
         return [*inspect.signature(self.function).parameters]
 
@@ -144,10 +144,8 @@ class _Callback:
         elif self.kind != "numbers":
             if "labels" in self.takes:
                 options.setdefault("labels", np.sort(classes))
-            if (
-                not self.multiclass
-                and options.get("pos_label", max(self.classes)) != self.classes[1]
-            ):
+            positive = options.get("pos_label", max(self.classes))  # as scikit-learn takes it
+            if not self.multiclass and positive != self.classes[1]:
                 predicted = 1 - predicted
         with warnings.catch_warnings(action="ignore"):  # of a score that is undefined in one fit
             return float(self.function(y, predicted, **options))

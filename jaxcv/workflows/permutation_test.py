@@ -22,9 +22,8 @@ from jaxcv.workflows.resample import TEN_FOLDS, tune
 _BATCH_CELLS = 2**22  # outcomes or scores, in the permutations that run at one time
 _TIE = 1e-9  # scores this close, relatively, differ by rounding alone
 
-Orders = Callable[
-    [np.ndarray], np.ndarray
-]  # from permutations' numbers to their rows; 0 is y's own
+# From permutations' numbers to their rows. Number 0 is y's own order.
+Orders = Callable[[np.ndarray], np.ndarray]
 
 
 def permutation_test(
@@ -53,7 +52,8 @@ def permutation_test(
     study = Study.of(model, X, y, **options)
     if len(study.scorers) > 1:
         raise ValueError("permutation_test takes one metric.")
-    dataset, [scorer], orders = study.dataset, study.scorers, _orders(study, blocks, seed)
+    dataset, [scorer] = study.dataset, study.scorers
+    orders, between = _orders(study, blocks, seed)
     values, T = read_grid(study.model, grid, dataset.data, study.resources), dataset.target_count
     study.resources.require(
         "Holding the permutations' scores", 32 * n_permutations * T, "n_permutations"
@@ -87,23 +87,23 @@ def permutation_test(
     concerns.warn(concerns.undefined(~np.isnan(p_value), study))
     heading = summary.heading(study, name_of(splits), len(dealt), values)
     if study.groups is not None:
-        moved = (study.groups[orders(np.arange(1, 20))] != study.groups).any()
-        heading.append(f"Outcomes were shuffled {'between' if moved else 'within'} groups")
+        heading.append(f"Outcomes were shuffled {'between' if between else 'within'} groups")
     found = map(dataset.per_target, (scores[0], scores[1:], p_value, p_adjusted))
     return PermutationTest(scorer.name, heading, frames.of_targets(dataset), *found)
 
 
-def _orders(study: Study, blocks: Any, seed: int) -> Orders:
-    """Rows of weight 0 stay where they are."""
+def _orders(study: Study, blocks: Any, seed: int) -> tuple[Orders, bool]:
+    """The orders, and whether they move whole groups. Rows of weight 0 stay where they are."""
     y, rows = study.dataset.data.y, np.flatnonzero(study.dataset.data.weight)
     block = (
         np.zeros(len(y), int) if blocks is None else checks.as_labels("blocks", blocks, len(y))[1]
     )
     block, first, unit = block[rows], np.arange(len(rows)), np.arange(len(rows))
+    between = False
     if study.groups is not None:
         _, own, group = np.unique(study.groups[rows], return_index=True, return_inverse=True)
         if (y[rows] == y[rows[own[group]]]).all() and (block == block[own[group]]).all():
-            block, first, unit = block[own], own, group
+            block, first, unit, between = block[own], own, group, True
         else:
             block = np.unique(block * len(own) + group, return_inverse=True)[1]
     if len(np.unique(block)) == len(block):
@@ -117,7 +117,7 @@ def _orders(study: Study, blocks: Any, seed: int) -> Orders:
         whole[:, rows] = np.where(source[:, unit] == unit, rows, rows[first[source]][:, unit])
         return whole
 
-    return orders
+    return orders, between
 
 
 def _as_targets(study: Study, orders: np.ndarray) -> Study:

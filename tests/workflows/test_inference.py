@@ -119,7 +119,7 @@ def test_each_permutation_is_tuned_as_the_data_is(model):
     y = 1.0 * (np.median(Y) < Y) if model.classifies else Y
     blocks = np.arange(40) % 2
     found = jaxcv.permutation_test(model, X, y, 4, GRID, 5, blocks)
-    orders = _orders(Study.of(model, X, y), blocks, 0)(np.arange(6))
+    orders = _orders(Study.of(model, X, y), blocks, 0)[0](np.arange(6))
     assert (np.sort(orders) == np.arange(40)).all()
     assert (blocks[orders] == blocks).all()
     expected = [jaxcv.resample(model, X, y[order], 4, GRID).mean.min() for order in orders]
@@ -138,9 +138,11 @@ def test_on_noise_it_holds_its_level_for_each_target_and_over_all():
 
 def test_outcomes_move_within_groups_or_else_between_them():
     groups = np.arange(40) // 4
-    within = _orders(Study.of(RIDGE, X, Y, groups=groups), None, 0)(np.arange(9))
+    within = _orders(Study.of(RIDGE, X, Y, groups=groups), None, 0)[0](np.arange(9))
     assert (groups[within] == groups).all()
-    between = groups[_orders(Study.of(RIDGE, X, groups, groups=groups), None, 0)(np.arange(1, 9))]
+    between = groups[
+        _orders(Study.of(RIDGE, X, groups, groups=groups), None, 0)[0](np.arange(1, 9))
+    ]
     assert (np.sort(between) == groups).all()
     assert (between[:, ::4].repeat(4, axis=1) == between).all()
     assert (between != groups).any(axis=1).all()
@@ -186,3 +188,11 @@ def test_prediction_intervals_cover_held_back_houses():
     result = jaxcv.resample(jaxcv.Lasso(), houses[~back], price[~back])
     low, high = result.predict_interval(houses[back], 0.9)
     assert 0.88 <= np.mean((low <= price[back]) & (price[back] <= high)) <= 0.93
+
+
+@pytest.mark.parametrize("how", ["within", "between"])
+def test_the_summary_says_how_groups_were_shuffled(how):
+    groups = np.arange(len(Y)) % 6
+    y = Y if how == "within" else Y[groups]
+    result = jaxcv.permutation_test(RIDGE, X, y, 3, [1.0], 9, groups=groups)
+    assert f"shuffled {how} groups" in str(result)
