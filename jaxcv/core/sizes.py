@@ -1,21 +1,24 @@
-"""The ladder of sizes to which jobs are padded, so that many shapes share one compiled program.
+"""The sizes to which jobs are padded, so that many shapes share one compiled program.
 
-All sizes are cut into boxes, and a job is padded to the top corner of its box. A box is halved for
-as long as its bottom corner would lose too much time that way. So small jobs have a few large
-boxes, and large jobs have many narrow ones. The cuts are round numbers.
+A job runs at a size that has been compiled before, if one holds it and wastes little time. If none
+does, it takes a new size with room for later jobs: much for a small job, and a little for others.
 """
 
 import math
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from itertools import cycle
 from typing import NamedTuple
 
 # Times are in nanoseconds. Padding may cost a fixed time, and two shares of the job's own.
 _FREE = 15e6
-_SHARE, _SHORT_JOB = 0.6, 5e8  # of its time up to this much
+_SHARE, _SHORT_JOB = 0.6, 2e9  # of its time up to this much, which is about that of compiling
 _SHARE_OF_ALL = 0.05
 _COPYING = 1.5  # for each number in X
 _MOST_SCORED = 1.5  # times the share of the rows that a resample really scores
-_FIRST_SPAN = 100  # the first step of a ladder is cut as if it began this many times lower
+_HEADROOM = 1.04  # the least growth of the rows, and of the columns
+_SPARE_COLUMNS = 8  # ... which come several at a time, as a category's dummies do
+_GROWTH = 1.25  # of a small job's axes, in each round
 
 
 class Size(NamedTuple):
@@ -28,61 +31,78 @@ class Size(NamedTuple):
     B: int  # resamples
 
 
-_FIRST = Size(n=5000, p=100, m=500, L=100, B=10)  # the first rungs; others are ten times as high
-
-Work = Callable[[Size], float]  # about how many nanoseconds a job takes
-
-
-def padded_size(size: Size, axes: Collection[str], work: Work) -> Size:
-    """The size to run a job at. Only the named `axes` grow.
-
-    Methods are chosen for that size, so wide data stays wide, tall tall, and test sets small.
-    """
-    steps = {axis: _step(getattr(size, axis), getattr(_FIRST, axis)) for axis in axes}
-    while True:
-        low = size._replace(**{axis: step[0] + 1 for axis, step in steps.items()})
-        high = size._replace(**{axis: step[1] for axis, step in steps.items()})
-        least, most = work(low), work(high)
-        allowed = _FREE + _SHARE * min(least, _SHORT_JOB) + _SHARE_OF_ALL * least
-        if (high.p > high.n) != (size.p > size.n):
-            axis = "n" if size.p > size.n else "p"
-        elif low.m < high.m and high.m * size.n > _MOST_SCORED * size.m * high.n:
-            axis = "m"
-        elif most - least > _FREE and (rounds := [a for a in axes if _stays(size, high, a)]):
-            axis = rounds[0]
-        elif low == high or most - least + _COPYING * high.n * high.p <= allowed:
-            return high._replace(m=min(high.m, high.n))
-        else:
-            axis = min(
-                (axis for axis in axes if getattr(low, axis) < getattr(high, axis)),
-                key=lambda axis: work(high._replace(**{axis: getattr(low, axis)})),
-            )
-        steps[axis] = _half(*steps[axis], getattr(size, axis))
+# A small job's axes grow as far as these, or the next power of ten times them.
+_CEILINGS = {"n": 5000, "p": 100, "L": 100, "B": 10}
 
 
-def padded_rows(n: int) -> int:
-    """For work that is one quick pass over a column."""
-    return padded_size(Size(n, 1, 1, 1, 1), "n", lambda size: 100 * size.n).n
+@dataclass(frozen=True)
+class Paddable:
+    """A job's true size, the axes that may grow, and about how many nanoseconds any size takes."""
+
+    size: Size
+    axes: Collection[str]
+    work: Callable[[Size], float]
+
+    def suits(self, padded: Size) -> bool:
+        """Methods are chosen for that size, so wide stays wide, tall tall, and test sets small."""
+        own, work = self.size, self.work(self.size)
+        lengths = zip(Size._fields, own, padded, strict=True)
+        return (
+            all(true == length or (true < length and a in self.axes) for a, true, length in lengths)
+            and (padded.p > padded.n) == (own.p > own.n)
+            and padded.m * own.n <= _MOST_SCORED * own.m * padded.n
+            and self._waste(padded) <= _FREE + _SHARE * min(work, _SHORT_JOB) + _SHARE_OF_ALL * work
+        )
+
+    def roomy(self) -> Size:
+        """A new size. Simulations repeat a round number of rows, so that needs no headroom."""
+        own = size = self.size
+        ceilings = {axis: _ceiling(getattr(own, axis), low) for axis, low in _CEILINGS.items()}
+        if self._is_free(largest := self._grown(own, **ceilings)):
+            return largest
+        if _is_round(own.n):
+            return self._grown(own)
+        wanted = {"n": _HEADROOM * own.n, "p": max(_HEADROOM * own.p, own.p + _SPARE_COLUMNS)}
+        for axis, length in wanted.items():
+            larger = self._grown(size, **{axis: _rounded_up(length)})
+            size = larger if self.suits(larger) else size
+        return self._filled(size, ceilings) if self.work(own) <= _FREE else size
+
+    def _filled(self, size: Size, ceilings: dict[str, int]) -> Size:
+        """Grow each axis in turn, for as long as that is free."""
+        turns, refusals = cycle(ceilings), 0
+        while refusals < len(ceilings):
+            length = _rounded_up(_GROWTH * getattr(size, axis := next(turns)))
+            larger = self._grown(size, **{axis: min(length, ceilings[axis])})
+            grows = larger != size and self._is_free(larger)
+            size, refusals = (larger, 0) if grows else (size, refusals + 1)
+        return size
+
+    def _is_free(self, padded: Size) -> bool:
+        return self._waste(padded) <= _FREE and self.suits(padded)
+
+    def _waste(self, padded: Size) -> float:
+        copying = _COPYING * padded.n * padded.p * (padded[:2] != self.size[:2])
+        return self.work(padded) - self.work(self.size) + copying
+
+    def _grown(self, size: Size, **lengths: int) -> Size:
+        """The scored rows keep their share."""
+        own = self.size
+        longer = {a: max(v, getattr(size, a)) for a, v in lengths.items() if a in self.axes}
+        size = size._replace(**longer)
+        m = min(size.n, _rounded_up(own.m * size.n / own.n))
+        return size._replace(m=max(m, own.m)) if "m" in self.axes else size
 
 
-def _stays(size: Size, high: Size, axis: str) -> bool:
-    """Whether a round length is being padded. Simulations repeat those, so they get a program."""
-    length = getattr(size, axis)
-    is_round = length > 10 and len(str(length).rstrip("0")) == 1
-    return is_round and axis != "m" and length < getattr(high, axis)
+def _is_round(length: int) -> bool:
+    return length >= 100 and len(str(length).rstrip("0")) == 1
 
 
-def _step(length: int, first: int) -> tuple[int, int]:
-    """The rung below a length, and the next."""
-    low, high = 0, first
-    while high < length:
-        low, high = high, 10 * high
-    return low, high
+def _rounded_up(length: float) -> int:
+    """To two digits, or three if the first is a 1 or a 2."""
+    step = 10 ** max(0, len(str(int(length / 3))) - 2)
+    return step * math.ceil(round(length / step, 9))
 
 
-def _half(low: int, high: int, length: int) -> tuple[int, int]:
-    """The part of a step that holds a length. The cut is the roundest number near its middle."""
-    middle = math.sqrt((low or high / _FIRST_SPAN) * high)
-    rounded = (int(round(middle, -digits)) for digits in range(len(str(int(middle))))[::-1])
-    cut = next((one for one in rounded if low < one < high), low + 1)
-    return (low, cut) if length <= cut else (cut, high)
+def _ceiling(length: int, lowest: int) -> int:
+    return lowest if length <= lowest else _ceiling(length, 10 * lowest)

@@ -10,9 +10,12 @@ import jax
 import numpy as np
 
 from jaxcv.core.resamples import Layout, Resamples
-from jaxcv.core.sizes import Size, padded_size
+from jaxcv.core.sizes import Paddable, Size
+from jaxcv.engine import kernel
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.readout import Outcome
+from jaxcv.programs.signature import Signature
+from jaxcv.programs.sizes import kept_or_new
 from jaxcv.splits.splits import Splits
 
 _MOST_ROOM = 1 / 8  # the share of a job's room that a padded copy of X may take
@@ -35,9 +38,21 @@ def size_for(job: Job, fallback: bool) -> Size:
         kept = readout.keeps_predictions * size.B * size.m * size.L * shape.K
         return job.model.work(size, shape) * (_SLOWER if fallback else 1) + _KEEPING * kept
 
-    size = padded_size(shape.size, [axis for axis in axes if not fixed.get(axis)], work)
-    fits = _copied(job, size) <= _MOST_ROOM * job.room
-    return size if fits else shape.size
+    def fits(size: Size) -> bool:
+        return _copied(job, size) <= _MOST_ROOM * job.room
+
+    def new() -> Size:
+        return size if fits(size := own.roomy()) else shape.size
+
+    own = Paddable(shape.size, [axis for axis in axes if not fixed.get(axis)], work)
+    return kept_or_new(_kind(job, fallback), lambda size: own.suits(size) and fits(size), new)
+
+
+def _kind(job: Job, fallback: bool) -> Signature:
+    """What two jobs must have in common to share a program, besides a size."""
+    shape, forms = job.shape, jax.tree.map(lambda _: 0, (job.model, job.data.offset, job.grid))
+    facts = shape.K, shape.layout[2:], shape.sparse, job.data.dtype.name, job.readout, fallback
+    return Signature.of(kernel.kernel, forms, {"kind": facts}, False, job.resources.devices)
 
 
 def _copied(job: Job, size: Size) -> int:

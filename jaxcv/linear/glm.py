@@ -12,7 +12,6 @@ from jaxtyping import Array
 
 from jaxcv.core import LAM, Data, Grid, Method, Parameter, Shape, Size, checks, static
 from jaxcv.core.runtime import standard_settings
-from jaxcv.core.sizes import padded_rows
 from jaxcv.design import host
 from jaxcv.linear.families import BinomialLoss, MultinomialLoss, TweedieLoss
 from jaxcv.linear.grids import Extent, penalty_grid
@@ -28,6 +27,7 @@ from jaxcv.programs.cache import compiled
 
 # Shallower than for least squares: further down, separable classes send the fit towards infinity.
 _EXTENT = Extent(margin=1 + 1e-6, l1_depth=(1e-2, 1e-4), ridge_depth=(1e-6, 1e-8))
+_LEAST_ROWS = 2**14  # so that most tables share one program for the null fit
 _MOST_OFFSET = 80  # exp of more overflows float32, and is no exposure
 _SLIGHT = 1e-3  # of the largest of the rows' derivatives: a smaller fault may be rounding
 
@@ -78,9 +78,10 @@ class Generalized(Penalized):
         X, w = host.some_columns(data.X, columns), data.weight.astype(data.dtype)
         plain = self.replace(penalty_factor=None, bounds=None, column_groups=None)
         own = data.replace(X=X, weight=w)
+        rows = max(_LEAST_ROWS, 1 << (len(X) - 1).bit_length())
         x64 = jax.enable_x64(data.dtype == np.float64)
         with x64, jax.core.eval_context(), jax.default_matmul_precision("highest"):
-            own = jax.device_put(own.padded(padded_rows(len(X)), len(columns)))
+            own = jax.device_put(own.padded(rows, len(columns)))
             program = compiled(null_derivatives, (plain, own), devices=(own.y.device,), hasty=False)
             return [np.asarray(part, float)[: len(X)] for part in program(plain, own)]
 

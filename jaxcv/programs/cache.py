@@ -9,6 +9,7 @@ from typing import Any
 from jaxcv.programs import store
 from jaxcv.programs.program import Program
 from jaxcv.programs.signature import Signature
+from jaxcv.programs.sizes import sizes_in_memory
 
 # Each takes about a hundred memory maps, and Linux ends a process that has 65,530.
 _MOST_PROGRAMS = 256
@@ -39,6 +40,8 @@ def compiled(
 def forget(keep: int = 0) -> None:
     """Let go of all but the most recently used programs, here and in JAX's caches."""
     with _lock:
+        if not keep:
+            sizes_in_memory.cache_clear()
         for key in [*_programs][: max(0, len(_programs) - keep)]:
             del _programs[key]
             key[0].function.clear_cache()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import jaxcv
 from jaxcv import Bootstrap, KFold, LeaveOneOut, Logistic, Ridge
-from jaxcv.core.sizes import Size, padded_size
+from jaxcv.core.sizes import Paddable, Size
 from jaxcv.engine.padding import Padding
 from tests.examples import PseudoHuber, close, outcome_for, regression
 
@@ -111,12 +111,22 @@ def test_a_budget_with_no_room_for_padding(sizes):
 
 
 @given(*[st.integers(1, 10**6)] * 2, st.floats(0, 1), *[st.integers(1, 10**4)] * 2)
-def test_the_ladder_wastes_little_and_keeps_wide_data_wide(n, p, share, L, B):
+def test_a_new_size_wastes_little_and_keeps_wide_data_wide(n, p, share, L, B):
     def work(size):
         return size.B * size.p * (size.n + size.m * size.L)
 
     size = Size(n, p, max(1, int(share * n)), L, B)
-    padded = padded_size(size, Size._fields, work)
+    padded = Paddable(size, Size._fields, work).roomy()
     assert (np.array(padded) >= size).all()
     assert (padded.p > padded.n) == (p > n)
-    assert work(padded) <= min(1.65 * work(size) + 15e6, 1.05 * work(size) + 315e6)
+    assert work(padded) <= min(1.65 * work(size) + 15e6, 1.05 * work(size) + 1215e6)
+
+
+def test_a_table_of_like_size_finds_its_program(compilations):
+    """Whether it is a little larger or smaller. A much smaller one would waste too much time."""
+    for shape in (1980, 249), (2030, 256), (1900, 240), (1980, 249):
+        jaxcv.resample(jaxcv.Lasso(), *regression(*shape), 3, LAM)
+    assert compilations.count("jit(kernel)") == 1
+    own = Paddable(Size(1000, 50, 100, 100, 10), Size._fields, lambda size: 1e4 * size.n * size.p)
+    assert own.suits(Size(1100, 60, 110, 100, 10))
+    assert not own.suits(Size(2000, 60, 200, 100, 10))

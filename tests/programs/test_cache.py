@@ -15,7 +15,7 @@ import jaxcv
 from jaxcv.programs import cache, program, signature, store
 from jaxcv.programs.source import source
 from tests import reference
-from tests.examples import FOLDS_OF_FORTY, PseudoHuber, close, forty_rows
+from tests.examples import FOLDS_OF_FORTY, PseudoHuber, close, forty_rows, regression
 
 CPU = tuple(jax.devices("cpu")[:1])
 X, Y = forty_rows()
@@ -63,6 +63,13 @@ print(sum("kernel" in name for name in seen), *result.scores.ravel())
     assert folder.stat().st_mode & 0o077 == 0
     for path in folder.iterdir():
         assert not any(value.tobytes() in path.read_bytes() for value in (X[0, :2], Y[:2]))
+
+
+def test_a_later_process_takes_a_kept_size(folder, compilations):
+    for shape in (1980, 249), (2030, 256):
+        cache.forget()
+        jaxcv.resample(jaxcv.Lasso(), *regression(*shape), 3, GRID)
+    assert compilations.count("jit(kernel)") == 1
 
 
 def test_a_program_from_the_cache_of_jax_is_not_passed_on(folder):
