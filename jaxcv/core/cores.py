@@ -24,8 +24,7 @@ def cores() -> int:
 def over_blocks[T](function: Callable[[list[slice]], T], n: int, step: int) -> list[T]:
     """Cut n rows into blocks of `step`, and give each thread a run of them."""
     blocks = np.array([slice(start, start + step) for start in range(0, n, step)])
-    threads = min(cores(), len(blocks) // _BLOCKS_PER_THREAD)
-    if threads < 2:
+    if (most := len(blocks) // _BLOCKS_PER_THREAD) < 2 or (threads := min(cores(), most)) < 2:
         return [function(list(blocks))]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, map(list, np.array_split(blocks, threads))))

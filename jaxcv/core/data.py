@@ -1,5 +1,6 @@
 """A job's data and grid, as models see them."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -21,11 +22,11 @@ _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a 
 _BLOCK_CELLS = 2**16  # numbers that are copied at a time
 
 
-def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    """An empty matrix that XLA need not copy."""
-    buffer = np.empty(shape[0] * shape[1] + _ALIGNMENT, dtype)
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that XLA need not copy."""
+    buffer = np.empty((size := math.prod(shape)) + _ALIGNMENT, dtype)
     start = -buffer.ctypes.data % _ALIGNMENT // buffer.itemsize
-    return buffer[start : start + shape[0] * shape[1]].reshape(shape)
+    return buffer[start : start + size].reshape(shape)
 
 
 def _widened(X: np.ndarray, rows: np.ndarray, p: int) -> np.ndarray:

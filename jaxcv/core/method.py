@@ -36,6 +36,13 @@ class Method(Struct):
         """What all resamples share. `folds` has them all if they partition the rows."""
         return None
 
+    def host_footprint(self, shape: Shape) -> int | None:
+        """About how many numbers `prepare` holds at once in NumPy, if it can run there.
+
+        A CPU then prefers that: nothing compiles, and BLAS halves the work of a symmetric product.
+        """
+        return None
+
     def parts(self, shape: Shape, count: int) -> list["Method"]:
         """Up to `count` methods of one form, whose `prepare`s give this one's when put end to end.
 

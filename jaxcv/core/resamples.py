@@ -56,8 +56,12 @@ class Resamples(Struct):
             train = weight.at[self.rows].set(0, mode="drop")
         else:
             train = weight * self.train.astype(weight.dtype)
-        scored = weight if self.rows is None else weight.at[self.rows].get(mode="clip")
-        return Weights(self.index, train, self.rows, self.test.astype(weight.dtype) * scored)
+        return Weights(self.index, train, self.rows, self.test_weights(weight))
+
+    def test_weights(self, weight: jax.Array) -> jax.Array:
+        """Those of the scored rows, in JAX or NumPy."""
+        scored = weight if self.rows is None else weight.take(self.rows, mode="clip")
+        return self.test.astype(weight.dtype) * scored
 
     def trains(self, weight: jax.Array) -> jax.Array:
         """Whether one resample has any row to train on."""

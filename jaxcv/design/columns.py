@@ -16,9 +16,9 @@ _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignore
 
 def pivot(values: Float[Array, "n p"]) -> Float[Array, " p"]:
     """For each column, the median of a few rows: a value that occurs in it."""
-    sample = values[:: -(-len(values) // _PIVOT_ROWS)]
+    sample, xp = values[:: -(-len(values) // _PIVOT_ROWS)], values.__array_namespace__()
     below = sum((row < sample).astype(jnp.int32) for row in sample)  # faster than XLA's sort
-    return jnp.where(below <= len(sample) // 2, sample, -jnp.inf).max(axis=0)
+    return xp.where(below <= len(sample) // 2, sample, -jnp.inf).max(axis=0)
 
 
 class ColumnMoments(NamedTuple):

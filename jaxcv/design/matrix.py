@@ -24,7 +24,7 @@ from jaxcv.design.moments import Index, Moments, Pivots, moments_of, sparse_mome
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.products import Triangle, in_panels, take
 
-_KERNEL_COLUMNS = 512  # at a time, so that a block of `row_products` stays in cache
+KERNEL_COLUMNS = 512  # at a time, so that a block of `row_products` stays in cache
 
 
 class Design(Struct):
@@ -45,8 +45,9 @@ class Design(Struct):
         if isinstance(X, Sparse):
             zeros = jnp.zeros(X.shape[1], X.dtype)
             return SparseDesign(X, zeros, zeros, zeros + 1, jnp.ones(len(X), X.dtype))
-        zeros = jnp.zeros_like(X[0])
-        return Design(X, zeros, zeros, zeros + 1, jnp.ones_like(X[:, 0]))
+        xp = X.__array_namespace__()
+        zeros = xp.zeros_like(X[0])
+        return Design(X, zeros, zeros, zeros + 1, xp.ones_like(X[:, 0]))
 
     def typical_row(self) -> Float[Array, " p"]:
         return pivot(self.X)
@@ -57,7 +58,9 @@ class Design(Struct):
 
     def about(self, centre: Float[Array, " p"], rest: Array | float = 0) -> "Design":
         """With `centre + rest` taken from each row of X."""
-        return self.replace(pivot=centre, shift=jnp.zeros_like(centre) + rest)
+        return self.replace(
+            pivot=centre, shift=centre.__array_namespace__().zeros_like(centre) + rest
+        )
 
     def centred(self, w: Float[Array, " n"]) -> "Design":
         """With weighted means of exactly 0."""
@@ -77,7 +80,11 @@ class Design(Struct):
         return self.replace(X=X, root=root)
 
     def dense(self) -> Float[Array, "n p"]:
-        return (self.X - self.pivot - self.shift) * self.scale * self.root[:, None]
+        x = self.X - self.pivot  # NumPy then works in place
+        x -= self.shift
+        x *= self.scale
+        x *= self.root[:, None]
+        return x
 
     def columns(self, chosen: Int[Array, "..."]) -> Float[Array, "... n"]:
         """Each chosen column as a row. A position past the end gives zeros."""
@@ -99,7 +106,7 @@ class Design(Struct):
             block = Design(cut(self.X, 1), cut(self.pivot), cut(self.shift), scale, self.root)
             return Triangle.of(in_panels(block.dense()))
 
-        return sum_in_cache(of_block, self.scale, _KERNEL_COLUMNS).whole()
+        return sum_in_cache(of_block, self.scale, KERNEL_COLUMNS).whole()
 
     def moments(self, y: Array, at: Pivots, rows: Index, w: Array, packed: int = 0) -> Moments:
         """The weighted Gram matrix and the other sums of X and y; see `moments_of`."""

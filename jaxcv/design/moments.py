@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxcv.core import Struct
+from jaxcv.core.cores import cores
 from jaxcv.core.sparse import Sparse, new_places
 from jaxcv.design.columns import ColumnMoments
 from jaxcv.linalg.blocks import Cut, sum_over_rows
@@ -54,27 +55,38 @@ def diagonals_at_once(p: int, platform: str) -> int:
     return 1 if platform == "cpu" else -(-count // -(-count * cells // _DEVICE_CELLS))
 
 
+def host_cells(p: int, T: int) -> int:
+    """About how many numbers `moments_of` holds at once in NumPy, on all cores."""
+    return 3 * cores() * (p + T) * (p + _block_rows(p))
+
+
+def _block_rows(p: int) -> int:
+    return max(_LEAST_BLOCK, _BLOCK_CELLS // p)
+
+
 def moments_of(X: Array, y: Array, at: Pivots, rows: Index, weight: Array, packed: int) -> Moments:
-    """The moments of some rows, about the pivots of X and y.
+    """The moments of some rows, about the pivots of X and y, in JAX or NumPy.
 
     Packing halves the arithmetic when many weight vectors are vmapped over the same rows.
     `packed` says how many diagonals of x'x to form at once; `unpacked` makes a matrix of them.
     """
+    xp = weight.__array_namespace__()
 
     def of_block(cut: Cut, w: Array) -> Moments:
-        dx, dy = (cut(v) if rows is None else v.at[cut(rows)].get(mode="clip") for v in (X, y))
+        dx, dy = (cut(v) if rows is None else v.take(cut(rows), 0, mode="clip") for v in (X, y))
         dx, dy = dx - at[0], dy - at[1]
-        ones_and_y = jnp.hstack([jnp.ones_like(dy[:, :1]), dy])
+        ones_and_y = xp.hstack([xp.ones_like(dy[:, :1]), dy])
         xx: PyTree
         if packed:
             xx, sums = _diagonals(dx, w, packed), transposed(w[:, None] * ones_and_y) @ dx
         else:
-            root = jnp.sqrt(w)[:, None]
-            panels, left = in_panels((root * dx).T), transposed(root * ones_and_y)
-            xx, sums = Triangle.of(panels), jnp.hstack([left @ panel.T for panel in panels])
+            root = xp.sqrt(w)[:, None]
+            dx *= root
+            panels, left = in_panels(dx.T), transposed(root * ones_and_y)
+            xx, sums = Triangle.of(panels), xp.hstack([left @ panel.T for panel in panels])
         return Moments(w.sum(), sums[0], w @ dy, xx, sums[1:].T, w @ dy**2)
 
-    most = max(_LEAST_BLOCK, _BLOCK_CELLS // X.shape[1])
+    most = _block_rows(X.shape[1])
     if packed:
         most = 2 * most if packed > 1 else _PACKED_ROWS
     total = sum_over_rows(of_block, weight, most)

@@ -1,15 +1,20 @@
 """Work on a long array a block at a time, so that a CPU keeps the temporaries in its cache.
 
 The work is a function of `cut`, where `cut(array, axis=0)` gives the block's part of an array.
+It runs in NumPy if the weights are NumPy's.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, PyTree
+
+from jaxcv.core.cores import over_blocks
 
 Cut = Callable[..., Array]
 Terms = Callable[[Cut, Array], PyTree]  # of a block, given its rows' weights
@@ -20,6 +25,8 @@ def sum_over_rows(function: Terms, weight: Array, most: int, skips: bool = False
 
     A sum that `skips` the blocks after the last weight cannot be differentiated.
     """
+    if isinstance(weight, np.ndarray):
+        return _sum_on_host(function, weight, most)
     n = len(weight)
     count = -(-n // most)
     size = -(-n // count)
@@ -43,6 +50,21 @@ def sum_over_rows(function: Terms, weight: Array, most: int, skips: bool = False
 def sum_in_cache(function: Terms, weight: Array, most: int, skips: bool = False) -> PyTree:
     """`sum_over_rows` on a CPU alone. An accelerator needs all rows at once to be busy."""
     in_blocks, n = partial(sum_over_rows, function, weight, skips=skips), len(weight)
-    if n <= most:
-        return in_blocks(n)
+    if n <= most or isinstance(weight, np.ndarray):
+        return in_blocks(most)
     return lax.platform_dependent(cpu=partial(in_blocks, most), default=partial(in_blocks, n))
+
+
+def _sum_on_host(function: Terms, weight: Any, most: int) -> PyTree:
+    """In NumPy, on all cores. It skips the rows after the last weight."""
+    n = 1 + int(np.flatnonzero(weight).max(initial=0))
+
+    @np.errstate(all="ignore")  # as in a program
+    def of_block(block: slice) -> PyTree:
+        def cut(array: Any, axis: int = 0) -> Any:
+            return array.swapaxes(0, axis)[:n][block].swapaxes(0, axis)
+
+        return function(cut, cut(weight))
+
+    add_up = partial(reduce, partial(jax.tree.map, np.add))
+    return add_up(over_blocks(lambda blocks: add_up(map(of_block, blocks)), n, most))

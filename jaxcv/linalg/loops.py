@@ -1,11 +1,21 @@
 """Small loops that several layers need."""
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array
+
+from jaxcv.core.cores import cores
+from jaxcv.core.data import aligned
+
+_WORTH_A_THREAD = 150_000  # numbers; with fewer, threads mostly wait for the interpreter
 
 
 def if_needed[T](needed: Array, function: Callable[[T], T], value: T) -> T:
@@ -22,6 +32,26 @@ def map_over[T](function: Callable[[Array], T], items: Array) -> T:
     if len(items) == 1:
         return jax.tree.map(lambda part: part[None], function(items[0]))
     return lax.map(function, items)
+
+
+def map_leading[T](function: Callable[[Any], T], items: Any, cells: int) -> T:
+    """`lax.map`, or its like for NumPy's arrays. Each item reads about so many `cells`."""
+    if not isinstance(first := jax.tree.leaves(items)[0], np.ndarray):
+        return lax.map(function, items)
+    stacked: list[np.ndarray] = []
+    allocating = threading.Lock()
+
+    def fill(number: int) -> Any:
+        parts, structure = jax.tree.flatten(function(jax.tree.map(itemgetter(number), items)))
+        with allocating:
+            stacked[:] = stacked or [aligned((len(first), *v.shape), v.dtype) for v in parts]
+        for whole, part in zip(stacked, parts, strict=True):
+            whole[number] = part
+        return structure
+
+    with ThreadPoolExecutor(cores()) as pool:
+        structure, *_ = (pool.map if cells > _WORTH_A_THREAD else map)(fill, range(len(first)))
+    return jax.tree.unflatten(structure, stacked)
 
 
 def increasing_root(function: Callable[[Array], Array], like: Array) -> Array:

@@ -24,7 +24,7 @@ _MOST_PANELS, _WORTH_CUTTING = 4, 2e7  # multiplications
 
 def transposed(x: Array) -> Array:
     """x' as an array of its own, which the compiler cannot fold back into a product."""
-    return lax.optimization_barrier(x.mT)
+    return x.mT if isinstance(x, np.ndarray) else lax.optimization_barrier(x.mT)
 
 
 def take(values: Array, index: Any) -> Array:
@@ -110,11 +110,15 @@ class Triangle(Struct):
 
     def whole(self) -> Array:
         low = self.blocks
+        if len(low) == 1:
+            return low[0][0]
         return jnp.block([own + [r[i].T for r in low[i + 1 :]] for i, own in enumerate(low)])
 
 
 def in_panels(a: Array) -> list[Array]:
-    """The rows of a in a few runs, each an array of its own."""
+    """The rows of a in a few runs, each an array of its own. NumPy uses the symmetry itself."""
+    if isinstance(a, np.ndarray):
+        return [a]
     m = len(a)
     count = min(m // _PANEL, _MOST_PANELS) if a.size * m >= _WORTH_CUTTING else 1
     cuts = [_VECTORS * round(k * m / count / _VECTORS) for k in range(1, count)]

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, PyTree
 
 from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Weights, static
 from jaxcv.design import ColumnMoments, Design, Moments, Pivots, deviations, pivot, unpacked
 from jaxcv.design.encoding import Encoding, Recoded, Recoding
+from jaxcv.design.moments import host_cells
+from jaxcv.linalg.loops import map_leading
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.problems import Gram, OnDesign, Squares
@@ -103,6 +104,9 @@ class _FromMoments(LeastSquares):
 
     encoding: Encoding | None = field(default=None, kw_only=True)
 
+    def host_footprint(self, shape: Shape) -> int | None:
+        return host_cells(shape.p, shape.K) if shape.has_rows else None
+
     def encoded(self, encoding: Encoding) -> Method:
         return self.replace(encoding=encoding)
 
@@ -153,14 +157,17 @@ class FromTotal(_FromMoments):
 class FromFolds(_FromMoments):
     """Form each fold's moments once. The others' sum fits a resample, and its own score it."""
 
-    def prepare(self, data: Data, folds: Resamples | None) -> tuple[Pivots, Moments]:
+    def host_footprint(self, shape: Shape) -> int | None:
+        passing = super().host_footprint(shape)
+        return passing and passing + shape.layout.B * shape.p * (shape.p + shape.K)
+
+    def prepare(self, data: Data, folds: Any) -> tuple[Pivots, Moments]:
         design, pivots = Design.of(data.X), _pivots(data)
 
         def of_fold(fold: Resamples) -> Moments:
-            weights = fold.weighted(data.weight)
-            return design.moments(data.y, pivots, weights.rows, weights.test)
+            return design.moments(data.y, pivots, fold.rows, fold.test_weights(data.weight))
 
-        return pivots, lax.map(of_fold, folds)
+        return pivots, map_leading(of_fold, folds, data.X.size // len(folds.index))
 
     def centred(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Centred:
         pivots, folds = shared
@@ -178,6 +185,9 @@ class OnSource(Method):
     def encoded(self, encoding: Encoding) -> Method | None:
         source = self.source.encoded(encoding)
         return source and self.replace(source=source)
+
+    def host_footprint(self, shape: Shape) -> int | None:
+        return self.source.host_footprint(shape)
 
     def prepare(self, data: Data, folds: Resamples | None) -> PyTree:
         return self.source.prepare(data, folds)

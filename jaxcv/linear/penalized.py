@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcv.core import Data, Grid, Model, Parameter, Shape, Size, Weights, checks, static
@@ -159,7 +158,8 @@ class Penalized(Model):
     def ridge_scale(self, columns: ColumnMoments) -> Float[Array, " p"]:
         """What to multiply each column by, so that a ridge penalty is the same for all."""
         scaling = self.scaling(columns)
-        return lax.rsqrt(self.penalty({"lam": jnp.ones(1)}, scaling).w2) * (scaling.spread > 0)
+        any_lam = {"lam": scaling.spread[:1]}
+        return self.penalty(any_lam, scaling).w2 ** -0.5 * (scaling.spread > 0)
 
     def solution(self, predictor: Any) -> Linear:
         return Linear.of(predictor)

@@ -125,4 +125,4 @@ def test_a_study_of_many_shapes_lets_go_of_old_programs(monkeypatch):
     first = [weakref.ref(traced) for _, traced in cache._programs]
     jaxcv.resample(ShrunkenMean(), X[:24], Y[:24], 4, [1])
     gc.collect()
-    assert [link() for link in first] == [None] * 3
+    assert [link() for link in first] == [None] * 2

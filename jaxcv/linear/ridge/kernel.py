@@ -13,7 +13,9 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxcv.core import Data, Grid, Method, Predictor, Resamples, Shape, Struct, Weights, static
+from jaxcv.core.cores import cores
 from jaxcv.design import ColumnMoments, Design, deviations
+from jaxcv.design.matrix import KERNEL_COLUMNS
 from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.linalg.shifted import ShiftedSolver
 from jaxcv.linear.fits import Linear
@@ -86,6 +88,11 @@ class EachSystem(Method):
 
     def footprint(self, shape: Shape) -> int:
         return shape.n * (4 * shape.n + 3 * shape.L * shape.K)
+
+    def host_footprint(self, shape: Shape) -> int | None:
+        """For each core, a sum, and a block of columns with its product."""
+        linear = isinstance(self.kernel, LinearKernel)
+        return cores() * shape.n * (3 * shape.n + KERNEL_COLUMNS) if linear else None
 
     def prepare(self, data: Data, folds: Resamples | None) -> Array | None:
         return None if self.kernel.under(data.weight) else self.kernel.matrix(data)
