@@ -44,6 +44,22 @@ JOBS = {
     "flchain": Job(jaxcv.Cox(1), "cox", "flchain", ["futime", "death"], ("chapter",)),
 }
 
+# Tables that played no part in choosing the first thresholds.
+MORE_JOBS = {
+    "alzheimer": Job(jaxcv.Logistic(1), "binomial", "ad_data", "Class"),
+    "attrition": Job(jaxcv.Logistic(1), "binomial", "attrition", "Attrition"),
+    "cars": Job(jaxcv.ElasticNet(0.5), "gaussian", "car_prices", "Price"),
+    "chicago": Job(jaxcv.Lasso(), "gaussian", "Chicago", "ridership", ("date",)),
+    "colon": Job(jaxcv.Cox(1), "cox", "colon", ["time", "status"], ("id", "study")),
+    "lending": Job(jaxcv.Logistic(1), "binomial", "lending_club", "Class"),
+    "meats": Job(jaxcv.Lasso(), "gaussian", "meats", "fat", ("water", "protein")),
+    "sacramento": Job(jaxcv.Lasso(), "gaussian", "Sacramento", "price"),
+    "scat": Job(jaxcv.Logistic(1), "multinomial", "scat", "Species"),
+    "speech": Job(jaxcv.Logistic(1), "binomial", "pd_speech", "class"),
+    "stackoverflow": Job(jaxcv.Logistic(), "binomial", "stackoverflow", "Remote"),
+    "telecom": Job(jaxcv.Logistic(0.5), "binomial", "mlc_churn", "churn"),
+}
+
 # R code for the tables that are not just one of modeldata's.
 _MADE = {
     # Gene expression, and whether the subtype is BCR/ABL.
@@ -52,6 +68,7 @@ data.frame(t(exprs(ALL)), bcr_abl = ALL$mol.biol == "BCR/ABL")}""",
     "grants": '{data(grants, package = "modeldata"); grants_other}',
     "fine_foods": '{data(small_fine_foods, package = "modeldata"); training_data}',
     "rotterdam": "survival::rotterdam",
+    "colon": "subset(survival::colon, etype == 2)",
     "flchain": "subset(survival::flchain, futime > 0)",  # glmnet refuses a time of 0
 }
 

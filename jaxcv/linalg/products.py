@@ -18,7 +18,7 @@ from jaxcv.core import Struct
 from jaxcv.linalg.precision import divide
 
 _PANEL, _VECTORS = 96, 32  # rows in a panel: at least, and a multiple of
-_RUN = 16  # numbers that one triangle adds up
+_WORTH_GATHERING = 96  # unknowns
 _MOST_PANELS, _WORTH_CUTTING = 4, 2e7  # multiplications
 
 
@@ -33,19 +33,16 @@ def take(values: Array, index: Any) -> Array:
 
 
 def running_sums(values: Array, reverse: bool = False) -> Array:
-    """`cumsum` along the last axis, by products with a triangle, in a fraction of the time."""
-    *front, n = values.shape
-    size = min(n, _RUN)
-    triangle = np.tri(size, dtype=values.dtype)
-    triangle = triangle if reverse else triangle.T
-    if n == size:
-        return values @ triangle
-    runs = jnp.pad(values, [(0, 0)] * len(front) + [(0, -n % size)]).reshape(*front, -1, size)
-    sums = (runs.reshape(-1, size) @ triangle).reshape(runs.shape)
-    totals = running_sums(sums[..., 0 if reverse else -1], reverse)
-    none = jnp.zeros_like(totals[..., :1])
-    earlier = jnp.concat([totals[..., 1:], none] if reverse else [none, totals[..., :-1]], axis=-1)
-    return (sums + earlier[..., None]).reshape(*front, -1)[..., :n]
+    """`cumsum` along the last axis. A CPU's plain loop is quicker, but too rough for float32."""
+
+    def in_a_loop(values: Array) -> Array:
+        zero = jnp.zeros_like(values.T[0])
+        return lax.scan(lambda total, one: (total + one,) * 2, zero, values.T, reverse=reverse)[1].T
+
+    in_a_tree = partial(lax.cumsum, axis=values.ndim - 1, reverse=reverse)
+    if values.dtype != jnp.float64:
+        return in_a_tree(values)
+    return lax.platform_dependent(values, cpu=in_a_loop, default=in_a_tree)
 
 
 def row(index: Array | int, values: Array) -> Array:
@@ -83,7 +80,28 @@ def least_pivot(A: Float[Array, "p p"]) -> Array:
 def solver_on(A: Array, chosen: Bool[Array, " p"], shift: ArrayLike) -> Callable[[Array], Array]:
     """Solves with A + shift·I among the `chosen` entries, and leaves the others as they are."""
     system = jnp.where(chosen & chosen[:, None], A, 0) + jnp.diag(jnp.where(chosen, shift, 1))
-    return partial(cho_solve, (lax.linalg.cholesky(system, symmetrize_input=False), True))
+    return partial(cho_solve, (lax.linalg.cholesky(system.T, symmetrize_input=False), True))
+
+
+def solution_on(A: Array, chosen: Bool[Array, " p"], shift: Array, right: Array) -> Array:
+    """One such solve, with zeros elsewhere. A CPU gathers the chosen entries, if they are few."""
+    p, right = len(chosen), jnp.where(chosen, right, 0)
+
+    def whole() -> Array:
+        return solver_on(A, chosen, shift)(right)
+
+    def gathered(size: int) -> Array:
+        at = jnp.argsort(~chosen)[:size]
+        part, own, *vectors = (take(v, at) for v in (A, chosen, shift, right))
+        found = solver_on(take(part, np.s_[:, at]), own, vectors[0])(vectors[1])
+        return jnp.zeros_like(right).at[at].set(found)
+
+    def least() -> Array:
+        sizes = p // 3, 2 * p // 3
+        ways = [partial(gathered, size) for size in sizes]
+        return lax.switch(jnp.sum(chosen.sum() > np.array(sizes)), [*ways, whole])
+
+    return lax.platform_dependent(cpu=least, default=whole) if p >= _WORTH_GATHERING else whole()
 
 
 def combine_rows(weights: Array, x: Array) -> Array:

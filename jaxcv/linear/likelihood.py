@@ -16,7 +16,7 @@ from jaxcv.core import Struct
 from jaxcv.design import Design
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
-from jaxcv.linalg.products import take, unit_diagonal
+from jaxcv.linalg.products import take, transposed, unit_diagonal
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.path.optimality import kkt_ratio
 from jaxcv.linear.penalty import Coefficients, Penalty
@@ -27,6 +27,7 @@ _PERFECT_FIT = 1e-4  # the rows' gradients count as at least this share of the c
 _ROUNDINGS = 8  # that a gradient may carry
 _BLOCK_CELLS, _LEAST_BLOCK = 2**16, 256  # numbers in a block that stays in cache; its least rows
 _HESSIAN_BLOCK, _ROWS_EACH = 512, 3  # least rows in a Hessian's block: in all, and a coefficient
+_HESSIAN_CELLS = 2**14  # in a block with more rows than those
 
 
 class Inspection(NamedTuple):
@@ -82,7 +83,7 @@ class Likelihood(Struct):
             x = jnp.broadcast_to(part.x, (self.outputs, *part.x.shape[1:])).reshape(len(coef), -1)
             return self.loss.hessian(x, output, part.w, part.eta(coef), part.y)
 
-        rows = max(_HESSIAN_BLOCK, _ROWS_EACH * len(coef), _BLOCK_CELLS // len(coef))
+        rows = max(_HESSIAN_BLOCK, _ROWS_EACH * len(coef), _HESSIAN_CELLS // len(coef))
         hessian = self._by_blocks(of_block, rows)
         if self.outputs > 1:  # a free coefficient can shift in all classes: make steps avoid that
             own, same = jnp.diagonal(hessian) * free, column == column[:, None]
@@ -99,8 +100,7 @@ class Likelihood(Struct):
         def of_block(part: Likelihood) -> list[Array]:
             eta = part.eta(coef.astype(self.x.dtype)) if known is None else known
             slopes, curvature = self.loss.derivatives(eta, part.y)
-            terms = [slopes**2, curvature]
-            means = (jnp.stack(terms) @ part.w).sum(axis=-1, keepdims=True) if sizes else ()
+            means = row_means(slopes, curvature, part.w) if sizes else []
             return [v.astype(coef.dtype) for v in (_products(slopes * part.w, part.x, 2), *means)]
 
         cells_a_row = self.x[..., 0].size + 2 * coef.size // self.x.shape[1]
@@ -147,6 +147,11 @@ class LikelihoodOnDesign(Struct):
         return jnp.pad(gradient, ((0, 0), (1, 0))).reshape(len(coef), -1)
 
 
+def row_means(slopes: Array, curvature: Array, w: Array) -> list[Float[Array, "*L 1"]]:
+    """Of the squared slopes and of the curvature, each added up over the outputs."""
+    return [(terms @ w).sum(axis=-1, keepdims=True) for terms in (slopes**2, curvature)]
+
+
 def _slack(coef: Coefficients, squares: Array, curvature: Array) -> Float[Array, "*L 1"]:
     size = jnp.sqrt(squares) + _PERFECT_FIT * jnp.maximum(curvature, 1)
     noise = _ROUNDINGS * epsilon(coef)
@@ -160,7 +165,10 @@ def _products(rows: Float[Array, "... K _"], x: Float[Array, "#K q n"], axis: in
     """Each output's rows times its matrix, along one axis of x."""
     if len(x) == 1:
         each = rows.reshape(-1, rows.shape[-1])  # XLA is twice as fast with a vector as with a row
-        flat = jnp.tensordot(each[0] if len(each) == 1 else each, x[0], (-1, axis - 1))
+        if axis == 2 and 1 < len(each) < x.shape[1]:  # and faster with the longer side on the left
+            flat = transposed(x[0] @ each.T)
+        else:
+            flat = jnp.tensordot(each[0] if len(each) == 1 else each, x[0], (-1, axis - 1))
     else:  # with the outputs first, it is a product that XLA runs fast
         each = lax.optimization_barrier(rows.reshape(-1, *rows.shape[-2:]).swapaxes(0, 1))
         flat = lax.dot_general(each, x, (((2,), (axis,)), ((0,), (0,)))).swapaxes(0, 1)

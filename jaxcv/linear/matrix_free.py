@@ -14,7 +14,7 @@ from jaxcv.core import Struct
 from jaxcv.core.sparse import Sparse, new_places
 from jaxcv.design.matrix import SparseDesign
 from jaxcv.linalg.products import transposed
-from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign
+from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign, row_means
 from jaxcv.linear.path.driver import flat_positions
 from jaxcv.linear.penalty import Coefficients
 
@@ -69,9 +69,7 @@ class OnProducts(Likelihood):
         each = self.x.transposed_times((slopes * self.w).T).T
         if self.outputs > 1:  # a shift of all classes is flat, so drop its rounding
             each -= each.mean(axis=1, keepdims=True)
-        terms = jnp.stack([slopes**2, curvature])
-        means = (terms @ self.w).sum(axis=-1, keepdims=True) if sizes else ()
-        return [each.reshape(coef.shape), *means]
+        return [each.reshape(coef.shape), *(row_means(slopes, curvature, self.w) if sizes else [])]
 
 
 class MatrixFree(LikelihoodOnDesign):

@@ -18,7 +18,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxcv.core import static
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, epsilon
-from jaxcv.linalg.products import least_pivot, solver_on
+from jaxcv.linalg.products import least_pivot, solution_on
 from jaxcv.linear.path.optimality import kkt_ratio, optimal, resolved, rounding, well_conditioned
 from jaxcv.linear.penalty import Penalty, Piece
 from jaxcv.linear.problems import Formed, Gram, Rows
@@ -100,7 +100,7 @@ def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, extra: A
     def step(last: _Iterate) -> _Iterate:
         active = last.sign != 0
         total = last.gradient + penalty.l2 * last.coef + penalty.l1 * last.sign
-        move = solver_on(gram.xx, active, penalty.l2 + damping)(jnp.where(active, -total, 0))
+        move = solution_on(gram.xx, active, penalty.l2 + damping, -total)
         coef, stopped = up_to_a_kink(last.coef, move, penalty.piece(last.sign))
         owed = jnp.where(stopped.any(), extra, last.owed - 1)
         return inspected(coef, last.sign * ~stopped, ~stopped.any(), last.steps + 1, owed)

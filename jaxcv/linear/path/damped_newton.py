@@ -46,9 +46,11 @@ class _Hessian(NamedTuple):
         move, change = divide(move, self.unit), change * self.unit
         expected = self.matrix @ move
         seen, assumed = change @ move, expected @ move
-        fix = jnp.outer(change, change) / seen - jnp.outer(expected, expected) / assumed
         sure &= (seen > jnp.exp(-_MOST_DRIFT) * assumed) & (assumed > 0)
-        return self._replace(matrix=jnp.where(sure, self.matrix + fix, self.matrix))
+        up, down = lax.optimization_barrier(
+            [jnp.where(sure, v * lax.rsqrt(a), 0) for v, a in ((change, seen), (expected, assumed))]
+        )
+        return self._replace(matrix=self.matrix + jnp.outer(up, up) - jnp.outer(down, down))
 
 
 class _Iterate(NamedTuple):

@@ -22,7 +22,7 @@ from jaxcv.linear.path.proximal import Proximal, anderson
 from jaxcv.linear.penalty import Coefficients, Penalty
 from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
 
-_MOST_STEPS = 30  # in a block; if it needs more, one Hessian does not describe it
+_MOST_STEPS = 60  # in a block; if it needs more, one Hessian does not describe it
 _MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker
 _MOST_ROUGH_STEPS, _FINE = 12, 1e-6  # float32 gradients serve for so many, down to this length
 _LEAST_AGE = 3  # steps on a Hessian before it may be judged too slow

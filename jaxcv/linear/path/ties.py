@@ -165,7 +165,14 @@ class _Tied(NamedTuple):
     def _one_by_one(self, coef: Coefficients, signs: Coefficients) -> Solution:
         """A set of dummies is dependent as a whole, but seldom where one fit uses it."""
         own, every = self._replace(columns=self.columns.gram()), jnp.arange(coef.shape[1])
-        dependent = lax.map(lambda signs: own._products(every, signs != 0)[-1], signs)
+
+        def test(known: Array, used: Array) -> tuple[Array, Array]:
+            """Going up the path, most fits use a part of a set that is `known` to be independent."""
+            new = (used & ~known).any()
+            dependent = if_needed(new, lambda _: own._products(every, used)[-1], jnp.asarray(False))
+            return jnp.where(new & ~dependent, used, known), dependent
+
+        dependent = lax.scan(test, every < 0, signs != 0, reverse=True)[1]
         return Solution(coef, ~(dependent & self.due))
 
     def _in_runs(self, coef: Coefficients, signs: Coefficients) -> Solution:
