@@ -16,7 +16,7 @@ from jaxcv.core import Struct
 from jaxcv.design import Design
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
-from jaxcv.linalg.products import take, transposed, unit_diagonal
+from jaxcv.linalg.products import take, unit_diagonal
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.path.optimality import kkt_ratio
 from jaxcv.linear.penalty import Coefficients, Penalty
@@ -27,6 +27,7 @@ _PERFECT_FIT = 1e-4  # the rows' gradients count as at least this share of the c
 _ROUNDINGS = 8  # that a gradient may carry
 _BLOCK_CELLS, _LEAST_BLOCK = 2**16, 256  # numbers in a block that stays in cache; its least rows
 _HESSIAN_BLOCK, _ROWS_EACH = 512, 3  # least rows in a Hessian's block: in all, and a coefficient
+_FEW_ROWS = 8  # with more on the left of a product, XLA is repaid for transposing x
 _HESSIAN_CELLS = 2**14  # in a block with more rows than those
 
 
@@ -165,8 +166,8 @@ def _products(rows: Float[Array, "... K _"], x: Float[Array, "#K q n"], axis: in
     """Each output's rows times its matrix, along one axis of x."""
     if len(x) == 1:
         each = rows.reshape(-1, rows.shape[-1])  # XLA is twice as fast with a vector as with a row
-        if axis == 2 and 1 < len(each) < x.shape[1]:  # and faster with the longer side on the left
-            flat = transposed(x[0] @ each.T)
+        if axis == 2 and 1 < len(each) <= _FEW_ROWS:
+            flat = lax.optimization_barrier(x[0] @ each.T).T
         else:
             flat = jnp.tensordot(each[0] if len(each) == 1 else each, x[0], (-1, axis - 1))
     else:  # with the outputs first, it is a product that XLA runs fast
