@@ -56,8 +56,17 @@ def regression(n, p, seed=0, rho=0.5, noise=0.5):
     return X * rng.uniform(0.5, 2, p) + rng.normal(size=p), y
 
 
+def survival_times(risk, seed=0):
+    """With tied times, some of 0."""
+    rng = np.random.default_rng(seed)
+    time = np.floor(8 * rng.exponential(np.exp(-(risk - risk.mean()) / risk.std())))
+    return np.c_[time, rng.random(len(risk)) < 0.7]
+
+
 def outcome_for(model, y):
-    """`regression`'s outcome as counts, amounts or classes, if the model needs those."""
+    """`regression`'s outcome as counts, amounts, times or classes, if the model needs those."""
+    if model.survival:
+        return survival_times(y)
     if isinstance(model, jaxcv.Tweedie):
         amount = np.exp((y - y.mean()) / y.std())
         return amount if isinstance(model, jaxcv.Gamma) else np.round(amount)

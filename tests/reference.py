@@ -316,9 +316,58 @@ def pls_predictions(model, X, y, w, grid, new):
     return level + (new - mean) / scale @ np.transpose(coefs)
 
 
+def partial_likelihood(y, eta, w):
+    at_risk, events = y[:, :1] <= y[:, 0], w * y[:, 1]
+    sums = at_risk @ (w * np.exp(eta))
+    return events @ (np.log(np.where(events > 0, sums, 1)) - eta) / events.sum()
+
+
+def cox_fit(X, y, w, lam, ratio, offset=0, new=None):
+    """eta for the rows, from bounded quasi-Newton steps on the positive and negative parts."""
+    w, p, at_risk = w / w.sum(), X.shape[1], y[:, :1] <= y[:, 0]
+    Z, events = X - w @ X, w * y[:, 1]
+    Z = Z / (spread := np.where((spread := np.sqrt(w @ Z**2)) > 1e-9, spread, np.inf))
+
+    def gradient(b):
+        risk = w * np.exp(Z @ b + offset)
+        hazard = (events / np.where(events > 0, at_risk @ risk, 1)) @ at_risk
+        return (risk * hazard - events) @ Z + lam * (1 - ratio) * b
+
+    def objective(parts):
+        b = parts[:p] - parts[p:]
+        loss = partial_likelihood(y, Z @ b + offset, w) * events.sum()
+        penalty = lam * (ratio * parts.sum() + (1 - ratio) * b @ b / 2)
+        return loss + penalty, np.r_[gradient(b), -gradient(b)] + lam * ratio
+
+    options = {"ftol": 0, "gtol": 1e-12}
+    parts = optimize.minimize(
+        objective, np.zeros(2 * p), jac=True, bounds=[(0, None)] * 2 * p, options=options
+    ).x
+    b = parts[:p] - parts[p:]
+    for _ in range(2000):  # proximal gradient steps remove what the line search could not see
+        b -= gradient(b) / 10
+        b = np.sign(b) * np.maximum(abs(b) - lam * ratio / 10, 0)
+    return Z @ b + offset if new is None else (new - w @ X) / spread @ b
+
+
+def candidate_predictions(model, X, y, w, at, new):
+    """At one candidate of a banded ridge or a relaxed lasso."""
+    if isinstance(model, jaxcv.BandedRidge):
+        factors = [1 / model.weightings[band][at["candidate"]] for band in model.bands]
+        return predictions(jaxcv.Ridge(penalty_factor=factors), X, y, w, [at["lam"]], new)
+    used = linear_path(X, y, w, [at["lam"]], 1)[0][0] != 0
+    coef, intercept = linear_path(X * used, y, w, [0], 0)
+    lasso = predictions(model, X, y, w, [at["lam"]], new)
+    return lasso + at["relax"] * (new @ coef.T + intercept - lasso)
+
+
 def predictions(model, *problem):
+    *rows, grid, new = problem
+    if isinstance(grid[0], dict):
+        return np.hstack([candidate_predictions(model, *rows, at, new) for at in grid])
+    if model.survival:
+        return np.column_stack([cox_fit(*rows, lam, model.l1_ratio, new=new) for lam in grid])
     if getattr(model, "column_groups", None) is not None:
-        *rows, grid, new = problem
         return np.hstack([grouped_fit(model, *rows, lam)(new) for lam in grid])
     if isinstance(model, jaxcv.PLS):
         return pls_predictions(model, *problem)
@@ -362,6 +411,11 @@ def scores(model, X, y, train, test, grid):
     table = np.full((len(train), len(grid)), np.nan)
     for b, (fit, score) in enumerate(zip(train, test, strict=True)):
         if fit.any() and (rows := score > 0).any():
+            if model.survival:  # whose metric is not a mean over rows
+                if y[rows, 1].any():
+                    etas = predictions(model, X, y, fit, grid, X[rows]).T
+                    table[b] = [partial_likelihood(y[rows], eta, score[rows]) for eta in etas]
+                continue
             if isinstance(model, jaxcv.Logistic) and y.ndim == 1:  # 1 − p would round
                 eta = glm_predictions(model, X, y, fit, grid, X[rows], link=True)
                 each = np.logaddexp(0, (1 - 2 * y[rows, None]) * eta).clip(max=-np.log(1e-15))

@@ -38,9 +38,18 @@ MODELS = {
     "bounds": jaxcv.ElasticNet(bounds=(-0.2, 0.5)),
     "groups": jaxcv.Lasso(column_groups=[0, 1, 1, 0]),
     "pls": jaxcv.PLS(),
+    "cox": jaxcv.Cox(0.5),
+    "relaxed": jaxcv.Lasso(),
+    "banded": jaxcv.BandedRidge(list("abba"), 3),
     "kernel": jaxcv.KernelRidge(),
     "optax": jaxcv.OptaxModel(zeros, linear, optax.sgd(0.3, momentum=0.8), steps=400),
     "preprocessed": jaxcv.Preprocessed(jaxcv.PCA(2), jaxcv.Ridge()),
+}
+GRIDS = {
+    "knn": [9, 5, 2],
+    "pls": [1, 2, 3],
+    "relaxed": [{"lam": lam, "relax": relax} for lam, relax in [(1, 1), (0.2, 0.5), (0.04, 1)]],
+    "banded": [{"lam": lam, "candidate": one} for lam, one in [(1, 0), (0.2, 2), (0.04, 1)]],
 }
 SCHEMES = [
     jaxcv.KFold(4),
@@ -56,18 +65,14 @@ SCHEMES = [
 @pytest.fixture(params=MODELS)
 def case(request):
     model = MODELS[request.param]
-    return (
-        model,
-        outcome_for(model, Y),
-        np.array({"knn": [9, 5, 2], "pls": [1, 2, 3]}.get(request.param, [1, 0.2, 0.04])),
-    )
+    return model, outcome_for(model, Y), GRIDS.get(request.param, [1, 0.2, 0.04])
 
 
 def hard(kind, model, y, grid):
     """Each kind of input in `test_cases`, for any model."""
-    rows, order = np.arange(48), [1, 0, 1]  # an unsorted grid with a repeat
+    rows, unsorted = np.arange(48), [grid[1], grid[0], grid[1]]
     if kind == "dependent and nearly empty columns":
-        return np.column_stack([X[:, :2], X[:, 0] + X[:, 1], rows == 47]), y, grid[order]
+        return np.column_stack([X[:, :2], X[:, 0] + X[:, 1], rows == 47]), y, unsorted
     if kind == "ties, an offset and an outlier":
         wild = not isinstance(model, jaxcv.OptaxModel)  # on which fixed steps would diverge
         return (
@@ -75,6 +80,8 @@ def hard(kind, model, y, grid):
             y,
             grid,
         )
+    if kind == "constant outcome" and model.survival:
+        return X, np.c_[np.full(48, 4.0), y[:, 1]], grid
     if kind == "constant outcome":
         return X, 1.0 * (rows % 3 == 0) if model.classifies else np.full(48, 4.0), grid
     return X, y, grid
@@ -92,6 +99,10 @@ def hard(kind, model, y, grid):
 def test_every_scheme(case, kind):
     model, (X, y, grid) = case[0], hard(kind, *case)
     for scheme in SCHEMES:
+        if model.survival and isinstance(scheme, jaxcv.LeaveOneOut):
+            with pytest.raises(ValueError, match="partial_likelihood"):
+                jaxcv.resample(model, X, y, scheme, grid)
+            continue
         result = jaxcv.resample(model, X, y, scheme, grid, sample_weight=W)
         assert result.converged.all()
         train, test = (W * side[-6:] for side in (result.splits.train, result.splits.test))
@@ -144,8 +155,10 @@ def test_row_order_held_out_rows_and_compiling_once(case, compilations):
 def test_nested_and_bag(case):
     model, y, grid = case
     result = jaxcv.nested(model, X, y, 4, 4, grid, sample_weight=W)
+    chosen = result.chosen
+    chosen = pd.DataFrame(chosen).to_dict("records") if isinstance(chosen, dict) else chosen
     for train, test, at, score in zip(
-        result.splits.train, result.splits.test, result.chosen, result.scores, strict=True
+        result.splits.train, result.splits.test, chosen, result.scores, strict=True
     ):
         close(score, reference.scores(model, X, y, [train * W], [test * W], [at])[0, 0])
     bagged = jaxcv.bag(model, X, y, jaxcv.Bootstrap(4), grid[1], sample_weight=W)
@@ -159,6 +172,24 @@ def test_nested_and_bag(case):
     close(
         bagged.predict_proba(X[:5])[:, 1] if model.classifies else bagged.predict(X[:5]), expected
     )
+
+
+@pytest.mark.parametrize("name", ["cox", "relaxed", "banded", "groups", "pls"])
+def test_a_table(name):
+    """The fourth column is a category, and the first has gaps."""
+    model, grid = MODELS[name], GRIDS.get(name, [0.2, 0.04])
+    frame = pd.DataFrame(X[:, :3], columns=list("abc")).assign(d=np.where(X[:, 3] > 0, "u", "v"))
+    frame.loc[::7, "a"], y = np.nan, outcome_for(model, Y)
+    by_name = {"banded": "bands", "groups": "column_groups"}.get(name)
+    labels = by_name and getattr(model, by_name)
+    given = model.replace(**{by_name: dict(zip("abcd", labels, strict=True))}) if labels else model
+    plain = model.replace(**{by_name: [labels[0], *labels]}) if labels else model
+    result = jaxcv.resample(given, frame, y, 4, grid, sample_weight=W, missing="impute")
+    gap = frame["a"].isna().to_numpy()
+    for b, (train, test) in enumerate(zip(result.splits.train, result.splits.test, strict=True)):
+        filled = np.where(gap, np.average(X[:, 0], weights=W * train * ~gap), X[:, 0])
+        own = np.column_stack([filled, gap, X[:, 1:3], X[:, 3] <= 0])
+        close(result.scores[b], reference.scores(plain, own, y, [W * train], [W * test], grid)[0])
 
 
 @pytest.mark.usefixtures("x64")

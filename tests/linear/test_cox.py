@@ -8,35 +8,23 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize, sparse
+from scipy import sparse
 
 import jaxcv
 from jaxcv import Cox
 from jaxcv.inputs.survival import signed_ranks
 from jaxcv.linear import routing
 from jaxcv.metrics.survival import SURVIVAL
-from tests.examples import DATA, close, real, regression
+from tests.examples import DATA, close, real, regression, survival_times
 from tests.inputs import test_tables as tables
+from tests.reference import cox_fit, partial_likelihood
 
 GRID = np.array([0.3, 0.05])
 
 
-def outcomes(risk, seed=0):
-    """With tied times, some of 0."""
-    rng = np.random.default_rng(seed)
-    time = np.floor(8 * rng.exponential(np.exp(-(risk - risk.mean()) / risk.std())))
-    return np.c_[time, rng.random(len(risk)) < 0.7]
-
-
 X, RISK = regression(48, 4)
-Y, W = outcomes(RISK), np.random.default_rng(0).uniform(0.2, 3, 48)
+Y, W = survival_times(RISK), np.random.default_rng(0).uniform(0.2, 3, 48)
 W /= W.mean()
-
-
-def partial_likelihood(y, eta, w):
-    at_risk, events = y[:, :1] <= y[:, 0], w * y[:, 1]
-    sums = at_risk @ (w * np.exp(eta))
-    return events @ (np.log(np.where(events > 0, sums, 1)) - eta) / events.sum()
 
 
 def concordance(y, eta, w):
@@ -46,37 +34,9 @@ def concordance(y, eta, w):
     return np.sum(pairs * (1 + np.sign(eta[:, None] - eta)) / 2) / pairs.sum()
 
 
-def fitted(X, y, w, lam, ratio, offset=0):
-    """eta for all rows, from bounded quasi-Newton steps on the positive and negative parts."""
-    w, p, at_risk = w / w.sum(), X.shape[1], y[:, :1] <= y[:, 0]
-    Z, events = X - w @ X, w * y[:, 1]
-    Z = Z / np.where((spread := np.sqrt(w @ Z**2)) > 1e-9, spread, np.inf)
-
-    def gradient(b):
-        risk = w * np.exp(Z @ b + offset)
-        hazard = (events / np.where(events > 0, at_risk @ risk, 1)) @ at_risk
-        return (risk * hazard - events) @ Z + lam * (1 - ratio) * b
-
-    def objective(parts):
-        b = parts[:p] - parts[p:]
-        loss = partial_likelihood(y, Z @ b + offset, w) * events.sum()
-        penalty = lam * (ratio * parts.sum() + (1 - ratio) * b @ b / 2)
-        return loss + penalty, np.r_[gradient(b), -gradient(b)] + lam * ratio
-
-    options = {"ftol": 0, "gtol": 1e-12}
-    parts = optimize.minimize(
-        objective, np.zeros(2 * p), jac=True, bounds=[(0, None)] * 2 * p, options=options
-    ).x
-    b = parts[:p] - parts[p:]
-    for _ in range(2000):  # proximal gradient steps remove what the line search could not see
-        b -= gradient(b) / 10
-        b = np.sign(b) * np.maximum(abs(b) - lam * ratio / 10, 0)
-    return Z @ b + offset
-
-
 def expected(X, y, splits, grid, ratio, w=1, metric=partial_likelihood, offset=0):
     return [
-        [metric(y, fitted(X, y, train * w, lam, ratio, offset), test * w) for lam in grid]
+        [metric(y, cox_fit(X, y, train * w, lam, ratio, offset), test * w) for lam in grid]
         for train, test in zip(splits.train, splits.test, strict=True)
     ]
 
@@ -101,7 +61,7 @@ def test_equals_plain_refits(scheme):
     for name, function in zip(metric, (partial_likelihood, concordance), strict=True):
         close(result[name].scores, expected(X, Y, result.splits, GRID, 0.5, W, function, offset))
 
-    eta, times = fitted(X, Y, W, result.best, 0.5, offset), np.array([0, 2.5, 3, 1e9])
+    eta, times = cox_fit(X, Y, W, result.best, 0.5, offset), np.array([0, 2.5, 3, 1e9])
     steps = W * Y[:, 1] / ((Y[:, :1] <= Y[:, 0]) @ (W * np.exp(eta)))
     curves = np.exp(-np.outer(np.exp(eta), steps @ (Y[:, :1] <= times)))
     close(result.predict(X, offset=offset), eta, atol=1e-6)
@@ -112,7 +72,7 @@ def test_equals_plain_refits(scheme):
 @pytest.mark.parametrize("route", ["shared-hessian", "damped-newton", "truncated-newton"])
 def test_each_route_on_wide_data(route, ratio, monkeypatch):
     wide, risk = regression(40, 200)
-    y, usual = outcomes(risk), routing.methods_for
+    y, usual = survival_times(risk), routing.methods_for
     monkeypatch.setattr(routing, "_suits_shared_steps", lambda task: True)
     if route == "truncated-newton":
         monkeypatch.setattr(routing, "SPARSE_LIKELIHOOD", 0)
@@ -137,12 +97,12 @@ def test_the_automatic_grid_stratified_folds_and_a_test_set_with_no_event():
 
 @pytest.mark.filterwarnings("ignore:Found unknown")
 def test_nested_on_a_table():
-    y = outcomes(tables.Y)
+    y = survival_times(tables.Y)
     result = jaxcv.nested(Cox(), tables.X, y, 3, 3, GRID, missing="impute")
     for train, test, at, score in zip(
         result.splits.train, result.splits.test, result.chosen, result.scores, strict=True
     ):
-        eta = fitted(tables.encoded(tables.X, train)[0], y, train, at, 0)
+        eta = cox_fit(tables.encoded(tables.X, train)[0], y, train, at, 0)
         close(score, partial_likelihood(y, eta, test))
 
 

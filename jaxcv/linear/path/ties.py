@@ -167,7 +167,7 @@ class _Tied(NamedTuple):
         own, every = self._replace(columns=self.columns.gram()), jnp.arange(coef.shape[1])
 
         def test(known: Array, used: Array) -> tuple[Array, Array]:
-            """Going up the path, most fits use a part of a set that is `known` to be independent."""
+            """Up the path, most fits use a part of a set that is `known` to be independent."""
             new = (used & ~known).any()
             dependent = if_needed(new, lambda _: own._products(every, used)[-1], jnp.asarray(False))
             return jnp.where(new & ~dependent, used, known), dependent
