@@ -32,7 +32,7 @@ class Groups(Struct):
     def norms(self, values: Coefficients) -> Coefficients:
         """Likewise, with a finite derivative at 0."""
         squares = self.sums(values**2)
-        return (squares + (squares == 0)) ** 0.5 * (squares > 0)
+        return squares.__array_namespace__().sqrt(squares + (squares == 0)) * (squares > 0)
 
 
 class _GroupShrinkage(Shrinkage):

@@ -45,12 +45,14 @@ QUICK_TO_TEST = 150  # columns whose dependence takes too little time to test to
 MANY_ROWS = 200  # from which it pays to leave rows of weight 0 out of an eigendecomposition
 PACKED_RESAMPLES, PACKED_COLUMNS = 24, 300  # the least, and a CPU's most, to share rows' products
 FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correlation
+FEW_IN_GROUPS = 120  # ... and for which they do under a group penalty, with compiling counted
 MANY_COLUMNS = 500  # up to which they beat them on dependent columns, where those steps stall
 PROXIMAL_WORK = 1e9  # the fits × columns³ that repay compiling proximal steps
 MANY_UNKNOWNS = 160  # above which a likelihood always starts with shared steps
 SHARED_WORK = 2e8  # with fewer, the fits × rows × unknowns that repay compiling those steps
 SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; and for exact solvers
 BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in one, at most
+MANY_IN_GROUPS, GROUP_BLOCKS = 450, (4, 25)  # columns whose inverse calls for these two instead
 STEADY_ROWS, ROWS_AN_UNKNOWN = 1000, 4  # with fewer, Hessians change fast, so blocks are halved
 FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling shared ones in shorter blocks
 LASSO_SHARE, CLASS_SHARE = 0.84, 0.7  # the columns a row that a lasso of two classes, or more, uses
@@ -120,7 +122,9 @@ class Task:
     @property
     def block(self) -> int:
         """The penalties that proximal steps take at once."""
-        return min(-(-self.paths.table.shape[1] // BLOCKS), LONGEST_BLOCK)
+        long = self.grouped and self.shape.p >= MANY_IN_GROUPS
+        blocks, longest = GROUP_BLOCKS if long else (BLOCKS, LONGEST_BLOCK)
+        return min(-(-self.paths.table.shape[1] // blocks), longest)
 
     @property
     def net_set(self) -> int | None:
@@ -208,8 +212,8 @@ def _suits_proximal_steps(task: Task) -> bool:
     shape = task.shape
     if task.model.solver == "optax" or task.net_set:
         return True
-    if task.grouped:  # whose sure steps are slow
-        return shape.p > FEW_COLUMNS
+    if task.grouped:
+        return shape.p > FEW_IN_GROUPS
     large = shape.p > FEW_COLUMNS and shape.layout.B * shape.L * shape.p**3 > PROXIMAL_WORK
     return task.kind == "net" and large and (shape.p > MANY_COLUMNS or not task.dependent)
 

@@ -66,14 +66,14 @@ def descend_groups(
             jnp.where(kept, last.trial, last.lengths),
             jnp.where(kept, objective, last.objective),
             jnp.where(kept, goal, (last.lengths + last.trial) / 2),
-            ~(kept & (converged(problem, penalty, new) | settled)) & (last.steps < _MOST_STEPS),
+            ~(kept & (converged(gram, penalty, new) | settled)) & (last.steps < _MOST_STEPS),
             last.steps + 1,
         )
 
     coef = jnp.where(jnp.isfinite(coef).all(), coef, 0)
     lengths = jnp.sqrt((l1 * coef) ** 2 @ member)
     due = (jnp.asarray(extra) > 0) & (free.all() | (coef.dtype != jnp.float64))
-    unfinished = due | ~converged(problem, penalty, coef)
+    unfinished = due | ~converged(gram, penalty, coef)
     first = _Iterate(coef, lengths, jnp.full((), jnp.inf, coef.dtype), lengths, unfinished)
     return lax.while_loop(lambda last: last.unfinished, step, first).coef
 
