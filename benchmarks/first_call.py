@@ -16,7 +16,7 @@ import numpy as np
 import jaxcv
 from benchmarks.fresh import in_fresh_process
 from benchmarks.report import header, once, row
-from benchmarks.tables import JOBS, Job, dummies, load
+from benchmarks.tables import JOBS, MORE_JOBS, Job, dummies, load
 
 _OPTIONS: dict[str, Any] = {"missing": "impute", "progress": False}
 
@@ -48,13 +48,15 @@ def cv_glmnet(job: Job, X: np.ndarray, y: np.ndarray) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", choices=JOBS, help="all of them by default")
-    names = parser.parse_args().jobs or JOBS
+    parser.add_argument("jobs", nargs="*", choices=JOBS | MORE_JOBS, help="by default, the field set")
+    parser.add_argument("--more", action="store_true", help="the second set of tables instead")
+    options = parser.parse_args()
+    names = options.jobs or (MORE_JOBS if options.more else JOBS)
 
     print(header("job", "size", "cold, s", "cached, s", "warm, s", "`cv.glmnet`, s", "routes"))
     ratios = []
     for name in names:
-        job = JOBS[name]
+        job = (JOBS | MORE_JOBS)[name]
         X, y = load(job)
         (own, routes), peer = three_states(job.model, X, y), cv_glmnet(job, dummies(X), y)
         ratios.append(peer / np.array(own))

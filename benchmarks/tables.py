@@ -44,7 +44,7 @@ JOBS = {
     "flchain": Job(jaxcv.Cox(1), "cox", "flchain", ["futime", "death"], ("chapter",)),
 }
 
-# Tables that played no part in choosing the first thresholds.
+# A second set, of mostly smaller tables.
 MORE_JOBS = {
     "alzheimer": Job(jaxcv.Logistic(1), "binomial", "ad_data", "Class"),
     "attrition": Job(jaxcv.Logistic(1), "binomial", "attrition", "Attrition"),

@@ -11,6 +11,7 @@ from jaxcv.linalg.blocks import sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
 
 _BLOCK_CELLS, _LEAST_BLOCK = 2**15, 8  # the numbers in a block that stays in cache; its least rows
+_WORTH_A_LOOP = 2**19  # numbers; with fewer, blocks save less time than they take to compile
 _PIVOT_ROWS = 9  # the median of a few spaced rows is typical enough, and ignores an outlier
 
 
@@ -92,4 +93,5 @@ def deviations(values: Float[Array, "n p"], w: Float[Array, " n"]) -> tuple[Arra
 
 def _weighted_sums(function: Callable[[Array], Array], values: Array, w: Array) -> Array:
     most = max(_LEAST_BLOCK, _BLOCK_CELLS // values.shape[1])
+    most = most if values.size > _WORTH_A_LOOP else len(values)
     return sum_in_cache(lambda cut, w: w @ function(cut(values)), w, most)

@@ -50,6 +50,7 @@ MANY_COLUMNS = 500  # up to which they beat them on dependent columns, where tho
 PROXIMAL_WORK = 1e9  # the fits × columns³ that repay compiling proximal steps
 MANY_UNKNOWNS = 160  # above which a likelihood always starts with shared steps
 SHARED_WORK = 2e8  # with fewer, the fits × rows × unknowns that repay compiling those steps
+RISKY_WORK = 1e9  # ... and that also repay compiling a fallback, which dependent columns may need
 SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; and for exact solvers
 BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in one, at most
 MANY_IN_GROUPS, GROUP_BLOCKS = 450, (4, 25)  # columns whose inverse calls for these two instead
@@ -231,7 +232,8 @@ def _suits_shared_steps(task: Task) -> bool:
         return False
     if task.model.solver != "auto" or unknowns > MANY_UNKNOWNS:
         return task.model.solver != "exact"
-    return shape.layout.B * shape.L * shape.n * unknowns > SHARED_WORK and not task.dependent
+    work = shape.layout.B * shape.L * shape.n * unknowns
+    return work > RISKY_WORK or (work > SHARED_WORK and not task.dependent)
 
 
 def _suits_lanczos(task: Task) -> bool:
