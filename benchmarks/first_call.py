@@ -48,7 +48,9 @@ def cv_glmnet(job: Job, X: np.ndarray, y: np.ndarray) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", choices=JOBS | MORE_JOBS, help="by default, the field set")
+    parser.add_argument(
+        "jobs", nargs="*", choices=JOBS | MORE_JOBS, help="by default, the field set"
+    )
     parser.add_argument("--more", action="store_true", help="the second set of tables instead")
     options = parser.parse_args()
     names = options.jobs or (MORE_JOBS if options.more else JOBS)

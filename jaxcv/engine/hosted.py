@@ -12,7 +12,7 @@ import numpy as np
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.kernel import full_precision
 from jaxcv.engine.precision import call
-from jaxcv.engine.readout import Outcome, Readout, labelled
+from jaxcv.engine.readout import Outcome, Readout, labelled, predicted
 
 
 def on_host(job: Job, index: np.ndarray, collect: Collector) -> None:
@@ -28,15 +28,15 @@ def on_host(job: Job, index: np.ndarray, collect: Collector) -> None:
             yield train, test, {name: v[b] if v.ndim == 2 else v for name, v in job.grid.items()}
 
     with closing(model.fit_on_host(data, tasks, wanted, readout.predictors)) as found:
-        for b, (predicted, messages, predictor, trained) in zip(index, found, strict=True):
+        for b, (each, messages, predictor, trained) in zip(index, found, strict=True):
             resamples = job.splits.resamples(b[None])
             y, weight = (
                 v.take(resamples.rows[0], axis=0, mode="clip") for v in (data.y, data.weight)
             )
-            padding = (0, len(y) - len(predicted[0])), (0, 0), (0, 0)
-            predicted = [np.pad(one.astype(data.dtype), padding) for one in predicted]
+            padding = (0, len(y) - len(each[0])), (0, 0), (0, 0)
+            each = [np.pad(one.astype(data.dtype), padding) for one in each]
             weight = (weight * resamples.test[0]).astype(data.dtype)
-            outcome = call(partial(_read, readout, tuple(reads)), data.dtype, y, weight, predicted)
+            outcome = call(partial(_read, readout, tuple(reads)), data.dtype, y, weight, each)
             outcome = outcome._replace(verified=messages == "", messages=messages, trained=trained)
             outcome = jax.tree.map(
                 lambda v: np.asarray(v)[None], outcome._replace(predictor=predictor)
@@ -54,4 +54,5 @@ def _read(
         found = [readout.finish(y, weight, *readout.of_block(y, one, weight)) for one in each]
     scores = jnp.where(jnp.array(reads_labels)[:, None, None], found[-1].scores, found[0].scores)
     of_labels = labelled, *(s.loss for s in readout.scorers if s.reads_labels)
-    return found[-1 if readout.rows in of_labels else 0]._replace(scores=scores)
+    labels = each[-1] if readout.rows is predicted and any(reads_labels) else None
+    return found[-1 if readout.rows in of_labels else 0]._replace(scores=scores, labels=labels)

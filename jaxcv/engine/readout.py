@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
     logs: Any = None  # of the predictions, beside `rows`, if a metric reads them
     strayed: Any = False  # whether a metric that needs probabilities met values outside 0 to 1
     messages: Any = None  # (L,) why each fit of a hosted model failed, or ""
+    labels: Any = None  # a hosted model's own, beside `rows` of predictions, if a metric reads them
 
     def at(self, positions: np.ndarray) -> "Outcome":
         """For some of the grid, in NumPy, and without the predictor."""
@@ -51,20 +52,12 @@ class Outcome(NamedTuple):
         return self._along_grid(spread)
 
     def _along_grid(self, change: Callable[[np.ndarray, int, Any], np.ndarray]) -> "Outcome":
-        scores, rows, logs = jax.tree.map(
-            lambda v: change(v, -2, np.nan), (self.scores, self.rows, self.logs)
+        scores, rows, logs, labels = jax.tree.map(
+            lambda v: change(v, -2, np.nan), (self.scores, self.rows, self.logs, self.labels)
         )
         messages = jax.tree.map(lambda v: change(v, -1, ""), self.messages)
-        return Outcome(
-            scores,
-            change(self.verified, -1, True),
-            rows,
-            None,
-            self.trained,
-            logs,
-            self.strayed,
-            messages,
-        )
+        verified, rest = change(self.verified, -1, True), (self.strayed, messages, labels)
+        return Outcome(scores, verified, rows, None, self.trained, logs, *rest)
 
     def judged(self, verified: Any, trained: Any) -> "Outcome":
         """With nothing to train on, a score is undefined, and no other method would do better."""

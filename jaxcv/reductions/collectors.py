@@ -25,14 +25,14 @@ def picking(pick: np.ndarray, *collectors: Collector) -> Collector:
 
     def collect(batch: Batch) -> None:
         outcome, own = batch.outcome, pick[batch.resamples.index]
-        scores, rows, logs = jax.tree.map(
+        scores, rows, logs, labels = jax.tree.map(
             lambda v: np.take_along_axis(v, own[:, None, None], 2),
-            (outcome.scores, outcome.rows, outcome.logs),
+            (outcome.scores, outcome.rows, outcome.logs, outcome.labels),
         )
         verified = np.take_along_axis(outcome.verified, own, 1).all(axis=1, keepdims=True)
         messages = jax.tree.map(lambda v: np.take_along_axis(v, own[:, :1], 1), outcome.messages)
         outcome = outcome._replace(
-            scores=scores, rows=rows, logs=logs, verified=verified, messages=messages
+            scores=scores, rows=rows, logs=logs, labels=labels, verified=verified, messages=messages
         )
         for collector in collectors:
             collector(batch._replace(outcome=outcome))

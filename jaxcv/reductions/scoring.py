@@ -148,7 +148,9 @@ def bootstrap_se(study: Study, scorer: Scorer, batch: Batch) -> np.ndarray:
     if len(np.unique(groups)) < 2 or not batch.outcome.trained[0]:
         return np.full(batch.outcome.scores.shape[2:], np.nan)
     y, draws = data.y.take(rows, axis=0, mode="clip"), []
-    predictions, logs = jax.tree.map(itemgetter(0), (batch.outcome.rows, batch.outcome.logs))
+    outcome = batch.outcome
+    read = outcome.labels if scorer.reads_labels and outcome.labels is not None else outcome.rows
+    predictions, logs = jax.tree.map(itemgetter(0), (read, outcome.logs))
     for counts, _ in Bootstrap(_ROW_BOOTSTRAPS).weights(len(scored), groups=groups).blocks():
         weights = np.zeros((len(counts), len(rows)), weight.dtype)
         weights[:, scored] = counts * weight[scored]

@@ -98,7 +98,7 @@ class LearningCurve(_Finding):
 
     def _table(self) -> frames.Columns:
         best = self.best if isinstance(self.best, dict) else {"best": self.best}
-        own = {"mean": self.mean, "se": self.se} | best
+        own = {"mean": self.mean, "se": self.se} | (best if self._tuned else {})
         each = {name: values.reshape(len(self.sizes), -1) for name, values in own.items()}
         return {"rows": self.sizes[:, None]} | self._targets | each
 

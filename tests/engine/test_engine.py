@@ -11,7 +11,7 @@ import pytest
 
 import jaxcv
 from jaxcv import Bootstrap, ElasticNet, KFold, Lasso, LeaveOneOut, Ridge, Splits
-from jaxcv.engine import plan
+from jaxcv.engine import plan, preparation
 from jaxcv.programs import cache
 from tests import reference
 from tests.examples import close, regression
@@ -126,3 +126,23 @@ def test_a_study_of_many_shapes_lets_go_of_old_programs(monkeypatch):
     jaxcv.resample(ShrunkenMean(), X[:24], Y[:24], 4, [1])
     gc.collect()
     assert [link() for link in first] == [None] * 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "scheme"),
+    [((9000, 150), jaxcv.KFold(4)), ((9000, 150), jaxcv.Holdout()), ((20, 5000), jaxcv.KFold(2))],
+    ids=["folds", "total", "kernel"],
+)
+def test_shared_work_in_numpy_equals_the_programs(shape, scheme, compilations, monkeypatch):
+    """Each is large enough to be shared among threads."""
+    (X, y), model = regression(*shape), jaxcv.Ridge(standardize=False)
+    weight = np.arange(len(y)) % 3
+
+    def scores():
+        return jaxcv.resample(model, X + 1e4, y, scheme, [1, 0.1], sample_weight=weight).scores
+
+    on_host = scores()
+    assert "jit(prepare)" not in compilations
+    monkeypatch.setattr(preparation, "_HOST_SHARE", 0)
+    close(scores(), on_host, rtol=1e-9)
+    assert "jit(prepare)" in compilations

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jaxcv.linalg import sweeps
 from jaxcv.linalg.lanczos import lanczos
 from jaxcv.linalg.loops import increasing_root
-from jaxcv.linalg.products import row_products, running_sums
+from jaxcv.linalg.products import row_products, running_sums, solution_on
 from jaxcv.linalg.sweeps import swept_rows
 from tests.examples import close
 
@@ -72,8 +72,18 @@ def test_a_root_is_found_at_any_scale(root):
     close(found, root, 1e-15)
 
 
-@pytest.mark.parametrize("n", [5, 16, 300])
-def test_running_sums(n):
-    values = np.random.default_rng(n).integers(0, 99, (2, n)).astype(np.float32)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_running_sums(dtype):
+    values = np.random.default_rng(0).integers(0, 99, (2, 300)).astype(dtype)
     assert (running_sums(values) == values.cumsum(axis=1)).all()
     assert (running_sums(values, reverse=True) == values[:, ::-1].cumsum(axis=1)[:, ::-1]).all()
+
+
+def test_a_solve_among_any_number_of_chosen_entries():
+    rng, solve = np.random.default_rng(0), jax.jit(solution_on)
+    x, shift, right = rng.normal(size=(200, 99)), rng.random(99), rng.normal(size=99)
+    for count in 0, 33, 34, 66, 67, 99:
+        chosen, expected = rng.permutation(99) < count, np.zeros(99)
+        system = x[:, chosen].T @ x[:, chosen] + np.diag(shift[chosen])
+        expected[chosen] = np.linalg.solve(system, right[chosen])
+        np.testing.assert_allclose(solve(x.T @ x, chosen, shift, right), expected, rtol=1e-9)

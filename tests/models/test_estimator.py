@@ -241,3 +241,11 @@ def test_scikit_learns_metrics_score_any_model():
 def test_refusals(model, options, message):
     with pytest.raises(ValueError, match=message):
         jaxcv.resample(model, X, LABELS, **options)
+
+
+def test_a_holdouts_standard_error_is_that_of_the_estimators_own_labels():
+    """It calls every row negative, so its sensitivity is 0 on any of them."""
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=1.1)
+    result = jaxcv.resample(model, X, LABELS, jaxcv.Holdout(0.5), metric=["auc", "sensitivity"])
+    assert result["sensitivity"].mean == result["sensitivity"].se == 0
+    assert result.se > 0
