@@ -39,7 +39,7 @@ def size_for(job: Job, fallback: bool) -> Size:
         return job.model.work(size, shape) * (_SLOWER if fallback else 1) + _KEEPING * kept
 
     def fits(size: Size) -> bool:
-        return _copied(job, size) <= _MOST_ROOM * job.room
+        return size == shape.size or _copied(job, size) <= _MOST_ROOM * job.room
 
     def new() -> Size:
         return size if fits(size := own.roomy()) else shape.size

@@ -46,7 +46,10 @@ def test_every_method_lowers_for_cuda_and_tpu(name, n, p, T, scheme):
     y = outcome_for(model, y) if T == 1 else np.tile(y[:, None], T)
     function = jax.jit(lambda X: jaxcv.curves(model, X, y, scheme, GRID))
     exported = jax.export.export(function, platforms=["cuda", "tpu"])(np.float32(X))
-    assert exported.out_avals[0].shape[:2] == (len(scheme.weights(n)), 3)
+    assert exported.out_avals[0].shape[:2] == (
+        len(scheme.weights(n)),
+        3 * getattr(model, "n_candidates", 1),
+    )
     products = [line for line in exported.mlir_module().splitlines() if ".dot_general" in line]
     assert all("HIGHEST" in line for line in products)
 

@@ -116,7 +116,8 @@ def test_a_new_size_wastes_little_and_keeps_wide_data_wide(n, p, share, L, B):
         return size.B * size.p * (size.n + size.m * size.L)
 
     size = Size(n, p, max(1, int(share * n)), L, B)
-    padded = Paddable(size, Size._fields, work).roomy()
+    padded = (own := Paddable(size, Size._fields, work)).roomy()
+    assert own.suits(padded)
     assert (np.array(padded) >= size).all()
     assert (padded.p > padded.n) == (p > n)
     assert work(padded) <= min(1.65 * work(size) + 15e6, 1.05 * work(size) + 1215e6)
