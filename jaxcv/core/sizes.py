@@ -18,6 +18,7 @@ _COPYING = 1.5  # for each number in X
 _MOST_SCORED = 1.5  # times the share of the rows that a resample really scores
 _HEADROOM = 1.04  # the least growth of the rows, and of the columns
 _SPARE_COLUMNS = 8  # ... which come several at a time, as a category's dummies do
+_MOST_SPARE = 1 / 3  # of the columns
 _GROWTH = 1.25  # of a small job's axes, in each round
 
 
@@ -62,7 +63,8 @@ class Paddable:
             return largest
         if _is_round(own.n):
             return self._grown(own)
-        wanted = {"n": _HEADROOM * own.n, "p": max(_HEADROOM * own.p, own.p + _SPARE_COLUMNS)}
+        spare = min(_SPARE_COLUMNS, _MOST_SPARE * own.p)
+        wanted = {"n": _HEADROOM * own.n, "p": max(_HEADROOM * own.p, own.p + spare)}
         for axis, length in wanted.items():
             larger = self._grown(size, **{axis: _rounded_up(length)})
             size = larger if self.suits(larger) else size

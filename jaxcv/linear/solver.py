@@ -46,6 +46,10 @@ class Solver(Struct):
         """The `problem` is from `problems` or `likelihood`. An exact method may ignore `start`."""
         raise NotImplementedError
 
+    def with_gradient(self, problem: Any, penalty: Penalty, start: Start) -> tuple[Solution, Any]:
+        """Also the loss's gradient at each fit, if that comes for free, or else None."""
+        return self(problem, penalty, start), None
+
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
         """About how many numbers it holds at once."""
         return 3 * p * (p + L * T)

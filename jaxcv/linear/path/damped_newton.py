@@ -70,6 +70,9 @@ class DampedNewton(Solver):
     descent: Descent = static(default=descend)
 
     def __call__(self, problem: Likelihood, penalty: Penalty, start: Start) -> Solution:
+        return self.with_gradient(problem, penalty, start)[0]
+
+    def with_gradient(self, problem: Likelihood, penalty: Penalty, start: Start) -> PyTree:
         origin = start.before(penalty)
 
         def solve_one(last: _Iterate, terms: tuple[Array, Array]) -> PyTree:
@@ -81,7 +84,7 @@ class DampedNewton(Solver):
                 partial(_step, self.descent, problem, own),
                 _Iterate(point, last.gradient, last.hessian, last.blind | (own.lam == 0)),
             )
-            return end, Solution(end.point.coef, jnp.asarray(end.verified))
+            return end, (Solution(end.point.coef, jnp.asarray(end.verified)), end.gradient)
 
         zero, eta = jnp.zeros_like(origin), jnp.zeros_like(problem.y)
         none = _Hessian(jnp.outer(zero, zero), zero, eta + jnp.inf)

@@ -89,12 +89,16 @@ class Driver(Solver):
             return self.lasso(problem, penalty, start), everything
 
         def by_sets() -> _Visit:
-            size, solver = self.sets[0]
-            if size is None and self.block is None:
-                return self.ties.screened(penalty, solver(dense, penalty, start)), everything
-            solution, visited = self._in_blocks(problem, dense, penalty, start)
+            if is_whole:
+                solution, visited = self.sets[0][1](dense, penalty, start), everything
+            else:
+                solution, visited = self._in_blocks(problem, dense, penalty, start)
             return self.ties.screened(penalty, solution), visited
 
+        is_whole = bool(self.sets) and self.sets[0][0] is None and self.block is None
+        if is_whole and self.ties.searches and not self.lasso:
+            solved = self.sets[0][1].with_gradient(dense, penalty, start)
+            return self.ties.resolved(dense, penalty, *solved)
         if self.lasso and self.sets:
             solution, visited = lax.cond((penalty.ratio == 1).all(), as_lasso, by_sets)
         else:

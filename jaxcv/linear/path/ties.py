@@ -57,8 +57,17 @@ class Ties(NamedTuple):
             return solution
         return solution._replace(verified=solution.verified & ~may_tie(penalty, solution.coef))
 
-    def resolved(self, problem: Formed | Likelihood, penalty: Penalty, fits: Solution) -> Solution:
-        """The penalized coefficients of least norm among the optima, and then the free ones."""
+    def resolved(
+        self,
+        problem: Formed | Likelihood,
+        penalty: Penalty,
+        fits: Solution,
+        known: Array | None = None,
+    ) -> Solution:
+        """The penalized coefficients of least norm among the optima, and then the free ones.
+
+        The loss's gradient at the fits may be `known`.
+        """
         (L, K), present = (len(penalty.lam), problem.outputs), jnp.asarray(problem.present)
         coef, verified = fits.coef.reshape(L, K, -1), fits.verified
         own, columns = penalty.of(np.s_[: coef.shape[2]]), problem.weighted_columns()
@@ -69,7 +78,8 @@ class Ties(NamedTuple):
         if self.searches:
 
             def gradient() -> Array:
-                return problem.gradient(fits.coef).reshape(coef.shape) * penalized
+                slope = problem.gradient(fits.coef) if known is None else known
+                return slope.reshape(coef.shape) * penalized
 
             own = own.replace(w1=own.w1 + ~penalized, w2=own.w2 + ~penalized)
             due = verified & may_tie(own, coef * penalized)
