@@ -133,7 +133,10 @@ def test_the_last_resort_also_heeds_a_weak_l2_term(monkeypatch):
     result = jaxcv.resample(ElasticNet(), X, y, KFold(3))
     splits, grid = result.splits, result.grid[4::19]
     expected = reference.scores(ElasticNet(), X, y, splits.train, splits.test, grid)
-    close(result.scores[:, 4::19], expected, rtol=1e-7)
+    close(result.scores[:, 4::19], expected)
+    # Padding moves the point at which an iteration stops, within its tolerance.
+    monkeypatch.setattr(ElasticNet, "padded_axes", lambda model, shape: ())
+    close(jaxcv.resample(ElasticNet(), X, y, splits).scores[:, 4::19], expected, rtol=1e-7)
 
 
 def test_a_wide_poisson_lasso_has_room_for_a_column_for_each_row(methods_run):

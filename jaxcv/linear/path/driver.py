@@ -97,8 +97,8 @@ class Driver(Solver):
 
         is_whole = bool(self.sets) and self.sets[0][0] is None and self.block is None
         if is_whole and self.ties.searches and not self.lasso:
-            solved = self.sets[0][1].with_gradient(dense, penalty, start)
-            return self.ties.resolved(dense, penalty, *solved)
+            solution, gradient = self.sets[0][1].with_gradient(dense, penalty, start)
+            return self.ties.resolved(dense, penalty, solution, gradient)
         if self.lasso and self.sets:
             solution, visited = lax.cond((penalty.ratio == 1).all(), as_lasso, by_sets)
         else:
