@@ -2,10 +2,11 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
 import joblib
 import numpy as np
@@ -26,8 +27,16 @@ def over_blocks[T](function: Callable[[list[slice]], T], n: int, step: int) -> l
     blocks = np.array([slice(start, start + step) for start in range(0, n, step)])
     if (most := len(blocks) // _BLOCKS_PER_THREAD) < 2 or (threads := min(cores(), most)) < 2:
         return [function(list(blocks))]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, map(list, np.array_split(blocks, threads))))
+    return in_threads(function, [*map(list, np.array_split(blocks, threads))], threads)
+
+
+def in_threads[T](function: Callable[[Any], T], items: Iterable[Any], threads: int) -> list[T]:
+    """`map`. An error, such as Ctrl-C, does not wait for the items that have started."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return [*pool.map(function, items)]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @contextmanager

@@ -96,6 +96,11 @@ class Paddable:
         return size._replace(m=max(m, own.m)) if "m" in self.axes else size
 
 
+def power_of_two(length: int) -> int:
+    """The least that holds a length. It suits work that is too quick to need a closer size."""
+    return 1 << int(length - 1).bit_length()
+
+
 def _is_round(length: int) -> bool:
     return length >= 100 and len(str(length).rstrip("0")) == 1
 

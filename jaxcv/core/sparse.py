@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxcv.core.sizes import power_of_two
 from jaxcv.core.struct import Struct, static
 
 _LENGTH = 8  # entries in a piece
@@ -33,7 +34,7 @@ class Pieces(Struct):
         """From SciPy's CSR, in which an imaginary part marks a gap. R is a power of two."""
         lengths = np.diff(matrix.indptr)
         counts = -(-lengths // _LENGTH)
-        R = max(_CHUNK, 1 << int(counts.sum() - 1).bit_length())
+        R = max(_CHUNK, power_of_two(counts.sum()))
         skipped = _LENGTH * (counts.cumsum() - counts) - matrix.indptr[:-1]
         place = np.arange(matrix.nnz) + skipped.repeat(lengths)
 

@@ -96,13 +96,9 @@ class Padding:
         if self._size == self._own:
             return outcome
         n, p, _, L, _ = self._own
-        scores, rows, logs = jax.tree.map(
-            lambda values: values[..., :L, :], (outcome.scores, outcome.rows, outcome.logs)
-        )
-        predictor = outcome.predictor and outcome.predictor.trimmed(n, p, L)
-        verified = outcome.verified[..., :L]
-        return outcome._replace(
-            scores=scores, verified=verified, rows=rows, predictor=predictor, logs=logs
+        return outcome.by_grid_value(lambda values: values[..., :L, :])._replace(
+            verified=outcome.verified[..., :L],
+            predictor=outcome.predictor and outcome.predictor.trimmed(n, p, L),
         )
 
     def _padded_values(self, values: np.ndarray) -> np.ndarray:

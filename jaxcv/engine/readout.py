@@ -51,13 +51,17 @@ class Outcome(NamedTuple):
 
         return self._along_grid(spread)
 
+    def by_grid_value(self, change: Callable[[Any], Any]) -> "Outcome":
+        """With a `change` to each array whose last axis but one is the grid's."""
+        names = "scores", "rows", "logs", "labels"
+        return self._replace(**jax.tree.map(change, {name: getattr(self, name) for name in names}))
+
     def _along_grid(self, change: Callable[[np.ndarray, int, Any], np.ndarray]) -> "Outcome":
-        scores, rows, logs, labels = jax.tree.map(
-            lambda v: change(v, -2, np.nan), (self.scores, self.rows, self.logs, self.labels)
+        return self.by_grid_value(lambda v: change(v, -2, np.nan))._replace(
+            verified=change(self.verified, -1, True),
+            predictor=None,
+            messages=jax.tree.map(lambda v: change(v, -1, ""), self.messages),
         )
-        messages = jax.tree.map(lambda v: change(v, -1, ""), self.messages)
-        verified, rest = change(self.verified, -1, True), (self.strayed, messages, labels)
-        return Outcome(scores, verified, rows, None, self.trained, logs, *rest)
 
     def judged(self, verified: Any, trained: Any) -> "Outcome":
         """With nothing to train on, a score is undefined, and no other method would do better."""

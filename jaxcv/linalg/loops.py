@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jaxcv.core.cores import cores
+from jaxcv.core.cores import cores, in_threads
 from jaxcv.core.data import aligned
 
 _WORTH_A_THREAD = 150_000  # numbers; with fewer, threads mostly wait for the interpreter
@@ -49,8 +49,8 @@ def map_leading[T](function: Callable[[Any], T], items: Any, cells: int) -> T:
             whole[number] = part
         return structure
 
-    with ThreadPoolExecutor(cores()) as pool:
-        structure, *_ = (pool.map if cells > _WORTH_A_THREAD else map)(fill, range(len(first)))
+    each = partial(in_threads, threads=cores()) if cells > _WORTH_A_THREAD else map
+    structure, *_ = each(fill, range(len(first)))
     return jax.tree.unflatten(structure, stacked)
 
 

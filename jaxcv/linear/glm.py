@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from jaxcv.core import LAM, Data, Grid, Method, Parameter, Shape, Size, checks, static
 from jaxcv.core.runtime import standard_settings
+from jaxcv.core.sizes import power_of_two
 from jaxcv.design import host
 from jaxcv.linear.families import BinomialLoss, MultinomialLoss, TweedieLoss
 from jaxcv.linear.grids import Extent, penalty_grid
@@ -78,7 +79,7 @@ class Generalized(Penalized):
         X, w = host.some_columns(data.X, columns), data.weight.astype(data.dtype)
         plain = self.replace(penalty_factor=None, bounds=None, column_groups=None)
         own = data.replace(X=X, weight=w)
-        rows = max(_LEAST_ROWS, 1 << (len(X) - 1).bit_length())
+        rows = max(_LEAST_ROWS, power_of_two(len(X)))
         x64 = jax.enable_x64(data.dtype == np.float64)
         with x64, jax.core.eval_context(), jax.default_matmul_precision("highest"):
             own = jax.device_put(own.padded(rows, len(columns)))

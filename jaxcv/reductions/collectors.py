@@ -25,15 +25,10 @@ def picking(pick: np.ndarray, *collectors: Collector) -> Collector:
 
     def collect(batch: Batch) -> None:
         outcome, own = batch.outcome, pick[batch.resamples.index]
-        scores, rows, logs, labels = jax.tree.map(
-            lambda v: np.take_along_axis(v, own[:, None, None], 2),
-            (outcome.scores, outcome.rows, outcome.logs, outcome.labels),
-        )
+        outcome = outcome.by_grid_value(lambda v: np.take_along_axis(v, own[:, None, None], 2))
         verified = np.take_along_axis(outcome.verified, own, 1).all(axis=1, keepdims=True)
         messages = jax.tree.map(lambda v: np.take_along_axis(v, own[:, :1], 1), outcome.messages)
-        outcome = outcome._replace(
-            scores=scores, rows=rows, logs=logs, labels=labels, verified=verified, messages=messages
-        )
+        outcome = outcome._replace(verified=verified, messages=messages)
         for collector in collectors:
             collector(batch._replace(outcome=outcome))
 

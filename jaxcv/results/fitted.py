@@ -7,6 +7,7 @@ import numpy as np
 from jaxcv.core import Data, checks
 from jaxcv.core.names import require_aligned
 from jaxcv.core.predictor import Predictor
+from jaxcv.core.sizes import power_of_two
 from jaxcv.core.sparse import Sparse
 from jaxcv.engine import kernel
 from jaxcv.engine.precision import call
@@ -47,13 +48,13 @@ def survival(study: Study, predictor: Predictor, X: Any, times: Any, offset: Any
 
 def of_checked_rows(predictor: Predictor, X: Any, offset: Any, training: Data) -> np.ndarray:
     if isinstance(X, Sparse):  # which is small, and has a program for each size
-        size = 1 << (len(X) - 1).bit_length()
+        size = power_of_two(len(X))
         offset = None if offset is None else np.pad(offset, (0, size - len(X)))
         rows = X.padded(size, X.shape[1])
         return call(kernel.predict, X.dtype, predictor, rows, offset, training)[: len(X), 0]
     if predictor.takes_numpy:
         return np.asarray(predictor.predict(X, offset, training))[:, 0]
-    size = min(_BLOCK, 1 << (len(X) - 1).bit_length())
+    size = min(_BLOCK, power_of_two(len(X)))
     blocks = np.pad(np.arange(len(X)), (0, -len(X) % size)).reshape(-1, size)
     parts = [
         call(

@@ -89,24 +89,21 @@ class Driver(Solver):
             return self.lasso(problem, penalty, start), everything
 
         def by_sets() -> _Visit:
-            if is_whole:
-                solution, visited = self.sets[0][1](dense, penalty, start), everything
-            else:
-                solution, visited = self._in_blocks(problem, dense, penalty, start)
+            solution, visited = self._in_blocks(problem, dense, penalty, start)
             return self.ties.screened(penalty, solution), visited
 
-        is_whole = bool(self.sets) and self.sets[0][0] is None and self.block is None
-        if is_whole and self.ties.searches and not self.lasso:
-            solution, gradient = self.sets[0][1].with_gradient(dense, penalty, start)
-            return self.ties.resolved(dense, penalty, solution, gradient)
+        gradient = None
         if self.lasso and self.sets:
             solution, visited = lax.cond((penalty.ratio == 1).all(), as_lasso, by_sets)
-        else:
+        elif self.lasso or self.sets[0][0] or self.block:
             solution, visited = as_lasso() if self.lasso else by_sets()
+        else:
+            solution, gradient = self.sets[0][1].with_gradient(dense, penalty, start)
+            solution, visited = self.ties.screened(penalty, solution), everything
         if not (self.ties.searches or self.ties.free):
             return solution
         if self.persists or self.lasso or not (size := self.sets[-1][0]):
-            return self.ties.resolved(dense, penalty, solution)
+            return self.ties.resolved(dense, penalty, solution, gradient)
         return self._ties_in_part(problem, penalty, (solution, visited), size)
 
     def _in_blocks(self, problem: Any, dense: Any, penalty: Penalty, start: Start) -> _Visit:

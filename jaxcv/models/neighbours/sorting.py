@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxcv.core.sizes import power_of_two
 from jaxcv.linalg.products import take
 
 LANES = 64  # rows that a CPU's vectors take at a time
@@ -47,8 +48,8 @@ def _by_network(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
 
     A long row is first dealt into groups. Only those with the least minima can hold its least keys.
     """
-    (m, n), size = values.shape, 1 << (count - 1).bit_length()
-    low, members = (1 << (n - 1).bit_length()) - 1, math.isqrt(n // size)
+    (m, n), size = values.shape, power_of_two(count)
+    low, members = power_of_two(n) - 1, math.isqrt(n // size)
     keys = jnp.where(values > 0, values, 0).T.view(jnp.int32) & ~low
     keys |= jnp.arange(n, dtype=jnp.int32)[:, None]
     keys = jnp.pad(keys, ((0, -n % max(members, 1)), (0, -m % LANES)), constant_values=_LAST)
