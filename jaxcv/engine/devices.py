@@ -15,19 +15,25 @@ _COMPARED_ROWS = 10_000  # of X, between hosts
 
 
 class Placement:
-    def __init__(self, devices: tuple[Any, ...]) -> None:
-        self._first = devices[0]
+    def __init__(self, job: Job) -> None:
+        devices = job.resources.devices
+        self._first, self._on_cpu = devices[0], job.resources.platform == "cpu"
         self.mesh = Mesh(np.array(devices), (AXIS,)) if len(devices) > 1 else None
 
     def everywhere(self, tree: Any) -> Any:
         return self._put(tree, PartitionSpec())
 
-    def dealt_out(self, tree: Any) -> Any:
-        """Each device gets a share of the leading axis."""
-        return self._put(tree, PartitionSpec(AXIS))
+    def for_one_call(self, dealt: Any, others: Any) -> tuple[Any, Any]:
+        """Each device gets a share of the leading axis of those that are `dealt`.
+
+        A CPU's program takes NumPy's arrays in less time than it takes to place them.
+        """
+        if self.mesh is not None:
+            return self._put(dealt, PartitionSpec(AXIS)), self.everywhere(others)
+        return (dealt, others) if self._on_cpu else self.everywhere((dealt, others))
 
     def like(self, tree: Any, size: int | None = None) -> Any:
-        """The form that `everywhere` gives, or `dealt_out` with a leading axis of this size."""
+        """The form that `everywhere` gives, or one dealt out along a leading axis of this size."""
         spec = PartitionSpec() if size is None else PartitionSpec(AXIS)
         return jax.tree.map(
             lambda v: jax.ShapeDtypeStruct(

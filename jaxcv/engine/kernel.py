@@ -118,14 +118,14 @@ def prepare(method: Method, data: Data, folds: Resamples | None) -> Any:
         return method.prepare(data, folds)
 
 
-@partial(jax.jit, static_argnames=("scorers", "block"))
+@partial(jax.jit, static_argnames=("B", "scorers", "block"))
 def apparent(
     method: Method,
     data: Data,
     shared: Any,
     fit: Any,
-    B: int,
     *,
+    B: int,
     scorers: tuple[Scorer, ...],
     block: int,
 ) -> Outcome:

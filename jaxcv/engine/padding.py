@@ -5,13 +5,16 @@ values repeat the last, and the new resamples are never run.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import jax
 import numpy as np
 
+from jaxcv.core.data import Data
 from jaxcv.core.resamples import Layout, Resamples
 from jaxcv.core.sizes import Paddable, Size
 from jaxcv.engine import kernel
+from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Batch, Job
 from jaxcv.engine.readout import Outcome
 from jaxcv.programs.signature import Signature
@@ -24,7 +27,11 @@ _KEEPING = 50  # nanoseconds to rank or keep a prediction
 
 
 def size_for(job: Job, fallback: bool) -> Size:
-    """The size at which to run a job's first method, or the later ones."""
+    """The size at which to run a job's first method, or the later ones.
+
+    An accelerator runs all at one size, so as to upload the data once.
+    """
+    fallback &= job.shape.platform == "cpu"
     shape, readout, axes = job.shape, job.readout, job.model.padded_axes(job.shape)
     if shape.streamed or not axes:
         return shape.size
@@ -64,7 +71,7 @@ class Padding:
     """The larger `job`, and the way back from its results. It may be the job itself."""
 
     def __init__(self, job: Job, size: Size) -> None:
-        self.job, self._own, self._size = job, job.shape.size, size
+        self.job, self._own, self.size = job, job.shape.size, size
         self.spare = size.B - self._own.B  # resamples
         if size != self._own:
             self.job = replace(
@@ -77,12 +84,17 @@ class Padding:
                 unpadded=job.shape,
             )
 
+    @cached_property
+    def on_devices(self) -> Data:
+        """The larger job's data, which is uploaded once for all its methods."""
+        return Placement(self.job).everywhere(self.job.data)
+
     def index(self, index: np.ndarray) -> np.ndarray:
         """Where resamples stand in the larger job. The refit is the last of either."""
-        return np.where(index < self._own.B, index, self._size.B)
+        return np.where(index < self._own.B, index, self.size.B)
 
     def trimmed_batch(self, batch: Batch) -> Batch:
-        if self._size == self._own:
+        if self.size == self._own:
             return batch
         (n, _, m, _, B), (own, outcome) = self._own, batch
         m = max(m, np.count_nonzero(own.test, axis=1).max())  # a test set may be unusually large
@@ -93,7 +105,7 @@ class Padding:
 
     def trimmed(self, outcome: Outcome) -> Outcome:
         """One fit's outcome, or a batch's."""
-        if self._size == self._own:
+        if self.size == self._own:
             return outcome
         n, p, _, L, _ = self._own
         return outcome.by_grid_value(lambda values: values[..., :L, :])._replace(
@@ -102,8 +114,8 @@ class Padding:
         )
 
     def _padded_values(self, values: np.ndarray) -> np.ndarray:
-        values = values.take(np.arange(self._size.L), axis=-1, mode="clip")
-        return values if values.ndim == 1 else values.take(range(self._size.B + 1), 0, mode="clip")
+        values = values.take(np.arange(self.size.L), axis=-1, mode="clip")
+        return values if values.ndim == 1 else values.take(range(self.size.B + 1), 0, mode="clip")
 
 
 @dataclass(frozen=True)

@@ -7,43 +7,49 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.core.cores import cores, one_blas_thread
+from jaxcv.core.cores import cores, in_threads, one_blas_thread
+from jaxcv.core.data import Data
 from jaxcv.core.method import Method
 from jaxcv.engine import kernel
 from jaxcv.engine.devices import Placement
 from jaxcv.engine.job import Job
-from jaxcv.engine.threads import in_order
 from jaxcv.programs.program import Program
 
 _HOST_SHARE = 1 / 2  # of a job's room, that work in NumPy may take
 
+Compiler = Callable[..., Program]
+
 
 class Preparation:
-    """Its `form` is known at once, so that the kernel can compile before it has run."""
+    """Its `form` is known at once, so that the kernel can compile before it has run.
+
+    The `method` is uploaded along with what this needs.
+    """
 
     def __init__(
-        self, job: Job, method: Method, place: Placement, compiled: Callable[..., Program]
+        self, job: Job, method: Method, data: Data, place: Placement, compiled: Compiler
     ) -> None:
-        everything = np.arange(len(job.splits))
-        folds = job.splits.resamples(everything) if job.shape.layout.partition else None
+        everything, self._data = np.arange(len(job.splits)), data
         one_cpu = job.shape.platform == "cpu" and len(job.resources.devices) == 1
-        self.data, self._program, self._shared = place.everywhere(job.data), None, None
-        if type(method).prepare is Method.prepare:
-            self.form = None
-        elif one_cpu and _fits_on_host(job, method):
-            with one_blas_thread():
-                self.form = self._shared = place.everywhere(method.prepare(job.data, folds))
-        else:
-            parts = method.parts(job.shape, cores()) if one_cpu else [method]
-            self._parts, self._folds = place.everywhere((parts, folds))
-            self._program = compiled(kernel.prepare, (self._parts[0], self.data, self._folds))
+        shared, parts, folds = None, list[Method](), None
+        if type(method).prepare is not Method.prepare:
+            folds = job.splits.resamples(everything) if job.shape.layout.partition else None
+            if one_cpu and _fits_on_host(job, method):
+                with one_blas_thread():
+                    shared, folds = method.prepare(job.data, folds), None
+            else:
+                parts = method.parts(job.shape, cores()) if one_cpu else [method]
+        uploaded = place.everywhere((method, shared, parts, folds))
+        self.method, self.form, self._parts, self._folds = uploaded
+        if parts:
+            self._program = compiled(kernel.prepare, (self._parts[0], data, self._folds))
             forms = [self._program.outputs] * len(parts)
             self.form = place.like(_joined.eval_shape(forms) if len(parts) > 1 else forms[0])
 
     @property
     def size(self) -> int:
         """The bytes that it takes to make."""
-        return len(self._parts) * self._program.size if self._program else self.held
+        return len(self._parts) * self._program.size if self._parts else self.held
 
     @property
     def held(self) -> int:
@@ -51,16 +57,12 @@ class Preparation:
         return sum(part.size * part.dtype.itemsize for part in jax.tree.leaves(self.form))
 
     def run(self) -> Any:
-        if (program := self._program) is None:
-            return self._shared
-
         def of(part: Method) -> Any:
-            return program(part, self.data, self._folds)
+            return self._program(part, self._data, self._folds)
 
-        if len(self._parts) == 1:
-            return of(*self._parts)
-        each = in_order(lambda part: jax.block_until_ready(of(part)), self._parts, len(self._parts))
-        return _joined([*each])
+        if (count := len(self._parts)) < 2:
+            return of(*self._parts) if count else self.form
+        return _joined(in_threads(lambda part: jax.block_until_ready(of(part)), self._parts, count))
 
 
 def _fits_on_host(job: Job, method: Method) -> bool:

@@ -97,7 +97,8 @@ class _Pending:
         first, *later = padding.job.model.methods(padding.job.shape)
         if not (len(self._attempt(padding, first, is_final and not later)) and later):
             return
-        padding = Padding(job, size(True))
+        if (closer := size(True)) != padding.size:
+            padding = Padding(job, closer)
         methods = padding.job.model.methods(padding.job.shape)
         methods = methods[len(methods) > 1 and methods[0].name == first.name :]
 
@@ -110,7 +111,8 @@ class _Pending:
     def _attempt(self, padding: Padding, method: Method, is_last: bool) -> np.ndarray:
         job, B, count = padding.job, len(self._job.splits), self._count + padding.spare
         count = count if 2 * len(self.index) > self._count else min(count, few(job))
-        source = (Streamed if job.data.streamed else resident)(job, method, job.planned or count)
+        make = Streamed if job.data.streamed else partial(resident, padding.on_devices)
+        source = make(job, method, job.planned or count)
         rounds = -(-len(self.index) // (source.size * source.threads))
         parts = min(rounds * source.threads, len(self.index))
         chunks = np.array_split(padding.index(self.index), parts)
