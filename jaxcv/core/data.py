@@ -15,7 +15,6 @@ from jaxcv.core.cores import over_blocks
 from jaxcv.core.parameter import Parameter
 from jaxcv.core.resamples import Layout
 from jaxcv.core.sizes import Size
-from jaxcv.core.sparse import Sparse
 from jaxcv.core.struct import Struct, static
 
 _ALIGNMENT = 64  # bytes; XLA reads a CPU array in place if it starts on such a boundary
@@ -44,7 +43,7 @@ def _widened(X: np.ndarray, rows: np.ndarray, p: int) -> np.ndarray:
 class Data(Struct):
     """All rows of the data. The arrays are NumPy's on the host, and JAX's inside the kernel."""
 
-    X: Any  # (n, p); a `Sparse` one for some models
+    X: Any  # (n, p); for some models, it may be `Sparse` or `OnDevice`
     y: Any  # (n, K); `metrics.scorer` says how classes are coded
     weight: Any  # (n,)
     offset: Any = None  # (n,)
@@ -66,7 +65,7 @@ class Data(Struct):
         if (count, columns) == (n, p):
             return self.replace(width=width)
         rows = np.append(np.arange(count), np.linspace(0, count - 1, n - count).round().astype(int))
-        X = self.X.padded(n, p) if isinstance(self.X, Sparse) else _widened(self.X, rows, p)
+        X = _widened(self.X, rows, p) if isinstance(self.X, np.ndarray) else self.X.padded(n, p)
         offset = None if self.offset is None else self.offset[rows]
         return Data(X, self.y[rows], np.pad(self.weight, (0, n - count)), offset, width=width)
 

@@ -45,15 +45,19 @@ class Model(Struct):
     separable: ClassVar[bool] = False  # whether each target's fit ignores the other targets
     streams: ClassVar[bool] = False  # whether it has methods for `Shape.streamed`
     takes_sparse: ClassVar[bool] = False  # whether it has methods for a `Sparse` X
+    reads_on_device: ClassVar[bool] = False  # whether its code on the host takes an `OnDevice` X
     implicit: ClassVar[bool] = False  # whether gradients go through `differentiable`
     race_block: ClassVar[int] = 8  # the least candidates at a time that keep a CPU busy
     hosted: ClassVar[bool] = False  # whether it fits outside JAX, by `fit_on_host`
     gives_probabilities: ClassVar[bool] = True  # if it classifies; if not, they only rank rows
 
     def __init_subclass__(cls) -> None:
-        """A user's subclass may fit in its own way, so it does not inherit padding."""
+        """A user's subclass may read X in its own way, so it gets no padding, and a NumPy X."""
         super().__init_subclass__()
-        if not cls.__module__.startswith("jaxcv.") and "padded_axes" not in vars(cls):
+        if cls.__module__.startswith("jaxcv."):
+            return
+        cls.reads_on_device = False
+        if "padded_axes" not in vars(cls):
             cls.padded_axes = Model.padded_axes  # type: ignore[method-assign]
 
     def __new__(cls, *args: Any, **options: Any) -> Self:

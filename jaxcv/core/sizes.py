@@ -43,16 +43,22 @@ class Paddable:
     size: Size
     axes: Collection[str]
     work: Callable[[Size], float]
+    slower: float = 1  # how many times as long as that estimate it may really take
+
+    @property
+    def _free(self) -> float:
+        return _FREE / self.slower
 
     def suits(self, padded: Size) -> bool:
         """Methods are chosen for that size, so wide stays wide, tall tall, and test sets small."""
         own, work = self.size, self.work(self.size)
+        allowed = self._free + _SHARE * min(work, _SHORT_JOB) + _SHARE_OF_ALL * work
         lengths = zip(Size._fields, own, padded, strict=True)
         return (
             all(true == length or (true < length and a in self.axes) for a, true, length in lengths)
             and (padded.p > padded.n) == (own.p > own.n)
             and padded.m * own.n <= _MOST_SCORED * own.m * padded.n
-            and self._waste(padded) <= _FREE + _SHARE * min(work, _SHORT_JOB) + _SHARE_OF_ALL * work
+            and self._waste(padded) <= allowed
         )
 
     def roomy(self) -> Size:
@@ -68,7 +74,7 @@ class Paddable:
         for axis, length in wanted.items():
             larger = self._grown(size, **{axis: _rounded_up(length)})
             size = larger if self.suits(larger) else size
-        return self._filled(size, ceilings) if self.work(own) <= _FREE else size
+        return self._filled(size, ceilings) if self.work(own) <= self._free else size
 
     def _filled(self, size: Size, ceilings: dict[str, int]) -> Size:
         """Grow each axis in turn, for as long as that is free."""
@@ -81,7 +87,7 @@ class Paddable:
         return size
 
     def _is_free(self, padded: Size) -> bool:
-        return self._waste(padded) <= _FREE and self.suits(padded)
+        return self._waste(padded) <= self._free and self.suits(padded)
 
     def _waste(self, padded: Size) -> float:
         copying = _COPYING * padded.n * padded.p * (padded[:2] != self.size[:2])

@@ -1,15 +1,18 @@
-"""What is learned about X in NumPy, before anything is compiled."""
+"""What is learned about X before the kernel is compiled. The results are NumPy's."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxcv.core import checks
 from jaxcv.core.cores import one_blas_thread, over_blocks
+from jaxcv.core.on_device import OnDevice
 from jaxcv.core.sparse import Sparse, for_scipy
 from jaxcv.design.columns import ColumnMoments, sparse_column_moments
+from jaxcv.design.matrix import Design
 
 _BLOCK_CELLS = 2**16  # a block of rows stays in cache
 _FEW_ROWS = 16  # these show whether a column is discrete, or a copy of another
@@ -23,6 +26,8 @@ def column_sums(X: NDArray, w: NDArray, terms: NDArray) -> tuple[ColumnMoments, 
     if isinstance(X, Sparse):
         own = sparse_column_moments(X, w)
         return own, for_scipy(X).T @ terms - np.outer(own.mean, terms.sum(axis=0))
+    if isinstance(X, OnDevice):
+        return jax.tree.map(np.float64, X.computed(_column_sums, w, terms))
     row, left = X[w.argmax()].astype(float), np.vstack([w, terms.T])
 
     def add_up(blocks: list[slice]) -> NDArray:
@@ -39,6 +44,11 @@ def column_sums(X: NDArray, w: NDArray, terms: NDArray) -> tuple[ColumnMoments, 
     return own, products - np.outer(shift, terms.sum(axis=0))
 
 
+def _column_sums(X: jax.Array, w: jax.Array, terms: jax.Array) -> tuple[ColumnMoments, jax.Array]:
+    design = Design.of(X)
+    return design.column_moments(w), design.centred(w).transposed_times(terms.T).T
+
+
 def some_columns(X: NDArray, chosen: Sequence[int]) -> NDArray:
     if not chosen:
         return np.empty((len(X), 0), X.dtype)
@@ -47,14 +57,27 @@ def some_columns(X: NDArray, chosen: Sequence[int]) -> NDArray:
 
 def has_more_rows_than(count: int, X: NDArray, w: NDArray) -> bool:
     """Only distinct rows with weight count, so that copies and weights act alike."""
+    if len(X) <= count:
+        return False
     if isinstance(X, Sparse):  # equal rows have equal products with any vectors
-        X = for_scipy(X) @ np.sin(np.arange(1, 2 * X.shape[1] + 1) ** 1.5).reshape(-1, 2)
+        X = for_scipy(X) @ _waves(X.shape[1])
+    elif isinstance(X, OnDevice):
+        X = X.computed(_with_waves)
     seen = set()
     for row in np.flatnonzero(w):
         seen.add(hash(X[row].tobytes()))
         if len(seen) > count:
             return True
     return False
+
+
+def _waves(p: int) -> NDArray:
+    return np.sin(np.arange(1, 2 * p + 1) ** 1.5).reshape(-1, 2)
+
+
+def _with_waves(X: jax.Array) -> jax.Array:
+    """Not by a matrix product, which may round equal rows differently."""
+    return ((X - X[0])[..., None] * _waves(X.shape[1]).astype(X.dtype)).sum(axis=1)
 
 
 def is_tall(n: int, p: int) -> bool:

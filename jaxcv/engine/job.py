@@ -12,6 +12,7 @@ import numpy as np
 from jaxcv.core.constants import Constants
 from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.model import Model
+from jaxcv.core.on_device import OnDevice
 from jaxcv.core.resamples import Resamples
 from jaxcv.core.sparse import Sparse
 from jaxcv.engine.fallback import Record
@@ -56,7 +57,8 @@ class Job:
 
     @cached_property
     def shape(self) -> Shape:
-        data = self.data
+        data, first = self.data, jax.tree.leaves(self.data.X)[0]
+        is_known = isinstance(first, np.ndarray) or isinstance(data.X, OnDevice)
         shape = Shape(
             n=data.X.shape[0],
             p=data.X.shape[1],
@@ -67,7 +69,7 @@ class Job:
             grid=self.grid,
             platform=self.resources.platform,
             streamed=data.streamed,
-            X=data.X if isinstance(jax.tree.leaves(data.X)[0], np.ndarray) else None,
+            X=data.X if is_known else None,
             sparse=data.X.size if isinstance(data.X, Sparse) else 0,
             constants=self.constants,
         )

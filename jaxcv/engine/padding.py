@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxcv.core.data import Data
+from jaxcv.core.on_device import OnDevice
 from jaxcv.core.resamples import Layout, Resamples
 from jaxcv.core.sizes import Paddable, Size
 from jaxcv.engine import kernel
@@ -43,7 +44,7 @@ def size_for(job: Job, fallback: bool) -> Size:
 
     def work(size: Size) -> float:
         kept = readout.keeps_predictions * size.B * size.m * size.L * shape.K
-        return job.model.work(size, shape) * (_SLOWER if fallback else 1) + _KEEPING * kept
+        return job.model.work(size, shape) + _KEEPING * kept
 
     def fits(size: Size) -> bool:
         return size == shape.size or _copied(job, size) <= _MOST_ROOM * job.room
@@ -51,7 +52,8 @@ def size_for(job: Job, fallback: bool) -> Size:
     def new() -> Size:
         return size if fits(size := own.roomy()) else shape.size
 
-    own = Paddable(shape.size, [axis for axis in axes if not fixed.get(axis)], work)
+    growing = [axis for axis in axes if not fixed.get(axis)]
+    own = Paddable(shape.size, growing, work, _SLOWER if fallback else 1)
     return kept_or_new(_kind(job, fallback), lambda size: own.suits(size) and fits(size), new)
 
 
@@ -87,7 +89,10 @@ class Padding:
     @cached_property
     def on_devices(self) -> Data:
         """The larger job's data, which is uploaded once for all its methods."""
-        return Placement(self.job).everywhere(self.job.data)
+        place, data = Placement(self.job), self.job.data
+        if not isinstance(X := data.X, OnDevice):
+            return place.everywhere(data)
+        return place.everywhere(data.replace(X=None)).replace(X=X.padded(*X.shape).array)
 
     def index(self, index: np.ndarray) -> np.ndarray:
         """Where resamples stand in the larger job. The refit is the last of either."""

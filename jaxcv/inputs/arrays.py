@@ -67,6 +67,10 @@ def largest_value(dtype: Any) -> float:
     return _LARGEST[np.dtype(dtype).name]
 
 
+def least_value(dtype: Any) -> float:
+    return _LEAST[np.dtype(dtype).name]
+
+
 def finite(
     name: str,
     table: Any,
@@ -114,7 +118,7 @@ def finite(
 
 def require_squares(name: str, table: Any, names: list[Any] | None, dtype: Any) -> None:
     """A column of tiny values has no squares, and would pass for a constant."""
-    least, size, start = _LEAST[np.dtype(dtype).name], np.zeros(table.shape[1]), 0
+    least, size, start = least_value(dtype), np.zeros(table.shape[1]), 0
     if isinstance(table, Sparse):
         np.maximum.at(size, table.by_column.owner, np.abs(table.by_column.values).max(axis=1))
         start = len(table)

@@ -22,6 +22,7 @@ from jaxcv.inputs.arrays import (
 from jaxcv.inputs.encoder import Table
 from jaxcv.inputs.features import Features, OwnRows, read_features
 from jaxcv.inputs.shifts import checked_shift
+from jaxcv.inputs.storage import left_on_device
 from jaxcv.inputs.survival import read_survival, signed_ranks
 from jaxcv.models.encoded import Encoded
 from jaxcv.models.estimator import Estimator, is_estimator
@@ -123,8 +124,12 @@ def read_dataset(
     missing: str = "raise",
     event: Any = None,
     dense: bool = False,
+    stays: bool = False,
 ) -> Dataset:
-    """`shifts_y` says whether the metrics, as well as the model, ignore a shift of y."""
+    """`shifts_y` says whether the metrics, as well as the model, ignore a shift of y.
+
+    An X that `stays` is not fetched from an accelerator, unless it has to be.
+    """
     if missing not in ("raise", "impute"):
         raise ValueError(f'missing must be "raise" or "impute"; got {missing!r}.')
     if event is not None and not model.classifies:
@@ -142,7 +147,8 @@ def read_dataset(
         weight = read_weights(sample_weight, n := checks.count_rows(X))
         X, features, streamed = np.arange(float(n))[:, None], OwnRows.of(X, weight), False
     else:
-        table = Table.of(X if frame is None else frame)
+        left = left_on_device(model, X, dtype, resources) if stays and missing == "raise" else None
+        table, dense = left or Table.of(X if frame is None else frame), dense or bool(left)
         weight, impute = read_weights(sample_weight, n := table.shape[0]), missing == "impute"
         scaled = weight / weight.max()
         X, features, streamed = read_features(model, table, scaled, impute, dtype, resources, dense)

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxcv.core import Model, checks
 from jaxcv.core.names import by_name, is_labelled
+from jaxcv.core.on_device import OnDevice
 from jaxcv.core.sparse import Sparse, as_dense, for_scipy
 from jaxcv.design.encoding import Encoding, Role
 from jaxcv.engine.resources import Resources
@@ -135,6 +136,8 @@ def read_features(
     features = Features(
         encoder, table.names, columns, encoding, shift, dtype, sparse, is_sparse(table.numbers)
     )
+    if isinstance(matrix, OnDevice):  # which has been checked there
+        return matrix, features, False
     X = features.checked(matrix, sparse, copy=not streamed)
     require_squares("X", X, columns, dtype)
     return X, features, streamed

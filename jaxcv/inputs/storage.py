@@ -1,13 +1,17 @@
-"""How X is held: dense, sparse, or where it lies, to be streamed."""
+"""How X is held: dense, sparse, or where it lies, on disk or on an accelerator."""
 
 from typing import Any, Literal
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxcv.core import Model
+from jaxcv.core import Model, checks
+from jaxcv.core.on_device import OnDevice
 from jaxcv.core.sparse import Sparse
 from jaxcv.design.encoding import Encoding, Role
-from jaxcv.inputs.arrays import finite, is_sparse, largest_value
+from jaxcv.engine.resources import Resources
+from jaxcv.inputs.arrays import finite, is_sparse, largest_value, least_value
 from jaxcv.inputs.encoder import Encoder, Table
 
 SPARSE_BYTES = 24  # for each nonzero, at least
@@ -39,6 +43,32 @@ def storage_for(
     if density and (nonzeros := _nonzeros(table, density * n * p)) < density * n * p:
         return "sparse", nonzeros
     return "dense", n * p
+
+
+def left_on_device(model: Model, X: Any, dtype: np.dtype, resources: Resources) -> Table | None:
+    """X where it is, if it is on the job's accelerator and passes the checks as a dense matrix.
+
+    Any other is read on the host, which then names the fault, or chooses another storage.
+    """
+    if not (model.reads_on_device and isinstance(X, jax.Array)) or checks.is_traced(X):
+        return None
+    there = resources.platform != "cpu" and (*X.devices(),) == resources.devices[:1]
+    real = any(jnp.isdtype(X.dtype, kind) for kind in ("bool", "integral", "real floating"))
+    exact = X.dtype == dtype or (real and dtype == np.float64)  # a cast to float32 needs a shift
+    fits = X.ndim == 2 and 0 < X.size * dtype.itemsize <= _RESIDENT_SHARE * resources.memory
+    if not (there and len(resources.devices) == 1 and exact and fits):
+        return None
+    sound, density = (own := OnDevice(X, dtype)).computed(_inspected)
+    stays = sound and density >= model.takes_sparse * model.sparse_is_faster_below(*own.shape)
+    return Table(own, {}, None) if stays else None
+
+
+def _inspected(X: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Whether it passes `finite` and `require_squares`, and the share of it that is nonzero."""
+    size = jnp.abs(X)
+    has_squares = (size >= least_value(X.dtype)).any(axis=0) | ~X.any(axis=0)
+    sound = (size <= largest_value(X.dtype)).all() & has_squares.all()
+    return sound, jnp.mean(X != 0, dtype=X.dtype)
 
 
 def as_sparse(

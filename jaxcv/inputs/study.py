@@ -63,7 +63,7 @@ class Study:
         require_model(model := Estimator.of(model) if is_estimator(model) else model)
         require_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
         resources = Resources.of(memory, devices, progress)
-        options = {"missing": missing, "event": event, "dense": dense}
+        options = {"missing": missing, "event": event, "dense": dense, "stays": True}
         options["shifts_y"] = ignores_shift_of_y(model, metric)
         dataset = read_dataset(model, X, y, resources, sample_weight, offset, dtype, **options)
         given, model = model, model.for_columns(dataset.columns)

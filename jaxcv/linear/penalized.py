@@ -29,6 +29,7 @@ class Penalized(Model):
 
     implicit: ClassVar[bool] = True
     keeps_rows = property(lambda self: self.survival)
+    reads_on_device = property(lambda self: not self.keeps_rows)
     takes_sparse = property(lambda self: self.column_groups is None)
 
     if TYPE_CHECKING:  # a field in some subclasses, and a constant in others
