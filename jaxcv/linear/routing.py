@@ -154,7 +154,7 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
         ("svd", has_X, lambda _: [FromDesign(model, Singular())]),
         ("homotopy", lasso, _homotopy),
         ("conjugate-gradients", wide_net and task.ratios.min() < 1, _conjugate_gradients),
-        ("active-set", lasso or net or (ridge and not task.wide), _active_set),
+        ("active-set", lasso or net or (ridge and _may_outdo_svd(task)), _active_set),
         ("truncated-newton", sparse or (likelihood and _suits_products(task)), _truncated_newton),
         ("shared-hessian", newton and _suits_shared_steps(task), _shared_hessian),
         ("damped-newton", newton, _damped_newton),
@@ -256,6 +256,13 @@ def _shares_a_decomposition(task: Task) -> bool:
     # A resample then costs L·m²·n, and about five n³ by a decomposition of its own.
     pays = m == 1 or shape.L * m**2 < 2 * shape.n**2
     return shape.equal_weights and pays if task.wide else m == 1
+
+
+def _may_outdo_svd(task: Task) -> bool:
+    """Cholesky's method needs no rows, and is indifferent to the scale of each column's penalty."""
+    model = task.model
+    even = model and model.standardize and model.intercept and model.penalty_factor is None
+    return not (task.wide or (even and task.shape.has_rows))
 
 
 def _needs_a_set(task: Task) -> bool:
