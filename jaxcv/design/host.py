@@ -62,7 +62,7 @@ def has_more_rows_than(count: int, X: NDArray, w: NDArray) -> bool:
     if isinstance(X, Sparse):  # equal rows have equal products with any vectors
         X = for_scipy(X) @ _waves(X.shape[1])
     elif isinstance(X, OnDevice):
-        X = X.computed(_with_waves)
+        X = X.computed(_with_waves, w)
     seen = set()
     for row in np.flatnonzero(w):
         seen.add(hash(X[row].tobytes()))
@@ -75,9 +75,9 @@ def _waves(p: int) -> NDArray:
     return np.sin(np.arange(1, 2 * p + 1) ** 1.5).reshape(-1, 2)
 
 
-def _with_waves(X: jax.Array) -> jax.Array:
+def _with_waves(X: jax.Array, w: jax.Array) -> jax.Array:
     """Not by a matrix product, which may round equal rows differently."""
-    return ((X - X[0])[..., None] * _waves(X.shape[1]).astype(X.dtype)).sum(axis=1)
+    return ((X - X[w.argmax()])[..., None] * _waves(X.shape[1]).astype(X.dtype)).sum(axis=1)
 
 
 def is_tall(n: int, p: int) -> bool:

@@ -104,7 +104,7 @@ class Design(Struct):
 
         def of_block(cut: Cut, scale: Array) -> Triangle:
             block = Design(cut(self.X, 1), cut(self.pivot), cut(self.shift), scale, self.root)
-            return Triangle.of(in_panels(block.dense()))
+            return Triangle.of(in_panels(block.dense(), min(len(self.scale), KERNEL_COLUMNS)))
 
         return sum_in_cache(of_block, self.scale, KERNEL_COLUMNS).whole()
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcv.core.on_device import OnDevice
 from jaxcv.core.resamples import Resamples
 from jaxcv.engine.fingerprint import fingerprint
 from jaxcv.engine.job import Batch, Collector, Job, Run
@@ -94,7 +95,8 @@ def _key(job: Job) -> str:
     """An automatic grid may differ by rounding between processors."""
     grid = {name: np.float32(v) if v.dtype == float else v for name, v in job.grid.items()}
     splits = [fingerprint(block) for block in job.splits.blocks()]
-    return fingerprint((metadata.version("jaxcv"), job.model, job.data, splits, grid, job.readout))
+    data = job.data.replace(X=job.data.X[:]) if isinstance(job.data.X, OnDevice) else job.data
+    return fingerprint((metadata.version("jaxcv"), job.model, data, splits, grid, job.readout))
 
 
 def _as_bytes(batch: Batch) -> bytes:

@@ -133,12 +133,15 @@ class Triangle(Struct):
         return jnp.block([own + [r[i].T for r in low[i + 1 :]] for i, own in enumerate(low)])
 
 
-def in_panels(a: Array) -> list[Array]:
-    """The rows of a in a few runs, each an array of its own. NumPy uses the symmetry itself."""
+def in_panels(a: Array, width: int | None = None) -> list[Array]:
+    """The rows of a in a few runs, each an array of its own. NumPy uses the symmetry itself.
+
+    Matrices that are given the same `width` are cut alike, so that their triangles match.
+    """
     if isinstance(a, np.ndarray):
         return [a]
     m = len(a)
-    count = min(m // _PANEL, _MOST_PANELS) if a.size * m >= _WORTH_CUTTING else 1
+    count = min(m // _PANEL, _MOST_PANELS) if m * m * (width or a.shape[1]) >= _WORTH_CUTTING else 1
     cuts = [_VECTORS * round(k * m / count / _VECTORS) for k in range(1, count)]
     return [lax.optimization_barrier(a[low:high]) for low, high in pairwise([0, *cuts, m])]
 

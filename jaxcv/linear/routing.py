@@ -48,7 +48,7 @@ FEW_COLUMNS = 40  # for which Cholesky solves beat proximal steps at any correla
 FEW_IN_GROUPS = 120  # ... and for which they do under a group penalty, with compiling counted
 MANY_COLUMNS = 500  # up to which they beat them on dependent columns, where those steps stall
 PROXIMAL_WORK = 1e9  # the fits × columns³ that repay compiling proximal steps
-MANY_UNKNOWNS = 160  # above which a likelihood always starts with shared steps
+MANY_UNKNOWNS = 160  # above which a likelihood starts with shared steps, as a rule
 SHARED_WORK = 2e8  # with fewer, the fits × rows × unknowns that repay compiling those steps
 RISKY_WORK = 1e9  # ... and that also repay compiling a fallback, which dependent columns may need
 SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; and for exact solvers
@@ -230,8 +230,11 @@ def _suits_shared_steps(task: Task) -> bool:
     saturates = task.model.survival and task.wide and task.ratios.max() > 0  # and then they fail
     if task.grouped or (saturates and task.model.solver == "auto"):
         return False
-    if task.model.solver != "auto" or unknowns > MANY_UNKNOWNS:
+    if task.model.solver != "auto":
         return task.model.solver != "exact"
+    if unknowns > MANY_UNKNOWNS:
+        unsteady = shape.p <= shape.n < ROWS_AN_UNKNOWN * unknowns and unknowns <= MANY_COLUMNS
+        return not (unsteady and task.ratios.max() > 0 and task.dependent)
     work = shape.layout.B * shape.L * shape.n * unknowns
     return work > RISKY_WORK or (work > SHARED_WORK and not task.dependent)
 
@@ -347,12 +350,15 @@ def _active_set(task: Task) -> list[Method]:
 
 
 def _shared_hessian(task: Task) -> list[Method]:
-    """A second attempt has much shorter blocks, and more room in any working set."""
+    """A second attempt has much shorter blocks, and more room in any working set.
+
+    Shorter blocks alone seldom help among dependent columns.
+    """
     (n, p, K), sizes = task.shape[:3], _likelihood_sets(task)
     solver = partial(SharedHessian, Momentum if task.model.solver == "optax" else Splitting)
     block = LONGEST_BLOCK if n >= max(STEADY_ROWS, ROWS_AN_UNKNOWN * p * K) else LONGEST_BLOCK // 2
     first = _likelihood(task, solver(block), sizes[0], _first_effort(task))
-    if K * max(min(n, p), sizes[0] or 0) <= FEW_UNKNOWNS:
+    if K * max(min(n, p), sizes[0] or 0) <= FEW_UNKNOWNS or (not sizes[0] and task.dependent):
         return [first]
     return [first, _likelihood(task, solver(3), sizes[min(1, len(sizes) - 1)], "settle")]
 

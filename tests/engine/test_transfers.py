@@ -88,6 +88,8 @@ def test_an_x_on_the_device_stays_there(model, request):
 def test_what_follows_a_call_on_the_device(tmp_path):
     model, there = jaxcv.Ridge(), jnp.asarray(X)
     result = jaxcv.resample(model, there, Y, 3, GRID, checkpoint=tmp_path / "kept")
+    resumed = jaxcv.resample(model, X, Y, 3, GRID, checkpoint=tmp_path / "kept")
+    assert resumed.methods["checkpoint"] == 3
     sides = result.splits.train, result.splits.test
     close(result.scores, reference.scores(model, np.float64(X), Y, *sides, GRID))
     expected = reference.predictions(model, X, Y, np.ones(610), [0.5], np.float64(X[:5]))[:, 0]
@@ -104,6 +106,15 @@ def test_the_grid_counts_distinct_rows_on_the_device(n):
     """Repeats make a wide table look tall, which would deepen its grid."""
     rows, y = X[np.arange(n) % 40], Y[np.arange(n) % 40]
     grids = (jaxcv.resample(jaxcv.Ridge(), one, y, 2).grid for one in (jnp.asarray(rows), rows))
+    close(*grids, rtol=1e-12)
+
+
+def test_a_row_of_no_weight_does_not_change_the_grid_on_the_device():
+    wild, weight = np.vstack([X[:1] * 1e30, X[1:]]), np.arange(610) > 0
+    grids = (
+        jaxcv.resample(jaxcv.Ridge(), one, Y, 3, sample_weight=weight).grid
+        for one in (jnp.asarray(wild), X)
+    )
     close(*grids, rtol=1e-12)
 
 

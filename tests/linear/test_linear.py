@@ -263,3 +263,11 @@ def test_wide_resamples_share_a_table_but_not_its_outliers(model, name):
     result = jaxcv.resample(model, X, y, jaxcv.Splits(~held, held), GRID[[0, 1, 3]])
     assert result.converged.all()
     close(result.scores, reference.scores(model, X, y, 1.0 * ~held, 1.0 * held, result.grid))
+
+
+def test_a_wide_ridge_whose_blocks_of_columns_are_too_small_to_cut():
+    """The whole matrix is not, and an accelerator takes it at once."""
+    (X, y), model, grid = regression(200, 600), jaxcv.Ridge(), [10, 0.1]
+    result = jaxcv.resample(model, X, y, 2, grid)
+    splits = result.splits
+    close(result.scores, reference.scores(model, X, y, splits.train, splits.test, grid))
