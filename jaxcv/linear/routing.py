@@ -50,6 +50,7 @@ MANY_COLUMNS = 500  # up to which they beat them on dependent columns, where tho
 PROXIMAL_WORK = 1e9  # the fits × columns³ that repay compiling proximal steps
 MANY_UNKNOWNS = 160  # above which a likelihood starts with shared steps, as a rule
 SHARED_WORK = 2e8  # with fewer, the fits × rows × unknowns that repay compiling those steps
+CHOLESKY_ROWS = 9  # a ridge's solve, on all unknowns, costs as much as unknowns² / this many rows
 RISKY_WORK = 1e9  # ... and that also repay compiling a fallback, which dependent columns may need
 SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; and for exact solvers
 BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in one, at most
@@ -190,11 +191,17 @@ def _has_a_small_gram(task: Task) -> bool:
 
 
 def _suits_products(task: Task) -> bool:
-    """Classes make a Hessian large sooner than a product. Only a ridge takes few enough steps."""
+    """Classes make a Hessian large sooner than a product, and a ridge takes few steps.
+
+    A lasso takes more, so it needs more unknowns than rows. Dependent columns slow it, and so does
+    an even number of classes, for which a shift of them all leaves the L1 term flat.
+    """
     if task.grouped:
         return False
-    gains = task.shape.K > 1 and task.model.solver == "auto" and _rotates(task)
-    return _unknowns(task) > (MOST_FOR_HESSIANS if gains else LARGEST_HESSIAN)
+    (n, _, K), unknowns = task.shape[:3], _unknowns(task)
+    if K > 1 and task.model.solver == "auto" and MOST_FOR_HESSIANS < unknowns <= LARGEST_HESSIAN:
+        return _rotates(task) or bool(K % 2 and unknowns > n and not task.dependent)
+    return unknowns > LARGEST_HESSIAN
 
 
 def _unknowns(task: Task) -> int:
@@ -235,7 +242,8 @@ def _suits_shared_steps(task: Task) -> bool:
     if unknowns > MANY_UNKNOWNS:
         unsteady = shape.p <= shape.n < ROWS_AN_UNKNOWN * unknowns and unknowns <= MANY_COLUMNS
         return not (unsteady and task.ratios.max() > 0 and task.dependent)
-    work = shape.layout.B * shape.L * shape.n * unknowns
+    rows = shape.n + unknowns**2 / CHOLESKY_ROWS * (task.ratios.max() == 0)
+    work = shape.layout.B * shape.L * rows * unknowns
     return work > RISKY_WORK or (work > SHARED_WORK and not task.dependent)
 
 
