@@ -26,9 +26,9 @@ pytestmark = pytest.mark.usefixtures("x64")
 def methods_run(monkeypatch):
     seen, resident = [], runner.resident
 
-    def watched(job, method, count):
+    def watched(data, job, method, count):
         seen.append(method)
-        return resident(job, method, count)
+        return resident(data, job, method, count)
 
     monkeypatch.setattr(runner, "resident", watched)
     return seen
