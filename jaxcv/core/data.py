@@ -34,7 +34,9 @@ def _widened(X: np.ndarray, rows: np.ndarray, p: int) -> np.ndarray:
 
     def copy(blocks: list[slice]) -> None:
         for block in blocks:
-            wide[block, :columns], wide[block, columns:] = X[rows[block]], 0
+            chosen = rows[block]
+            wide[block, :columns] = X[chosen]
+            wide[block, columns:] = 0
 
     over_blocks(copy, len(rows), max(1, _BLOCK_CELLS // max(p, 1)))
     return wide

@@ -16,7 +16,9 @@ def separating(x: np.ndarray, y: np.ndarray, counts: bool, intercept: bool) -> n
     x = x - intercept * np.median(x, axis=0)
     x = np.c_[np.full(len(x), intercept), x / np.where(x.any(axis=0), np.abs(x).max(axis=0), 1)]
     if counts:  # a mean may fall where nothing was counted, and must stay elsewhere
-        gains = sparse.csr_array(np.vstack([-x, x[y[:, 0] > 0]]))
+        counted = y[:, 0] > 0
+        fixed = x[counted]
+        gains = sparse.csr_array(np.vstack([-x, fixed]))
     else:  # each row's own class must lose nothing to any other
         y = np.hstack([1 - y, y]) if y.shape[1] == 1 else y
         y = y[:, y.any(axis=0)]

@@ -40,7 +40,7 @@ def choose(
     whose metric is undefined everywhere gets the simplest fit.
     """
     order = np.lexsort(complexity[::-1])
-    order = order[usable[order]]
+    order = order.compress(usable[order])
     error = errors(curve, usable, scorer)[order]
     if not defined(error).any():
         if len(hopeless := np.flatnonzero(np.isinf(curve.scores).all(axis=(1, 2)))):

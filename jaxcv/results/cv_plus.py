@@ -39,7 +39,8 @@ class CVPlus(NamedTuple):
             [(train @ study.dataset.data.weight) > 0 for train, _ in splits.blocks()]
         )
         fold = (np.cumsum(trained) - 1)[own.resample]
-        return CVPlus(own.fits, fold, np.abs(own.y - own.predicted[:, 0]), own.weight)
+        residuals = own.y - own.predicted[:, 0]
+        return CVPlus(own.fits, fold, abs(residuals), own.weight)
 
     def interval(self, study: Study, X: Any, offset: Any, level: float) -> tuple[Any, Any]:
         checks.require_level(level)

@@ -60,7 +60,8 @@ def path(
     ax, x, order = _along_grid(tuning.grid, ax, "coefficient × standard deviation")
     names, named = {}, max(1, _NAMED_PATHS // len(paths))
     for k, effect in zip(outputs, paths, strict=True):
-        sizes = -np.abs(effect).max(axis=0), -np.abs(effect[tuning.choices["best"][tuned]])
+        size, best = np.abs(effect), int(tuning.choices["best"][tuned])
+        sizes = -size.max(axis=0), -size[best]
         ranked = [j for j in np.lexsort(sizes) if effect[:, j].any()]
         ax.plot(x, effect[order][:, ranked[named:]], color="lightgrey", linewidth=0.8, zorder=1)
         for j in ranked[:named]:

@@ -66,9 +66,8 @@ class RidgeCV(NumpyOnly, linear_model.RidgeCV):
         apart = self.alpha_per_target and inputs.y[0].size > 1
 
         if found.predictions is None:
-            results = (
-                -np.where(weight[:, None, None] > 0, found.scores[:, :L], 0) * weight[:, None, None]
-            )
+            by_row, errors = weight[:, None, None], found.scores[:, :L]
+            results = -np.where(by_row > 0, errors, 0) * by_row
             scores = -results.mean(axis=0).T if apart else -results.mean(axis=(0, 2))
         else:
             results, options = found.predictions[:, :L], inputs.score_options

@@ -41,7 +41,8 @@ def in_kernel(
     wanted, weight = inputs.score_weight, inputs.weight
     if wanted[weight == 0].any():
         return None
-    ratio = wanted / np.where(weight > 0, weight, 1)
+    divisor = np.where(weight > 0, weight, 1)
+    ratio = wanted / divisor
     return name, Splits(splits.train, splits.test * ratio) if np.ptp(ratio[weight > 0]) else splits
 
 

@@ -23,17 +23,20 @@ def smaller(splits: Splits, size: Any, units: Units, used: np.ndarray, seed: int
             if forecasts
             else units.shuffled(bits(seed, b[None], len(units)))[0]
         )
-        order = order[np.isin(order, of_row[(train > 0) & used])]
+        in_training = of_row[(train > 0) & used]
+        order = order[np.isin(order, in_training)]
         if not forecasts:  # take the first of every stratum, and then from each in proportion
-            _, start, which, counts = np.unique(units.strata[order], True, True, True)
-            order = order[
-                np.argsort((np.arange(len(order)) - start[which]) / counts[which], kind="stable")
-            ]
+            strata = units.strata[order]
+            _, start, which, counts = np.unique(strata, True, True, True)
+            share = (np.arange(len(order)) - start[which]) / counts[which]
+            order = order[np.argsort(share, kind="stable")]
         count = size if isinstance(size, int) else max(1, round(size * len(order)))
         if count > len(order):
             noun = "rows" if units.of_row is None else "groups"
             raise ValueError(f"sizes has {size}, but resample {b} trains on {len(order)} {noun}.")
-        return train * np.isin(of_row, order[:count])
+        first = order[:count]
+        is_kept = np.isin(of_row, first)
+        return train * is_kept
 
     def matrices(index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         train, test = splits.matrices(index)

@@ -136,10 +136,8 @@ def _inner_scheme(study: Study, inner: Any, outer: Any, splits: Splits) -> Any:
     if not (isinstance(outer, TimeSeries) or (len(splits) > 1 and splits.forecasts())):
         return TEN_FOLDS if inner is None else as_scheme(inner, stratifies=False)
     gap, groups = getattr(outer, "gap", 0), study.groups
-    least = min(
-        len(w[w > 0]) if groups is None else len(np.unique(groups[w > 0]))
-        for w in _training_weights(splits)
-    )
+    trained = (np.flatnonzero(w) for w in _training_weights(splits))
+    least = min(len(rows if groups is None else set(groups[rows])) for rows in trained)
     # Each split needs a period to score, and the gap must leave the first some to train on.
     most = min(least // (gap + 1), least - gap) - 1
     return TimeSeries(max(1, min(_FORECASTS, most)) if inner is None else inner, gap=gap)

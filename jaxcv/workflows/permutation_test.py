@@ -114,7 +114,8 @@ def _orders(study: Study, blocks: Any, seed: int) -> tuple[Orders, bool]:
         keys = block << 32 | bits(seed, numbers, len(block)) * (numbers > 0)[:, None]
         source = np.argsort(keys, axis=1, kind="stable")[:, np.argsort(home)]
         whole = np.tile(np.arange(len(y)), (len(numbers), 1))
-        whole[:, rows] = np.where(source[:, unit] == unit, rows, rows[first[source]][:, unit])
+        stays, moved = source[:, unit] == unit, rows[first[source]][:, unit]
+        whole[:, rows] = np.where(stays, rows, moved)
         return whole
 
     return orders, between
