@@ -18,7 +18,7 @@ _COPYING = 1.5  # for each number in X
 _MOST_SCORED = 1.5  # times the share of the rows that a resample really scores
 _HEADROOM = 1.04  # the least growth of the rows, and of the columns
 _SPARE_COLUMNS = 8  # ... which come several at a time, as a category's dummies do
-_MOST_SPARE = 1 / 3  # of the columns
+_MOST_SPARE = 1 / 4  # of the columns
 _GROWTH = 1.25  # of a small job's axes, in each round
 
 
@@ -74,7 +74,9 @@ class Paddable:
         for axis, length in wanted.items():
             larger = self._grown(size, **{axis: _rounded_up(length)})
             size = larger if self.suits(larger) else size
-        return self._filled(size, ceilings) if self.work(own) <= self._free else size
+        size = self._filled(size, ceilings) if self.work(own) <= self._free else size
+        wider = (self._grown(size, p=size.p + more) for more in range(_SPARE_COLUMNS, 0, -1))
+        return next((s for s in wider if self.work(s) <= self.work(size) and self.suits(s)), size)
 
     def _filled(self, size: Size, ceilings: dict[str, int]) -> Size:
         """Grow each axis in turn, for as long as that is free."""

@@ -57,6 +57,12 @@ class Likelihood(Struct):
     def weighted_columns(self) -> Rows:
         return Rows((self.x[0] * jnp.sqrt(self.w)).T, self.y.T)
 
+    def reach(self) -> Float[Array, " P"]:
+        """The most that a change of 1 in each coefficient moves any eta."""
+        return jnp.broadcast_to(
+            jnp.abs(self.x).max(axis=2), (self.outputs, self.x.shape[1])
+        ).ravel()
+
     def eta(self, coef: Coefficients) -> Float[Array, "*L K n"]:
         return _products(coef.reshape(*coef.shape[:-1], self.outputs, -1), self.x, 1) + self.offset
 

@@ -2,6 +2,8 @@
 
 from jaxcv.core import Shape, Size
 
+_TILE = 8  # columns, with the intercept's. XLA takes a part of a tile no faster than a whole one
+
 
 def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
     """Ridge and the lasso are `direct`, and a net has to iterate."""
@@ -25,6 +27,8 @@ def likelihood_work(size: Size, shape: Shape) -> float:
     """Each fit takes a few gradients and Cholesky solves. Wide data has its columns screened."""
     if shape.sparse:
         return _sparse_work(size, shape)
-    (n, p, m, L, B), K, unknowns = size, shape.K, shape.K * min(size.n, size.p)
+    (n, p, m, L, B), K = size, shape.K
+    p += -(p + 1) % _TILE
+    unknowns = K * min(n, p)
     steps = n * (30 * K + 0.6 * unknowns) + unknowns**2 * (3 + unknowns / 50)
     return B * (n * p * (5 + 0.05 * L * K * (p > n)) + L * (steps + m * K * (15 + 0.1 * p)))

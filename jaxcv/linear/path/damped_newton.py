@@ -7,6 +7,9 @@ and Saunders (2014), "Proximal Newton-type methods for minimizing composite func
 Most steps are quick: they cost one gradient, from which the BFGS formula corrects the last Hessian.
 On a link scale, a row's curvature changes by at most the factor exp(d) when its eta moves by d. So
 the distance that eta has drifted shows that Hessian's error, and the error that a step leaves.
+
+A path is mostly smooth. So a penalty's first step takes its model about the coefficients and the
+gradient that the last few fits extrapolate to. The last step is tiny, and needs no new gradient.
 """
 
 from functools import partial
@@ -14,6 +17,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
@@ -32,6 +36,7 @@ _MOST_STEPS = 70
 _USUAL_STEPS, _MOST_QUICK_STEPS = 4, 10  # for one penalty
 _UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one quick step for so many unknowns
 _MOST_DRIFT = 2  # of eta, on one Hessian
+_RECENT, _MOST_WEIGHT = 4, 20  # fits from which the next is foreseen; the sum of their weights
 _MOST_PASSES = 6  # steps that meet the KKT conditions, within which a finite optimum stops moving
 
 
@@ -53,13 +58,22 @@ class _Hessian(NamedTuple):
         return self._replace(matrix=self.matrix + jnp.outer(up, up) - jnp.outer(down, down))
 
 
+class _Slope(NamedTuple):
+    """Coefficients, and the loss's gradient there."""
+
+    coef: Float[Array, "... p"]
+    gradient: Float[Array, "... p"]
+
+
 class _Iterate(NamedTuple):
     point: Point
     gradient: Float[Array, " p"]
     hessian: _Hessian
     blind: Array  # only the coefficients are known, so the next step stays where it is
+    ahead: _Slope  # about which the next step takes its quadratic model; in the end, the fit
     careful: Array | bool = False  # the next step
     verified: Array | bool = False
+    enough: Array | float = -1.0  # a next step that moves eta no further is the last
     passes: Array | int = 0  # careful steps in a row that have met the KKT conditions
     steps: Array | int = 0
 
@@ -73,23 +87,27 @@ class DampedNewton(Solver):
         return self.with_gradient(problem, penalty, start)[0]
 
     def with_gradient(self, problem: Likelihood, penalty: Penalty, start: Start) -> PyTree:
-        origin = start.before(penalty)
+        origin, reach = start.before(penalty), problem.reach()
 
-        def solve_one(last: _Iterate, terms: tuple[Array, Array]) -> PyTree:
-            own = penalty.replace(lam=terms[0], ratio=terms[1])
+        def solve_one(carried: tuple[_Iterate, Array], terms: tuple[Array, ...]) -> PyTree:
+            (last, recent), own = carried, penalty.replace(lam=terms[0], ratio=terms[1])
             # With no penalty, a start far out would hide a drift to infinity in the rounding.
             point = last.point._replace(coef=jnp.where(own.lam > 0, last.point.coef, origin))
+            ahead = _Slope(*jnp.sum(terms[2][:, None, None] * recent, axis=0))
             end = lax.while_loop(
                 lambda it: ~it.verified & (it.steps < _MOST_STEPS) & (it.passes <= _MOST_PASSES),
-                partial(_step, self.descent, problem, own),
-                _Iterate(point, last.gradient, last.hessian, last.blind | (own.lam == 0)),
+                partial(_step, self.descent, problem, reach, own),
+                _Iterate(point, last.gradient, last.hessian, last.blind | (own.lam == 0), ahead),
             )
-            return end, (Solution(end.point.coef, jnp.asarray(end.verified)), end.gradient)
+            recent = jnp.concatenate([jnp.stack(end.ahead)[None], recent[:-1]])
+            return (end, recent), (Solution(end.ahead.coef, end.verified), end.ahead.gradient)
 
         zero, eta = jnp.zeros_like(origin), jnp.zeros_like(problem.y)
         none = _Hessian(jnp.outer(zero, zero), zero, eta + jnp.inf)
-        first = _Iterate(Point(origin, eta), zero, none, blind=jnp.asarray(True))
-        return lax.scan(solve_one, first, (penalty.lam, penalty.ratio))[1]
+        first = _Iterate(Point(origin, eta), zero, none, jnp.asarray(True), _Slope(zero, zero))
+        recent = jnp.zeros((_RECENT, 2, len(zero)), zero.dtype)
+        terms = penalty.lam, penalty.ratio, _extrapolation(penalty.lam, problem)
+        return lax.scan(solve_one, (first, recent), terms)[1]
 
 
 def unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution:
@@ -98,12 +116,38 @@ def unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution
     return DampedNewton()(problem, penalty.replace(lam=none, ratio=none), Start.of(start.ravel()))
 
 
-def _step(descent: Descent, problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
-    wary = (penalty.lam == 0) | isinstance(problem.loss, Rescaled)  # there, drift bounds nothing
-    start, careful = last.point, (wary | last.careful) & ~last.blind
+def _extrapolation(lam: Float[Array, " L"], problem: Likelihood) -> Float[Array, "L recent"]:
+    """Lagrange's weights on the fits before each penalty, latest first, or else 1 on the latest."""
+    known = lam[np.maximum(np.arange(len(lam))[:, None] - np.arange(1, _RECENT + 1), 0)]
+    ratios = (lam[:, None] - known)[:, None] / (known[..., None] - known[:, None])
+    weights = jnp.where(np.eye(_RECENT, dtype=bool), 1, ratios).prod(axis=2)
+    steady = (jnp.abs(weights).sum(axis=1) <= _MOST_WEIGHT) & ~_is_wary(problem, lam)
+    steady &= np.arange(len(lam)) >= _RECENT
+    return jnp.where(steady[:, None], weights, np.arange(_RECENT) == 0)
+
+
+def _is_wary(problem: Likelihood, lam: Array) -> Array:
+    """Whether every step must be careful, since drift bounds nothing."""
+    return (lam == 0) | isinstance(problem.loss, Rescaled)
+
+
+def _step(
+    descent: Descent, problem: Likelihood, reach: Array, penalty: Penalty, last: _Iterate
+) -> _Iterate:
+    careful = (_is_wary(problem, penalty.lam) | last.careful) & ~last.blind
     hessian = if_needed(careful, lambda _: _hessian(problem, penalty, last), last.hessian)
-    goal = _minimum(descent, hessian, penalty, start.coef, last.gradient)
-    goal = jnp.where(last.blind, start.coef, goal)
+    goal = _minimum(descent, hessian, penalty, last.point.coef, last.ahead)
+    last = last._replace(hessian=hessian, careful=careful)
+    ends = ~careful & (jnp.sum(reach * jnp.abs(goal.coef - last.point.coef)) <= last.enough)
+    return if_needed(
+        ~ends, partial(_moved, problem, penalty), last._replace(ahead=goal, verified=ends)
+    )
+
+
+def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
+    """Go to the `goal`, or as far as is safe, and take the gradient there."""
+    start, hessian, careful = last.point, last.hessian, last.careful
+    goal = jnp.where(last.blind, start.coef, last.ahead.coef)
     search = partial(line_search, problem, penalty, start)
     end = if_needed(careful, search, Point(goal, problem.eta(goal)))
 
@@ -116,14 +160,18 @@ def _step(descent: Descent, problem: Likelihood, penalty: Penalty, last: _Iterat
     lost = hessian.lost + (last.steps >= _USUAL_STEPS)
     stale = ~(stepped & (drift <= _MOST_DRIFT)) | (lost > len(goal) // _UNKNOWNS_A_STEP)
     kept = partial(jnp.where, stepped | last.blind)
+    point, gradient = jax.tree.map(kept, (end, seen.gradient), (start, last.gradient))
+    # A longer last step leaves too large an error, or is a drift to infinity.
+    enough = jnp.where(meets, jnp.where(careful, 1, 10) * tolerance / jnp.expm1(drift), -1)
     return _Iterate(
-        jax.tree.map(kept, end, start),
-        jax.tree.map(kept, seen.gradient, last.gradient),
+        point,
+        gradient,
         hessian._replace(lost=lost),
         blind=jnp.asarray(False),
+        ahead=_Slope(point.coef, gradient),
         careful=stale | (last.steps >= _MOST_QUICK_STEPS),
-        # A longer last step leaves too large an error, or is a drift to infinity.
-        verified=meets & (length * jnp.expm1(drift) <= jnp.where(careful, 1, 10) * tolerance),
+        verified=(length <= enough) & ((last.steps > 0) | _is_wary(problem, penalty.lam)),
+        enough=jnp.minimum(enough, 10 * tolerance),
         passes=jnp.where(meets & careful, last.passes + 1, 0),
         steps=last.steps + 1,
     )
@@ -138,11 +186,14 @@ def _hessian(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Hessian:
 
 
 def _minimum(
-    descent: Descent, hessian: _Hessian, penalty: Penalty, coef: Array, gradient: Array
-) -> Array:
-    """Of the penalty plus the quadratic model about `coef`."""
+    descent: Descent, hessian: _Hessian, penalty: Penalty, start: Array, about: _Slope
+) -> _Slope:
+    """Of the penalty plus the quadratic model `about` a point, with that model's gradient."""
     matrix, unit, zero = hessian.matrix, hessian.unit, jnp.zeros_like(penalty.lam)
-    origin = divide(coef, unit)
-    model = Gram(matrix, matrix @ origin - gradient * unit, yy=zero, noise=zero)
+    linear = matrix @ divide(about.coef, unit) - about.gradient * unit
+    model = Gram(matrix, linear, yy=zero, noise=zero)
     # One step is always taken, because in float32 the inner tolerance is the looser one.
-    return unit * descent(model, model, penalty.scaled(unit), origin, 1)
+    coef = descent(model, model, penalty.scaled(unit), divide(start, unit), 1)
+    return _Slope(
+        unit * coef, jnp.where(unit > 0, divide(model.gradient(coef), unit), about.gradient)
+    )

@@ -144,8 +144,7 @@ class SharedHessian(Solver):
     def __call__(self, problem: Likelihood, penalty: Penalty, start: Start) -> Solution:
         L, blocks = len(penalty.lam), in_blocks(len(penalty.lam), self.size)
         rough, origin = single(problem), start.before(penalty)
-        reach = jnp.abs(rough.x).max(axis=2)
-        reach = jnp.broadcast_to(reach, (problem.outputs, reach.shape[1])).ravel()
+        reach = rough.reach()
 
         def advance(hessian: _Hessian, path: _Path) -> _Path:
             own, same = penalty.at(blocks[path.number]), jnp.minimum(path.age, path.block.steps) > 0
