@@ -13,7 +13,7 @@ from jaxcv.core.cores import cores
 from jaxcv.core.sparse import Sparse, new_places
 from jaxcv.design.columns import ColumnMoments
 from jaxcv.linalg.blocks import Cut, sum_over_rows
-from jaxcv.linalg.products import Triangle, combine_rows, in_panels, take, transposed
+from jaxcv.linalg.products import Triangle, in_panels, take, transposed
 
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # rows, so that a block's product outweighs adding it to the sum
@@ -41,7 +41,7 @@ class Moments(Struct):
 
     def squared_error(self, coef: Array, level: Array) -> tuple[Array, Array]:
         """Σ w·(y − level − x·coef)², as L×T, and the size of the terms that cancel in it."""
-        fitted = combine_rows(coef, self.xx)
+        fitted = jnp.tensordot(self.xx, coef, (1, 1)).swapaxes(0, 1)
         linear = level[:, None] * self.x[:, None] - self.xy
         error = self.yy + level * (self.w * level - 2 * self.y)
         error += jnp.sum(coef * (fitted + 2 * linear), axis=1)

@@ -157,6 +157,9 @@ class FromTotal(_FromMoments):
 class FromFolds(_FromMoments):
     """Form each fold's moments once. The others' sum fits a resample, and its own score it."""
 
+    def footprint(self, shape: Shape) -> int:
+        return super().footprint(shape) + shape.p * (shape.p + shape.K)
+
     def host_footprint(self, shape: Shape) -> int | None:
         passing = super().host_footprint(shape)
         return passing and passing + shape.layout.B * shape.p * (shape.p + shape.K)
@@ -169,11 +172,15 @@ class FromFolds(_FromMoments):
 
         return pivots, map_leading(of_fold, folds, data.X.size // len(folds.index))
 
+    def summarize(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Moments:
+        """Here, so that a chunk of resamples reads the folds once."""
+        others = jnp.arange(len(shared[1].w)) != weights.index
+        return jax.tree.map(lambda v: jnp.tensordot(others.astype(v.dtype), v, 1), shared[1])
+
     def centred(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Centred:
-        pivots, folds = shared
-        others = jnp.arange(len(folds.w)) != weights.index  # the refit has, and scores, all folds
-        own = jax.tree.map(lambda v: jnp.tensordot(others.astype(v.dtype), v, 1), folds)
-        scored = jax.tree.map(lambda a, v: jnp.where(others.all(), a, v[weights.index]), own, folds)
+        (pivots, folds), own = shared, weights.summary
+        is_refit = weights.index >= len(folds.w)  # it has, and scores, all folds
+        scored = jax.tree.map(lambda a, v: jnp.where(is_refit, a, v[weights.index]), own, folds)
         return self._centre(own, own, pivots, scored)
 
 
@@ -215,7 +222,8 @@ def centre(own: Moments, squares: Array, pivots: Pivots, intercept: bool) -> Cen
     """The problem with moments `own`, which came from these sums of `squares` of x and y."""
     x, y = own.x / own.w, own.y / own.w
     (mean_x, variance), mean_y, yy = own.columns(pivots[0]), pivots[1] + y, own.yy / own.w - y**2
-    xx, xy = own.xx / own.w - x * x[:, None], own.xy / own.w - y * x[:, None]
+    xy = own.xy / own.w - y * x[:, None]
+    xx = own.xx * (1 / own.w) - x * x[:, None]  # XLA would give a division a pass of its own
     before = squares / own.w
     after = jnp.maximum(jnp.concatenate([variance, yy]), epsilon(x) * before)
     noise = epsilon(x) * jnp.maximum(divide(before, after).max(), 1)
