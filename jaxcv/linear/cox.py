@@ -38,9 +38,10 @@ class CoxLoss(Loss):
     ignores_level: ClassVar[bool] = True
 
     w: Any = None
+    events: Any = None  # their weight, at each rank
 
-    def weighted(self, w: Float[Array, " n"]) -> Self:
-        return self.replace(w=w)
+    def on_rows(self, y: Float[Array, "1 n"], w: Float[Array, " n"]) -> Self:
+        return self.replace(w=w, events=jnp.zeros_like(w).at[_rank(y)].add(w * (y[0] > 0)))
 
     def value(self, eta: Array, y: Array) -> Array:
         sets = self._risk_sets(eta, y)
@@ -69,10 +70,10 @@ class CoxLoss(Loss):
         return row_products(x * jnp.sqrt(w * sets.expected)) - row_products(means)
 
     def _risk_sets(self, eta: Array, y: Array) -> _RiskSets:
-        rank, eta = jnp.abs(y[0]).astype(jnp.int32) - 1, jnp.where(self.w > 0, eta, -jnp.inf)
-        risk = jnp.exp(eta - lax.stop_gradient(eta.max(axis=-1, keepdims=True)))
-        events = jnp.zeros_like(self.w).at[rank].add(self.w * (y[0] > 0))
-        return _RiskSets(rank, risk, _from_each_rank(self.w * risk, rank), events)
+        rank, eta = _rank(y), jnp.where(self.w > 0, eta, -jnp.inf)
+        top = eta.squeeze().max(axis=-1)  # XLA vectorizes this for one fit only if it is a vector
+        risk = jnp.exp(eta - lax.stop_gradient(top).reshape(*eta.shape[:-1], 1))
+        return _RiskSets(rank, risk, _from_each_rank(self.w * risk, rank), self.events)
 
 
 class Cox(Generalized):
@@ -94,6 +95,11 @@ class Cox(Generalized):
     def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
         cause = "unpenalized columns may order the events perfectly, and have no finite optimum."
         return f"{cause} Give them a positive penalty_factor." if self.free else None
+
+
+def _rank(y: Float[Array, "1 n"]) -> Array:
+    """From 0. An unsigned index takes fewer checks."""
+    return (jnp.abs(y[0]).astype(jnp.int32) - 1).astype(jnp.uint32)
 
 
 def _from_each_rank(values: Float[Array, "... n"], rank: Array) -> Float[Array, "... ranks"]:

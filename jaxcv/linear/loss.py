@@ -41,8 +41,8 @@ class Loss(Struct):
             )
         super().__init_subclass__()
 
-    def weighted(self, w: Float[Array, " n"]) -> Self:
-        """For rows with these weights, which a loss needs if it `couples_rows`."""
+    def on_rows(self, y: Float[Array, "K n"], w: Float[Array, " n"]) -> Self:
+        """For these outcomes and weights, which a loss needs if it `couples_rows`."""
         return self
 
     def value(self, eta: Array, y: Array) -> Array:

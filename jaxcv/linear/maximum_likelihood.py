@@ -104,8 +104,8 @@ class _Null(NamedTuple):
 
     @staticmethod
     def of(model: Penalized, data: Data, rows: Int[Array, " n"], w: Float[Array, " n"]) -> "_Null":
-        loss = model.loss_for(data.y.shape[1]).weighted(w)
         y, one = take(data.y, rows).T, jnp.ones_like(w[0])
+        loss = model.loss_for(len(y)).on_rows(y, w)
         offset = jnp.zeros_like(w) if data.offset is None else take(data.offset, rows)
         limit, unit, size = loss.limit(y, w), one, one
         level = jnp.where(limit == 0, loss.null_fit(y, w, offset), 0)
@@ -136,7 +136,8 @@ def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
         scaling = Scaling.of(design.column_moments(w), False, model.intercept, True)
         problem = LikelihoodOnDesign(design.standardized(scaling), rows, problem).dense()
         coef = unpenalized(problem, Penalty(zeros, zeros, zeros, zeros), coef).coef[0]
-    loss, eta, y = model.loss_for(K).weighted(w), null.unit * problem.eta(coef), problem.y
+    eta, y = null.unit * problem.eta(coef), problem.y
+    loss = model.loss_for(K).on_rows(y, w)
     found = [loss.gradient(eta, y), loss.curvature(eta, y)]
     if not loss.on_link_scale:
         found += [loss.value(eta, y), Loss.gradient(loss, eta, y), derivative(loss.mean, eta)]

@@ -170,7 +170,8 @@ class Penalized(Model):
             raise ValueError("A relaxed fit cannot be differentiated. Leave relax out of the grid.")
         w = weights.train / weights.train.sum()
         scaling = self.scaling(Design.of(data.X).column_moments(w))
-        loss, penalty = self.loss_for(data.y.shape[1]).weighted(w), self.penalty(grid, scaling)
+        loss = self.loss_for(data.y.shape[1]).on_rows(data.y.T, w)
+        penalty = self.penalty(grid, scaling)
         spread = jnp.append(self.intercept and not loss.ignores_level, scaling.spread)
         return differentiable_fits(loss, penalty, spread, data, w, solution)
 
