@@ -442,7 +442,7 @@ def _first_effort(task: Task) -> Effort:
         return "check"
     # Besides copies, wide columns often tie, and so do dummies with an even number of classes.
     # Sharing tests each fit, which is slow if it is large.
-    seldom = X is not None and host.is_tall(*X.shape) and K % 2
+    seldom = X is not None and host.is_tall(X.shape[0], K * X.shape[1]) and K % 2
     return "share" if seldom and K * task.shape.p <= MANY_UNKNOWNS else "settle"
 
 

@@ -23,7 +23,8 @@ from jaxcv.linear.penalty import Coefficients, Penalty
 from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
 
 _MOST_STEPS = 60  # in a block; if it needs more, one Hessian does not describe it
-_MOST_INNER_SOLVES = 12  # of the longest kind, in a block; beyond that, exact solves are quicker
+# So many of the longest inner solves in a block, for each row an unknown, outweigh exact solves.
+_MOST_INNER_SOLVES = 12
 _MOST_ROUGH_STEPS, _FINE = 12, 1e-6  # float32 gradients serve for so many, down to this length
 _LEAST_AGE = 3  # steps on a Hessian before it may be judged too slow
 _HESSIANS_WORTH = 5  # a new Hessian costs about as much as this many steps
@@ -144,13 +145,13 @@ class SharedHessian(Solver):
     def __call__(self, problem: Likelihood, penalty: Penalty, start: Start) -> Solution:
         L, blocks = len(penalty.lam), in_blocks(len(penalty.lam), self.size)
         rough, origin = single(problem), start.before(penalty)
-        reach = rough.reach()
+        reach, tallness = rough.reach(), max(1, len(problem.w) // len(origin))
 
         def advance(hessian: _Hessian, path: _Path) -> _Path:
             own, same = penalty.at(blocks[path.number]), jnp.minimum(path.age, path.block.steps) > 0
             block, slow = _step(_Setting(problem, rough, reach, own), hessian, path.block, same)
             hopeful = (block.steps < _MOST_STEPS) & jnp.isfinite(block.coef).all()
-            hopeful &= block.inner_steps < _MOST_INNER_SOLVES * self.inner.most_steps
+            hopeful &= block.inner_steps < _MOST_INNER_SOLVES * tallness * self.inner.most_steps
             solved, last = block.done.all(), jax.tree.map(lambda v: v[-1], (block.coef, block.seen))
             following = _Block.opening(last[0], last[1], blocks.shape[1])
             return _Path(
