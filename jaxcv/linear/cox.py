@@ -21,7 +21,7 @@ class _RiskSets(NamedTuple):
     rank: Array  # of each row
     risk: Float[Array, "... n"]  # exp(eta), in a unit that cannot overflow
     at_risk: Float[Array, "... ranks"]  # its weighted sum over the rows that last so long
-    events: Float[Array, " ranks"]  # their weight
+    events: Float[Array, " ranks"]
 
     @property
     def expected(self) -> Float[Array, "... n"]:
@@ -38,7 +38,7 @@ class CoxLoss(Loss):
     ignores_level: ClassVar[bool] = True
 
     w: Any = None
-    events: Any = None  # their weight, at each rank
+    events: Any = None  # the weight of the events at each rank
 
     def on_rows(self, y: Float[Array, "1 n"], w: Float[Array, " n"]) -> Self:
         return self.replace(w=w, events=jnp.zeros_like(w).at[_rank(y)].add(w * (y[0] > 0)))
@@ -71,8 +71,9 @@ class CoxLoss(Loss):
 
     def _risk_sets(self, eta: Array, y: Array) -> _RiskSets:
         rank, eta = _rank(y), jnp.where(self.w > 0, eta, -jnp.inf)
-        top = eta.squeeze().max(axis=-1)  # XLA vectorizes this for one fit only if it is a vector
-        risk = jnp.exp(eta - lax.stop_gradient(top).reshape(*eta.shape[:-1], 1))
+        # XLA takes the maximum of a whole array several times as fast as that along one row.
+        top = eta.max() if eta.size == len(rank) else eta.max(axis=-1, keepdims=True)
+        risk = jnp.exp(eta - lax.stop_gradient(top))
         return _RiskSets(rank, risk, _from_each_rank(self.w * risk, rank), self.events)
 
 

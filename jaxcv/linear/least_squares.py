@@ -173,7 +173,7 @@ class FromFolds(_FromMoments):
         return pivots, map_leading(of_fold, folds, data.X.size // len(folds.index))
 
     def summarize(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Moments:
-        """Here, so that a chunk of resamples reads the folds once."""
+        """The sum of the other folds' moments. A chunk of resamples then reads the folds once."""
         others = jnp.arange(len(shared[1].w)) != weights.index
         return jax.tree.map(lambda v: jnp.tensordot(others.astype(v.dtype), v, 1), shared[1])
 

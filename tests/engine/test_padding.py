@@ -123,6 +123,13 @@ def test_a_new_size_wastes_little_and_keeps_wide_data_wide(n, p, share, L, B):
     assert work(padded) <= min(1.65 * work(size) + 15e6, 1.05 * work(size) + 1215e6)
 
 
+def test_a_new_size_takes_the_columns_that_cost_nothing():
+    def work(size):
+        return 1e4 * size.n * -(-size.p // 8)
+
+    assert Paddable(Size(9999, 13, 999, 100, 10), Size._fields, work).roomy().p == 24
+
+
 def test_a_table_of_like_size_finds_its_program(compilations):
     """Whether it is a little larger or smaller. A much smaller one would waste too much time."""
     for shape in (1980, 249), (2030, 256), (1900, 240), (1980, 249):

@@ -189,6 +189,25 @@ def test_a_wide_lasso_on_a_grid_with_gaps_and_repeats(methods_run):
     close(result.scores, exact[:, places])
 
 
+def test_newtons_steps_foresee_a_path_on_any_grid():
+    """Each grid has 24 values, so that they share a program."""
+    X, y = regression(150, 5, rho=0.9, noise=3)
+    model, y, rng = Logistic(1), y > np.median(y), np.random.default_rng(0)
+    grids = [
+        np.geomspace(0.01, 0.009, 24),
+        np.geomspace(1, 1e-9, 24),
+        10 ** rng.uniform(-4, 0, 24),
+        np.geomspace(0.2, 1e-3, 8).repeat(3),
+        np.outer(np.geomspace(0.2, 1e-3, 4), 1 + 1e-9 * np.arange(6)).ravel(),
+    ]
+    for grid in grids:
+        result = jaxcv.resample(model, X, y, KFold(2), grid)
+        assert result.methods == {"damped-newton": 2}
+        assert result.converged.all()
+        splits = result.splits
+        close(result.scores, reference.scores(model, X, y, splits.train, splits.test, grid), 1e-7)
+
+
 @pytest.mark.parametrize(("model", "classes", "p"), [(ElasticNet, 1, 97), (Logistic, 4, 23)])
 def test_a_net_with_a_free_column_lets_many_others_in(model, classes, p, methods_run):
     X, y = regression(200, p, rho=0.9, noise=3)

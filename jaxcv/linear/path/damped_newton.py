@@ -36,7 +36,8 @@ _MOST_STEPS = 70
 _USUAL_STEPS, _MOST_QUICK_STEPS = 4, 10  # for one penalty
 _UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one quick step for so many unknowns
 _MOST_DRIFT = 2  # of eta, on one Hessian
-_RECENT, _MOST_WEIGHT = 4, 20  # fits from which the next is foreseen; the sum of their weights
+_RECENT = 4  # fits from which the next is extrapolated
+_MOST_WEIGHT = 20  # the largest sum of their absolute weights, which magnifies their errors
 _MOST_PASSES = 6  # steps that meet the KKT conditions, within which a finite optimum stops moving
 
 
@@ -59,10 +60,10 @@ class _Hessian(NamedTuple):
 
 
 class _Slope(NamedTuple):
-    """Coefficients, and the loss's gradient there."""
+    """Coefficients, and the loss's gradient there, as measured or as a model expects it."""
 
-    coef: Float[Array, "... p"]
-    gradient: Float[Array, "... p"]
+    coef: Float[Array, " p"]
+    gradient: Float[Array, " p"]
 
 
 class _Iterate(NamedTuple):
@@ -70,10 +71,10 @@ class _Iterate(NamedTuple):
     gradient: Float[Array, " p"]
     hessian: _Hessian
     blind: Array  # only the coefficients are known, so the next step stays where it is
-    ahead: _Slope  # about which the next step takes its quadratic model; in the end, the fit
+    guess: _Slope  # the best so far at the fit; the next quadratic model is taken about it
     careful: Array | bool = False  # the next step
     verified: Array | bool = False
-    enough: Array | float = -1.0  # a next step that moves eta no further is the last
+    enough: Array | float = -1.0  # a next step that moves eta no further is the last; -1 for none
     passes: Array | int = 0  # careful steps in a row that have met the KKT conditions
     steps: Array | int = 0
 
@@ -90,17 +91,19 @@ class DampedNewton(Solver):
         origin, reach = start.before(penalty), problem.reach()
 
         def solve_one(carried: tuple[_Iterate, Array], terms: tuple[Array, ...]) -> PyTree:
-            (last, recent), own = carried, penalty.replace(lam=terms[0], ratio=terms[1])
+            (last, recent), (lam, ratio, weights) = carried, terms
+            own = penalty.replace(lam=lam, ratio=ratio)
             # With no penalty, a start far out would hide a drift to infinity in the rounding.
             point = last.point._replace(coef=jnp.where(own.lam > 0, last.point.coef, origin))
-            ahead = _Slope(*jnp.sum(terms[2][:, None, None] * recent, axis=0))
+            guess = _Slope(*jnp.sum(weights[:, None, None] * recent, axis=0))
             end = lax.while_loop(
                 lambda it: ~it.verified & (it.steps < _MOST_STEPS) & (it.passes <= _MOST_PASSES),
                 partial(_step, self.descent, problem, reach, own),
-                _Iterate(point, last.gradient, last.hessian, last.blind | (own.lam == 0), ahead),
+                _Iterate(point, last.gradient, last.hessian, last.blind | (own.lam == 0), guess),
             )
-            recent = jnp.concatenate([jnp.stack(end.ahead)[None], recent[:-1]])
-            return (end, recent), (Solution(end.ahead.coef, end.verified), end.ahead.gradient)
+            recent = jnp.concatenate([jnp.stack(end.guess)[None], recent[:-1]])
+            fit = Solution(end.guess.coef, jnp.asarray(end.verified))
+            return (end, recent), (fit, end.guess.gradient)
 
         zero, eta = jnp.zeros_like(origin), jnp.zeros_like(problem.y)
         none = _Hessian(jnp.outer(zero, zero), zero, eta + jnp.inf)
@@ -136,18 +139,16 @@ def _step(
 ) -> _Iterate:
     careful = (_is_wary(problem, penalty.lam) | last.careful) & ~last.blind
     hessian = if_needed(careful, lambda _: _hessian(problem, penalty, last), last.hessian)
-    goal = _minimum(descent, hessian, penalty, last.point.coef, last.ahead)
-    last = last._replace(hessian=hessian, careful=careful)
+    goal = _minimum(descent, hessian, penalty, last.point.coef, last.guess)
     ends = ~careful & (jnp.sum(reach * jnp.abs(goal.coef - last.point.coef)) <= last.enough)
-    return if_needed(
-        ~ends, partial(_moved, problem, penalty), last._replace(ahead=goal, verified=ends)
-    )
+    aimed = last._replace(hessian=hessian, guess=goal, careful=careful, verified=ends)
+    return if_needed(~ends, partial(_moved, problem, penalty), aimed)
 
 
 def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
-    """Go to the `goal`, or as far as is safe, and take the gradient there."""
-    start, hessian, careful = last.point, last.hessian, last.careful
-    goal = jnp.where(last.blind, start.coef, last.ahead.coef)
+    """Step to the guess, or as far as is safe, and take the gradient there."""
+    start, hessian, careful = last.point, last.hessian, jnp.asarray(last.careful)
+    goal = jnp.where(last.blind, start.coef, last.guess.coef)
     search = partial(line_search, problem, penalty, start)
     end = if_needed(careful, search, Point(goal, problem.eta(goal)))
 
@@ -168,10 +169,11 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
         gradient,
         hessian._replace(lost=lost),
         blind=jnp.asarray(False),
-        ahead=_Slope(point.coef, gradient),
+        guess=_Slope(point.coef, gradient),
         careful=stale | (last.steps >= _MOST_QUICK_STEPS),
+        # The length of a first step says nothing, if its model was extrapolated.
         verified=(length <= enough) & ((last.steps > 0) | _is_wary(problem, penalty.lam)),
-        enough=jnp.minimum(enough, 10 * tolerance),
+        enough=jnp.minimum(enough, 10 * tolerance),  # that step gets no KKT check of its own
         passes=jnp.where(meets & careful, last.passes + 1, 0),
         steps=last.steps + 1,
     )
@@ -194,6 +196,5 @@ def _minimum(
     model = Gram(matrix, linear, yy=zero, noise=zero)
     # One step is always taken, because in float32 the inner tolerance is the looser one.
     coef = descent(model, model, penalty.scaled(unit), divide(start, unit), 1)
-    return _Slope(
-        unit * coef, jnp.where(unit > 0, divide(model.gradient(coef), unit), about.gradient)
-    )
+    gradient = jnp.where(unit > 0, divide(model.gradient(coef), unit), about.gradient)
+    return _Slope(unit * coef, gradient)

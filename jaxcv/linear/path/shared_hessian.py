@@ -23,7 +23,8 @@ from jaxcv.linear.penalty import Coefficients, Penalty
 from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
 
 _MOST_STEPS = 60  # in a block; if it needs more, one Hessian does not describe it
-# So many of the longest inner solves in a block, for each row an unknown, outweigh exact solves.
+# A block's limit on inner solves of full length, beyond which exact solves are quicker. Tall data
+# makes those dearer, so the limit is multiplied by the rows for each unknown.
 _MOST_INNER_SOLVES = 12
 _MOST_ROUGH_STEPS, _FINE = 12, 1e-6  # float32 gradients serve for so many, down to this length
 _LEAST_AGE = 3  # steps on a Hessian before it may be judged too slow
