@@ -1,11 +1,16 @@
-"""Calls in a process that has compiled nothing yet."""
+"""Calls in another process: one that has compiled nothing yet, or a peer's own Python."""
 
 import multiprocessing
 import os
+import subprocess
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
 
 
 def in_fresh_process[T](function: Callable[..., T], *arguments: Any, cache: str = "off") -> T:
@@ -13,6 +18,14 @@ def in_fresh_process[T](function: Callable[..., T], *arguments: Any, cache: str 
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, _prepare, (cache,)) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def printed_by(python: str, script: str, **arrays: Any) -> list[float]:
+    """The numbers that a script in this folder prints, given a file of the arrays."""
+    with TemporaryDirectory() as folder:
+        np.savez(path := Path(folder, "work.npz"), **arrays)
+        printed = subprocess.check_output([python, Path(__file__).with_name(script), path])
+    return [*map(float, printed.split())]
 
 
 def _prepare(cache: str) -> None:

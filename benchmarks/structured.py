@@ -1,15 +1,13 @@
 """`python -m benchmarks.structured`: the group lasso and banded ridge, warm, beside their peers."""
 
 import argparse
-import subprocess
 import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from himalaya.ridge import solve_group_ridge_random_search
 
 import jaxcv
+from benchmarks.fresh import printed_by
 from benchmarks.report import error, header, once, row, timed
 
 
@@ -20,10 +18,7 @@ def groups(rng: np.random.Generator, python: str) -> str:
     grid, splits = np.geomspace(top, top / 100, 100), jaxcv.Splits.from_labels(folds)
     model = jaxcv.Lasso(column_groups=np.arange(500) // 5, standardize=False)
     result, own = timed(lambda: jaxcv.resample(model, X, y, splits, grid))
-    with TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "work.npz"), X=X, y=y, folds=folds, grid=grid)
-        printed = subprocess.check_output([python, Path(__file__).with_name("by_adelie.py"), path])
-    seconds, *curve = map(float, printed.split())
+    seconds, *curve = printed_by(python, "by_adelie.py", X=X, y=y, folds=folds, grid=grid)
     return _row("group lasso", own, seconds, error(result.mean, np.array(curve)))
 
 

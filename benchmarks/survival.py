@@ -1,17 +1,15 @@
 """`python -m benchmarks.survival`: default Cox lassos, warm, beside glmnet and scikit-survival."""
 
 import argparse
-import subprocess
 import sys
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 import jaxcv
 from benchmarks.first_call import cv_glmnet
+from benchmarks.fresh import printed_by
 from benchmarks.report import header, row, timed
 from benchmarks.tables import JOBS, dummies, load
 
@@ -20,14 +18,6 @@ def wide(rng: np.random.Generator, n: int = 200, p: int = 5000) -> tuple[Any, np
     X = rng.normal(size=(n, p))
     event, censoring = rng.exponential(np.exp(X[:, :10].sum(axis=1) / 2)), rng.exponential(3, n)
     return X, np.c_[np.minimum(event, censoring), event <= censoring]
-
-
-def by_sksurv(python: str, X: np.ndarray, y: np.ndarray) -> list[float]:
-    """Its seconds, and how many of its 100 penalties it fits before it stops."""
-    with TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "work.npz"), X=X, y=y)
-        printed = subprocess.check_output([python, Path(__file__).with_name("by_sksurv.py"), path])
-    return [*map(float, printed.split())]
 
 
 def main() -> None:
@@ -40,7 +30,7 @@ def main() -> None:
     for name, (X, y) in (tables | {"wide": wide(np.random.default_rng(options.seed))}).items():
         call = partial(jaxcv.resample, jaxcv.Cox(1), X, y, missing="impute", progress=False)
         own, matrix = timed(call)[1]["seconds"], dummies(X) if name in tables else X
-        peer, length = by_sksurv(options.sksurv, matrix, y)
+        peer, length = printed_by(options.sksurv, "by_sksurv.py", X=matrix, y=y)
         seconds = own, cv_glmnet(JOBS["rotterdam"], matrix, y), peer
         print(row(name, *(f"{one:.3f}" for one in seconds), f"{length:.0f}"), flush=True)
 
