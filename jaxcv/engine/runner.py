@@ -116,14 +116,21 @@ class _Pending:
         rounds = -(-len(self.index) // (source.size * source.threads))
         parts = min(rounds * source.threads, len(self.index))
         chunks = np.array_split(padding.index(self.index), parts)
-        evaluate = partial(in_precision, source.evaluate, job.data.dtype)
-        with closing(in_order(evaluate, chunks, source.threads)) as results:
-            for padded, score_refit in results:
-                batch, last = padding.trimmed_batch(padded), padded.outcome.verified[-1]
-                own, verified = batch.resamples.index, batch.outcome.verified
-                done = verified.all(axis=1) | is_last
-                if own[-1] == B and done[-1]:
-                    self.refit = padding.trimmed(score_refit()._replace(verified=last))
+        if self._unfinished[B]:  # the refit takes the longest, so its chunk goes first
+            chunks.insert(0, chunks.pop())
+
+        def evaluate(chunk: np.ndarray) -> tuple[Batch, Outcome | None]:
+            padded, score_refit = source.evaluate(chunk)
+            batch, last = padding.trimmed_batch(padded), padded.outcome.verified[-1]
+            if batch.resamples.index[-1] < B or not (is_last or batch.outcome.verified[-1].all()):
+                return batch, None
+            return batch, padding.trimmed(score_refit()._replace(verified=last))
+
+        precise = partial(in_precision, evaluate, job.data.dtype)
+        with closing(in_order(precise, chunks, source.threads)) as results:
+            for batch, refit in results:
+                own, done = batch.resamples.index, batch.outcome.verified.all(axis=1) | is_last
+                self.refit = refit or self.refit
                 if (keep := done & (own < B)).any():
                     self._collect(batch.only(keep))
                 self._unfinished[own[done]] = False
