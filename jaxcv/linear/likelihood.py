@@ -172,10 +172,11 @@ def _products(rows: Float[Array, "... K _"], x: Float[Array, "#K q n"], axis: in
     """Each output's rows times its matrix, along one axis of x."""
     if len(x) == 1:
         each = rows.reshape(-1, rows.shape[-1])  # XLA is twice as fast with a vector as with a row
-        if axis == 2 and 1 < len(each) <= _FEW_ROWS:
+        each = each[0] if len(each) == 1 else each
+        if axis == 2 and each.size <= _FEW_ROWS * x.shape[2]:
             flat = lax.optimization_barrier(x[0] @ each.T).T
         else:
-            flat = jnp.tensordot(each[0] if len(each) == 1 else each, x[0], (-1, axis - 1))
+            flat = jnp.tensordot(each, x[0], (-1, axis - 1))
     else:  # with the outputs first, it is a product that XLA runs fast
         each = lax.optimization_barrier(rows.reshape(-1, *rows.shape[-2:]).swapaxes(0, 1))
         flat = lax.dot_general(each, x, (((2,), (axis,)), ((0,), (0,)))).swapaxes(0, 1)
