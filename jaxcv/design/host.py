@@ -93,6 +93,16 @@ def has_discrete_column(X: NDArray) -> bool:
     return bool((np.count_nonzero(np.diff(few, axis=0), axis=0) < len(few) // 2).any())
 
 
+def fewest_nonzeros(X: Any) -> int:
+    """In any column of a dense X that has some."""
+    counts = X.computed(_nonzeros) if isinstance(X, OnDevice) else _nonzeros(X)
+    return int(counts[counts > 0].min(initial=len(X)))
+
+
+def _nonzeros(X: Any) -> Any:
+    return (X != 0).sum(axis=0)
+
+
 def has_repeated_values(X: Any) -> bool:
     """Whether many of the nonzeros are equal, as counts and dummies are. A guess from a few."""
     values: Any = X.by_row.values if isinstance(X, Sparse) else X

@@ -87,6 +87,9 @@ class BinomialLoss(_Family):
     def limit(self, y: Array, w: Array) -> Array:
         return super().limit(y, w) - super().limit(1 - y, w)
 
+    def clipped(self, eta: Array, least: Array) -> Array:
+        return jnp.clip(eta, jnp.log(least), -jnp.log(least))
+
 
 class MultinomialLoss(_Family):
     """The log loss of one-hot outcomes, with a linear predictor for each class."""
@@ -109,6 +112,9 @@ class MultinomialLoss(_Family):
 
     def null_fit(self, y: Array, w: Array, offset: Array) -> Array:
         return jnp.log(y @ w)
+
+    def clipped(self, eta: Array, least: Array) -> Array:
+        return jnp.maximum(eta - eta.max(axis=-2, keepdims=True), jnp.log(least))
 
     def hessian(self, x: Array, output: Array, w: Array, eta: Array, y: Array) -> Array:
         mean = self.mean(eta)

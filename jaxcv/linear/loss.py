@@ -90,6 +90,10 @@ class Loss(Struct):
         """±`IMPOSSIBLE` for an output whose optimum is at ±∞, as for a class with no rows."""
         return jnp.zeros_like(y[:, 0])
 
+    def clipped(self, eta: Array, least: Array) -> Array:
+        """eta, held within the range outside which the curvature is under `least`."""
+        return eta
+
     def hessian(self, x: Array, output: Array, w: Array, eta: Array, y: Array) -> Array:
         """Of the weighted sum of losses. x has a row for each coefficient, of some `output`."""
         return row_products(x * jnp.sqrt(w * self.curvature(eta, y)))

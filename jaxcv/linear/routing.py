@@ -56,7 +56,9 @@ SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; an
 BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in one, at most
 MANY_IN_GROUPS, GROUP_BLOCKS = 450, (4, 25)  # columns whose inverse calls for these two instead
 STEADY_ROWS, ROWS_AN_UNKNOWN = 1000, 4  # with fewer, Hessians change fast, so blocks are halved
-MOST_FOR_DAMPED = 500  # unknowns for which damped steps then beat shared ones on dependent columns
+SEPARATING_ROWS = 8  # with fewer for each unknown, a lasso on dummies is likely to separate classes
+RARE_LEVEL = 10  # rows; a dummy with no more is likely to separate its own
+MOST_FOR_DAMPED, MOST_FOR_DAMPED_RIDGE = 1000, 500  # unknowns for which damped steps then win
 FEW_UNKNOWNS = 100  # for which damped steps cost less than compiling shared ones in shorter blocks
 LASSO_SHARE, CLASS_SHARE = 0.84, 0.7  # the columns a row that a lasso of two classes, or more, uses
 GROUP_GROWTH = 2.5  # groups bring in so many times the columns
@@ -240,12 +242,19 @@ def _suits_shared_steps(task: Task) -> bool:
         return False
     if task.model.solver != "auto":
         return task.model.solver != "exact"
-    if unknowns > MANY_UNKNOWNS:
-        unsteady = shape.p <= shape.n < ROWS_AN_UNKNOWN * unknowns and unknowns <= MOST_FOR_DAMPED
-        return not (unsteady and task.ratios.max() > 0 and task.dependent)
     rows = shape.n + unknowns**2 / CHOLESKY_ROWS * (task.ratios.max() == 0)
     work = shape.layout.B * shape.L * rows * unknowns
-    return work > RISKY_WORK or (work > SHARED_WORK and not task.dependent)
+    pays = unknowns > MANY_UNKNOWNS or work > RISKY_WORK
+    return (pays or (work > SHARED_WORK and not task.dependent)) and not _is_unsteady(task)
+
+
+def _is_unsteady(task: Task) -> bool:
+    """Whether rare levels, or classes that come apart, make damped steps the quicker ones."""
+    shape, lasso, unknowns = task.shape, task.ratios.max() > 0, task.shape.K * task.shape.p
+    if task.wide or unknowns > (MOST_FOR_DAMPED if lasso else MOST_FOR_DAMPED_RIDGE):
+        return False
+    separates = lasso and shape.n < SEPARATING_ROWS * unknowns
+    return task.dependent and (separates or host.fewest_nonzeros(shape.X) <= RARE_LEVEL)
 
 
 def _suits_lanczos(task: Task) -> bool:

@@ -7,6 +7,7 @@ and Saunders (2014), "Proximal Newton-type methods for minimizing composite func
 Most steps are quick: they cost one gradient, from which the BFGS formula corrects the last Hessian.
 On a link scale, a row's curvature changes by at most the factor exp(d) when its eta moves by d. So
 the distance that eta has drifted shows that Hessian's error, and the error that a step leaves.
+Drift does not count in a row whose curvature is lost in the rounding of the penalty.
 
 A path is mostly smooth. So a penalty's first step takes its model about the coefficients and the
 gradient that the last few fits extrapolate to. The last step is tiny, and needs no new gradient.
@@ -23,7 +24,7 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxcv.core import static
 from jaxcv.linalg.loops import if_needed
-from jaxcv.linalg.precision import accuracy, divide
+from jaxcv.linalg.precision import accuracy, divide, epsilon
 from jaxcv.linear.likelihood import Likelihood
 from jaxcv.linear.loss import Rescaled
 from jaxcv.linear.path.active_set import Descent, descend
@@ -34,8 +35,9 @@ from jaxcv.linear.solver import Solution, Solver, Start
 
 _MOST_STEPS = 70
 _USUAL_STEPS, _MOST_QUICK_STEPS = 4, 10  # for one penalty
-_UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one quick step for so many unknowns
-_MOST_DRIFT = 2  # of eta, on one Hessian
+_UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one gradient for so many unknowns
+_CHOLESKY_ROWS = 12  # a step's solve costs as much as a gradient on unknowns² / this many rows
+_LONGEST_STEP, _MOST_DRIFT = 2, 4  # of eta: in a quick step, and on one Hessian
 _RECENT = 4  # fits from which the next is extrapolated
 _MOST_WEIGHT = 20  # the largest sum of their absolute weights, which magnifies their errors
 _MOST_PASSES = 6  # steps that meet the KKT conditions, within which a finite optimum stops moving
@@ -52,7 +54,7 @@ class _Hessian(NamedTuple):
         move, change = divide(move, self.unit), change * self.unit
         expected = self.matrix @ move
         seen, assumed = change @ move, expected @ move
-        sure &= (seen > jnp.exp(-_MOST_DRIFT) * assumed) & (assumed > 0)
+        sure &= (seen > jnp.exp(-_LONGEST_STEP) * assumed) & (assumed > 0)
         up, down = lax.optimization_barrier(
             [jnp.where(sure, v * lax.rsqrt(a), 0) for v, a in ((change, seen), (expected, assumed))]
         )
@@ -106,7 +108,7 @@ class DampedNewton(Solver):
             return (end, recent), (fit, end.guess.gradient)
 
         zero, eta = jnp.zeros_like(origin), jnp.zeros_like(problem.y)
-        none = _Hessian(jnp.outer(zero, zero), zero, eta + jnp.inf)
+        none = _Hessian(jnp.outer(zero, zero), zero, eta)
         first = _Iterate(Point(origin, eta), zero, none, jnp.asarray(True), _Slope(zero, zero))
         recent = jnp.zeros((_RECENT, 2, len(zero)), zero.dtype)
         terms = penalty.lam, penalty.ratio, _extrapolation(penalty.lam, problem)
@@ -153,13 +155,19 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     end = if_needed(careful, search, Point(goal, problem.eta(goal)))
 
     seen, tolerance = problem.inspect(end.coef, penalty, eta=end.eta), accuracy(goal)
-    length, drift = (longest(end.eta - eta, problem.w) for eta in (start.eta, hessian.eta))
-    stepped = careful | (~last.blind & (length <= _MOST_DRIFT))  # or a quick step is undone
+    clipped = partial(problem.loss.clipped, least=epsilon(goal) * jnp.minimum(penalty.lam, 1))
+    length = longest(end.eta - start.eta, problem.w)
+    stride, drift = (
+        longest(clipped(end.eta) - clipped(v.eta), problem.w) for v in (start, hessian)
+    )
+    stepped = careful | (~last.blind & (stride <= _LONGEST_STEP))  # or a quick step is undone
     meets = stepped & (seen.kkt_ratio <= 1)
     moves = end.coef - start.coef, seen.gradient - last.gradient
     hessian = hessian.corrected(*moves, sure=stepped & (length > tolerance))
     lost = hessian.lost + (last.steps >= _USUAL_STEPS)
-    stale = ~(stepped & (drift <= _MOST_DRIFT)) | (lost > len(goal) // _UNKNOWNS_A_STEP)
+    stale = ~(stepped & (drift <= _MOST_DRIFT)) | (
+        lost > _hessians_worth(len(problem.w), len(goal))
+    )
     kept = partial(jnp.where, stepped | last.blind)
     point, gradient = jax.tree.map(kept, (end, seen.gradient), (start, last.gradient))
     # A longer last step leaves too large an error, or is a drift to infinity.
@@ -177,6 +185,11 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
         passes=jnp.where(meets & careful, last.passes + 1, 0),
         steps=last.steps + 1,
     )
+
+
+def _hessians_worth(n: int, unknowns: int) -> int:
+    """The quick steps that cost as much as one Hessian."""
+    return int(unknowns / _UNKNOWNS_A_STEP * n / (n + unknowns**2 / _CHOLESKY_ROWS))
 
 
 def _hessian(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Hessian:
