@@ -72,9 +72,15 @@ def moments_of(X: Array, y: Array, at: Pivots, rows: Index, weight: Array, packe
     """
     xp = weight.__array_namespace__()
 
+    def about(cut: Cut, values: Array, pivot: Array) -> Array:
+        if rows is None:
+            return cut(values) - pivot
+        own = values.take(cut(rows), 0, mode="clip")
+        own -= pivot  # which NumPy does in place
+        return own
+
     def of_block(cut: Cut, w: Array) -> Moments:
-        dx, dy = (cut(v) if rows is None else v.take(cut(rows), 0, mode="clip") for v in (X, y))
-        dx, dy = dx - at[0], dy - at[1]
+        dx, dy = about(cut, X, at[0]), about(cut, y, at[1])
         ones_and_y = xp.hstack([xp.ones_like(dy[:, :1]), dy])
         xx: PyTree
         if packed:
