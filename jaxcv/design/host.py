@@ -120,10 +120,19 @@ def may_be_dependent(X: NDArray) -> bool:
     rows -= rows.mean(axis=0)
     rows /= np.linalg.norm(rows, axis=0).clip(np.finfo(float).tiny)
     if tall:
-        return bool(np.linalg.eigvalsh(rows.T @ rows)[0] < _SAME)
+        return not _is_positive_definite(rows.T @ rows - _SAME * np.eye(X.shape[1]))
     # Copies, in any units, have equal products with any vector.
     products = np.abs(np.sin(np.arange(2 * len(rows)) ** 2).reshape(2, -1) @ rows)
     return bool((np.abs(np.diff(products[:, products[0].argsort()])).max(axis=0) < _SAME).any())
+
+
+def _is_positive_definite(matrix: NDArray) -> bool:
+    """Several times as quick as finding its least eigenvalue."""
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _spaced(X: NDArray, count: int) -> NDArray:

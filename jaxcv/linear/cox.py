@@ -21,12 +21,10 @@ class _RiskSets(NamedTuple):
     rank: Array  # of each row
     risk: Float[Array, "... n"]  # exp(eta), in a unit that cannot overflow
     at_risk: Float[Array, "... ranks"]  # its weighted sum over the rows that last so long
-    events: Float[Array, " ranks"]
 
-    @property
-    def expected(self) -> Float[Array, "... n"]:
+    def expected(self, events: Float[Array, " ranks"]) -> Float[Array, "... n"]:
         """Each row's cumulative hazard."""
-        hazard = running_sums(divide(self.events, self.at_risk))
+        hazard = running_sums(divide(events, self.at_risk))
         return self.risk * take(hazard, (..., self.rank))
 
 
@@ -54,7 +52,7 @@ class CoxLoss(Loss):
 
     def curvature(self, eta: Array, y: Array) -> Array:
         """An upper bound."""
-        return self._risk_sets(eta, y).expected
+        return self._risk_sets(eta, y).expected(self.events)
 
     def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
         return (expected := self.curvature(eta, y)) - (y > 0), expected
@@ -66,15 +64,15 @@ class CoxLoss(Loss):
         """The covariance of x in each event's risk set, added up."""
         sets = self._risk_sets(eta, y)
         sums = _from_each_rank(x * w * sets.risk, sets.rank)
-        means = sums * divide(jnp.sqrt(sets.events), sets.at_risk)
-        return row_products(x * jnp.sqrt(w * sets.expected)) - row_products(means)
+        means = sums * divide(jnp.sqrt(self.events), sets.at_risk)
+        return row_products(x * jnp.sqrt(w * sets.expected(self.events))) - row_products(means)
 
     def _risk_sets(self, eta: Array, y: Array) -> _RiskSets:
         rank, eta = _rank(y), jnp.where(self.w > 0, eta, -jnp.inf)
         # XLA takes the maximum of a whole array several times as fast as that along one row.
         top = eta.max() if eta.size == len(rank) else eta.max(axis=-1, keepdims=True)
         risk = jnp.exp(eta - lax.stop_gradient(top))
-        return _RiskSets(rank, risk, _from_each_rank(self.w * risk, rank), self.events)
+        return _RiskSets(rank, risk, _from_each_rank(self.w * risk, rank))
 
 
 class Cox(Generalized):

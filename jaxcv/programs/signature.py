@@ -44,20 +44,20 @@ class Signature(NamedTuple):
     def digest(self) -> str | None:
         """A name that is the same in any process, or None if no name could be trusted."""
         device, *others = self.devices
-        if others or device.platform != "cpu":
+        if others:
             return None
         described = io.BytesIO()
         describer = _Describer(described)
         try:
-            describer.dump(self[1:-1])
-        except Exception:  # any object may refuse to be pickled, with any error
+            describer.dump((self[1:-1], _processor(device)))
+        except Exception:  # any object may refuse to be pickled, and any device to describe itself
             return None
         # The rest takes milliseconds, which every call with a user's function would pay.
         if (code := source.digest()) is None:
             return None
         function = self.function.__module__, self.function.__qualname__
         flags = _FIRST_FLAGS, os.environ.get("XLA_FLAGS")
-        describer.dump((function, code, _versions(), _processor(device), flags, cores()))
+        describer.dump((function, code, _versions(), flags, cores()))
         return hashlib.sha256(described.getvalue()).hexdigest()
 
 
@@ -84,6 +84,7 @@ def _versions() -> tuple[Any, ...]:
     return sys.version, *map(metadata.version, _VERSIONED)
 
 
-def _processor(device: Any) -> tuple[int, int]:
-    """XLA's own account of the processor lists the instructions that it may use."""
-    return xla_client.get_topology_for_devices([device]).fingerprint(), device.id
+def _processor(device: Any) -> tuple[Any, ...]:
+    """XLA's own account of it lists the instructions that it may use. The rest has the driver."""
+    topology = xla_client.get_topology_for_devices([device]).fingerprint()
+    return topology, device.id, device.device_kind, device.client.platform_version

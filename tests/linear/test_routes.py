@@ -186,6 +186,23 @@ def test_a_route_alone_under_bounds(case, place, alone):
     alone(BOUNDED[case], "cpu", place)
 
 
+@pytest.mark.parametrize(
+    ("ratio", "n", "p", "rarest", "first"),
+    [
+        (1, 3000, 200, 100, "shared-hessian"),
+        (1, 3000, 200, 3, "damped-newton"),
+        (0, 3000, 200, 3, "damped-newton"),
+        (1, 1000, 200, 100, "damped-newton"),
+        (0, 1000, 200, 100, "shared-hessian"),
+        (0, 3000, 600, 3, "shared-hessian"),
+    ],
+)
+def test_dummies_that_may_separate_the_classes_start_with_damped_steps(ratio, n, p, rarest, first):
+    shape = Case(Logistic(ratio), n, p).shape("cpu")
+    shape.X[:, 0], shape.X[:, 1] = np.arange(n) < rarest, 0
+    assert Logistic(ratio).methods(shape)[0].name == first
+
+
 @pytest.fixture
 def optimized(monkeypatch):
     """As users' larger jobs are compiled."""

@@ -208,6 +208,28 @@ def test_newtons_steps_foresee_a_path_on_any_grid():
         close(result.scores, reference.scores(model, X, y, splits.train, splits.test, grid), 1e-7)
 
 
+def require_optimal_lasso(result, X, one_hot, step, tolerance):
+    """The KKT conditions of a classifier's refit, at every so many penalties."""
+    for lam, coef in zip(result.grid[::step], result.coef_path[::step], strict=True):
+        residual = one_hot - result.predict_proba(X, at=lam)
+        slope = (X / X.std(axis=0)).T @ residual[:, one_hot.shape[1] == 2 :] / len(X) / lam
+        coef = coef.reshape(slope.shape)
+        close(slope[coef != 0], np.sign(coef[coef != 0]), tolerance)
+        assert np.abs(slope).max() < 1 + tolerance
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_rows_far_from_the_boundary_leave_newtons_steps_exact(classes):
+    """Long tails, as in word counts, give linear predictors in the hundreds."""
+    X, y = regression(150, 5, noise=1)
+    X, y = np.sinh(2.5 * X), np.digitize(y, np.quantile(y, np.arange(1, classes) / classes))
+    result = jaxcv.resample(Logistic(1), X, y, KFold(2), np.geomspace(0.1, 1e-5, 24))
+    assert result.methods == {"damped-newton": 2}
+    assert result.converged.all()
+    assert np.abs(X @ result.coef_path[-1].reshape(5, -1)).max() > 100
+    require_optimal_lasso(result, X, np.eye(classes)[y], step=1, tolerance=1e-5)
+
+
 @pytest.mark.parametrize(("model", "classes", "p"), [(ElasticNet, 1, 97), (Logistic, 4, 23)])
 def test_a_net_with_a_free_column_lets_many_others_in(model, classes, p, methods_run):
     X, y = regression(200, p, rho=0.9, noise=3)
@@ -238,10 +260,5 @@ def test_a_table_of_dummies_needs_no_fallback(classes, methods_run):
     result = jaxcv.resample(Logistic(1), X, y, KFold(3))
     assert result.methods == {"damped-newton": 3}
     assert len(methods_run) == 1
-    for lam, coef in zip(result.grid[::11], result.coef_path[::11], strict=True):
-        residual = np.eye(classes)[y] - result.predict_proba(X, at=lam)
-        slope = (X / X.std(axis=0)).T @ residual[:, classes == 2 :] / len(y) / lam
-        coef = coef.reshape(slope.shape)
-        close(slope[coef != 0], np.sign(coef[coef != 0]), 1e-4)  # the KKT conditions
-        assert np.abs(slope).max() < 1 + 1e-4
+    require_optimal_lasso(result, X, np.eye(classes)[y], step=11, tolerance=1e-4)
     close(*result.coef_path[:, [2, 14]].swapaxes(0, 1))
