@@ -94,7 +94,7 @@ def has_discrete_column(X: NDArray) -> bool:
 
 
 def fewest_nonzeros(X: Any) -> int:
-    """In any column of a dense X that has some."""
+    """The least number of nonzeros in a column of a dense X. Columns of zeros do not count."""
     counts = X.computed(_nonzeros) if isinstance(X, OnDevice) else _nonzeros(X)
     return int(counts[counts > 0].min(initial=len(X)))
 

@@ -91,7 +91,7 @@ class Loss(Struct):
         return jnp.zeros_like(y[:, 0])
 
     def clipped(self, eta: Array, least: Array) -> Array:
-        """eta, held within the range outside which the curvature is under `least`."""
+        """eta, cut off where the curvature falls below `least`. Classes may be shifted alike."""
         return eta
 
     def hessian(self, x: Array, output: Array, w: Array, eta: Array, y: Array) -> Array:

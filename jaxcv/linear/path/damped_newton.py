@@ -7,7 +7,7 @@ and Saunders (2014), "Proximal Newton-type methods for minimizing composite func
 Most steps are quick: they cost one gradient, from which the BFGS formula corrects the last Hessian.
 On a link scale, a row's curvature changes by at most the factor exp(d) when its eta moves by d. So
 the distance that eta has drifted shows that Hessian's error, and the error that a step leaves.
-Drift does not count in a row whose curvature is lost in the rounding of the penalty.
+Drift does not count in a row whose curvature is lost in the rounding of every column's penalty.
 
 A path is mostly smooth. So a penalty's first step takes its model about the coefficients and the
 gradient that the last few fits extrapolate to. The last step is tiny, and needs no new gradient.
@@ -155,7 +155,7 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     end = if_needed(careful, search, Point(goal, problem.eta(goal)))
 
     seen, tolerance = problem.inspect(end.coef, penalty, eta=end.eta), accuracy(goal)
-    clipped = partial(problem.loss.clipped, least=epsilon(goal) * jnp.minimum(penalty.lam, 1))
+    clipped = partial(problem.loss.clipped, least=_least_curvature(problem, penalty))
     length = longest(end.eta - start.eta, problem.w)
     stride, drift = (
         longest(clipped(end.eta) - clipped(v.eta), problem.w) for v in (start, hessian)
@@ -185,6 +185,13 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
         passes=jnp.where(meets & careful, last.passes + 1, 0),
         steps=last.steps + 1,
     )
+
+
+def _least_curvature(problem: Likelihood, penalty: Penalty) -> Array:
+    """The rounding in the lightest column's penalty, or 0 if any column is free."""
+    weights = jnp.minimum(penalty.w1, penalty.w2)
+    lightest = jnp.where(weights > 0, penalty.lam * weights, 1).min(initial=1)
+    return epsilon(weights) * lightest * (jnp.sum(weights == 0) <= problem.outputs)
 
 
 def _hessians_worth(n: int, unknowns: int) -> int:
