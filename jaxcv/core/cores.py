@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import joblib
@@ -17,8 +17,9 @@ _BLOCKS_PER_THREAD = 4  # at least, or it does not pay
 exclusive = threading.RLock()  # held for a whole job, against the user's own threads
 
 
+@cache
 def cores() -> int:
-    """Those that the process's affinity and any CPU quota allow."""
+    """Those that the process's affinity and any CPU quota allow. XLA too counts them once."""
     return joblib.cpu_count()
 
 
@@ -46,7 +47,7 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-@lru_cache
+@cache
 def _blas(with_lapack: bool) -> ThreadpoolController:
     """The libraries loaded so far. SciPy brings its own, if it is imported later."""
     return ThreadpoolController()

@@ -40,8 +40,8 @@ def rank_tolerance(x: Float[Array, "n p"]) -> Array:
 
 
 def single(tree: PyTree) -> PyTree:
-    """In float32, for work that guides a search and verifies nothing."""
-    return jax.tree.map(lambda part: part.astype(jnp.float32), tree)
+    """In float32, for work that guides a search and verifies nothing. Indices are kept."""
+    return jax.tree.map(lambda v: v if v.dtype.kind == "u" else v.astype(jnp.float32), tree)
 
 
 def divide(top: Array | float, bottom: Array) -> Array:

@@ -18,14 +18,8 @@ from jaxcv.linear.loss import Loss
 
 
 class _RiskSets(NamedTuple):
-    rank: Array  # of each row
     risk: Float[Array, "... n"]  # exp(eta), in a unit that cannot overflow
     at_risk: Float[Array, "... ranks"]  # its weighted sum over the rows that last so long
-
-    def expected(self, events: Float[Array, " ranks"]) -> Float[Array, "... n"]:
-        """Each row's cumulative hazard."""
-        hazard = running_sums(divide(events, self.at_risk))
-        return self.risk * take(hazard, (..., self.rank))
 
 
 class CoxLoss(Loss):
@@ -36,14 +30,16 @@ class CoxLoss(Loss):
     ignores_level: ClassVar[bool] = True
 
     w: Any = None
+    rank: Any = None  # of each row, from 0; an unsigned index takes fewer checks
     events: Any = None  # the weight of the events at each rank
 
     def on_rows(self, y: Float[Array, "1 n"], w: Float[Array, " n"]) -> Self:
-        return self.replace(w=w, events=jnp.zeros_like(w).at[_rank(y)].add(w * (y[0] > 0)))
+        rank = (jnp.abs(y[0]).astype(jnp.int32) - 1).astype(jnp.uint32)
+        return self.replace(w=w, rank=rank, events=jnp.zeros_like(w).at[rank].add(w * (y[0] > 0)))
 
     def value(self, eta: Array, y: Array) -> Array:
-        sets = self._risk_sets(eta, y)
-        share = divide(sets.risk, take(sets.at_risk, (..., sets.rank)))
+        sets = self._risk_sets(eta)
+        share = divide(sets.risk, take(sets.at_risk, (..., self.rank)))
         return -jnp.log(jnp.where((y > 0) & (self.w > 0), share, 1))
 
     def gradient(self, eta: Array, y: Array) -> Array:
@@ -52,7 +48,7 @@ class CoxLoss(Loss):
 
     def curvature(self, eta: Array, y: Array) -> Array:
         """An upper bound."""
-        return self._risk_sets(eta, y).expected(self.events)
+        return self._expected(self._risk_sets(eta))
 
     def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
         return (expected := self.curvature(eta, y)) - (y > 0), expected
@@ -62,17 +58,25 @@ class CoxLoss(Loss):
 
     def hessian(self, x: Array, output: Array, w: Array, eta: Array, y: Array) -> Array:
         """The covariance of x in each event's risk set, added up."""
-        sets = self._risk_sets(eta, y)
-        sums = _from_each_rank(x * w * sets.risk, sets.rank)
+        sets = self._risk_sets(eta)
+        sums = self._from_each_rank(x * w * sets.risk)
         means = sums * divide(jnp.sqrt(self.events), sets.at_risk)
-        return row_products(x * jnp.sqrt(w * sets.expected(self.events))) - row_products(means)
+        return row_products(x * jnp.sqrt(w * self._expected(sets))) - row_products(means)
 
-    def _risk_sets(self, eta: Array, y: Array) -> _RiskSets:
-        rank, eta = _rank(y), jnp.where(self.w > 0, eta, -jnp.inf)
+    def _risk_sets(self, eta: Array) -> _RiskSets:
+        eta = jnp.where(self.w > 0, eta, -jnp.inf)
         # XLA takes the maximum of a whole array several times as fast as that along one row.
-        top = eta.max() if eta.size == len(rank) else eta.max(axis=-1, keepdims=True)
+        top = eta.max() if eta.size == len(self.w) else eta.max(axis=-1, keepdims=True)
         risk = jnp.exp(eta - lax.stop_gradient(top))
-        return _RiskSets(rank, risk, _from_each_rank(self.w * risk, rank))
+        return _RiskSets(risk, self._from_each_rank(self.w * risk))
+
+    def _expected(self, sets: _RiskSets) -> Float[Array, "... n"]:
+        """Each row's cumulative hazard."""
+        return sets.risk * take(running_sums(divide(self.events, sets.at_risk)), (..., self.rank))
+
+    def _from_each_rank(self, values: Float[Array, "... n"]) -> Float[Array, "... ranks"]:
+        """The sums over the rows of that rank or more."""
+        return running_sums(jnp.zeros_like(values).at[..., self.rank].add(values), reverse=True)
 
 
 class Cox(Generalized):
@@ -94,13 +98,3 @@ class Cox(Generalized):
     def why_unconverged(self, data: Data, columns: list[Any] | None) -> str | None:
         cause = "unpenalized columns may order the events perfectly, and have no finite optimum."
         return f"{cause} Give them a positive penalty_factor." if self.free else None
-
-
-def _rank(y: Float[Array, "1 n"]) -> Array:
-    """From 0. An unsigned index takes fewer checks."""
-    return (jnp.abs(y[0]).astype(jnp.int32) - 1).astype(jnp.uint32)
-
-
-def _from_each_rank(values: Float[Array, "... n"], rank: Array) -> Float[Array, "... ranks"]:
-    """The sums over the rows of that rank or more."""
-    return running_sums(jnp.zeros_like(values).at[..., rank].add(values), reverse=True)

@@ -3,7 +3,6 @@
 import threading
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from jaxcv.programs import store
@@ -23,14 +22,14 @@ def compiled(
 ) -> Program:
     """A `hasty` program has too little work to repay optimizing it.
 
-    One that is not on disk is known by its trace too, which `jax.clear_caches()` renews.
+    One that holds a user's code is known by its trace too, which `jax.clear_caches()` renews.
     """
     signature = Signature.of(function, arguments, options, hasty, devices)
     with _lock:
-        key, path = (signature, None), None
-        if key not in _programs and (path := store.entry(signature.digest)) is None:
+        key, name = (signature, None), None
+        if key not in _programs and (name := signature.digest()) is None:
             key = signature, function.trace(*arguments, **options).jaxpr
-        program = _programs.pop(key, None) or _loaded_or_compiled(signature, arguments, path)
+        program = _programs.pop(key, None) or _loaded_or_compiled(signature, arguments, name)
         _programs[key] = program
         if len(_programs) > _MOST_PROGRAMS:
             forget(keep=_MOST_PROGRAMS // 2)
@@ -47,8 +46,8 @@ def forget(keep: int = 0) -> None:
             key[0].function.clear_cache()
 
 
-def _loaded_or_compiled(signature: Signature, arguments: Any, path: Path | None) -> Program:
-    device = signature.devices[0]
+def _loaded_or_compiled(signature: Signature, arguments: Any, name: str | None) -> Program:
+    device, path = signature.devices[0], store.entry(name)
     if path and (kept := store.read(path)):
         with suppress(Exception):  # whatever stops it loading, compiling will do
             return Program.loaded(kept, device)

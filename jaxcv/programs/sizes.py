@@ -20,7 +20,7 @@ def kept_or_new(kind: Signature, suits: Callable[[Size], bool], new: Callable[[]
     known = sizes_in_memory(kind)
     if size := next(filter(suits, known), None):
         return size
-    path = store.entry(kind.digest)
+    path = store.entry(kind.digest())
     kept = _read(path) if path else []
     known.append(size := next(filter(suits, kept), None) or new())
     if path and size not in kept:

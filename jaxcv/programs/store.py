@@ -7,7 +7,6 @@ so neither it nor the folder may be writable by anyone else.
 import hashlib
 import os
 import stat
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -19,10 +18,10 @@ _SUFFIX = ".program"  # no other file in the folder is touched
 _CHECKSUM = hashlib.sha256().digest_size
 
 
-def entry(named: Callable[[], str | None]) -> Path | None:
+def entry(name: str | None) -> Path | None:
     """Where a program belongs, unless it has no name, or there is no folder to use."""
     chosen = os.environ.get("JAXCV_CACHE")
-    if chosen == "off" or (name := named()) is None:
+    if chosen == "off" or name is None:
         return None
     with suppress(OSError, RuntimeError):  # the second is for a user with no home
         folder = Path(chosen or platformdirs.user_cache_dir("jaxcv", appauthor=False)).expanduser()

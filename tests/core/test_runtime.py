@@ -109,7 +109,7 @@ multiprocessing.get_context("fork").Pool(1).apply_async(fit).get(60)
 def test_a_limit_on_cores_is_respected(monkeypatch):
     """joblib reads this variable with the cgroup's quota, which a test cannot set."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    assert cores() == joblib.cpu_count() == 1
+    assert cores.__wrapped__() == joblib.cpu_count() == 1
 
 
 def test_a_jax_that_drops_an_option_and_gives_no_memory_analysis(monkeypatch):

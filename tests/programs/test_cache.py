@@ -219,7 +219,7 @@ def test_a_folder_that_cannot_be_used_costs_a_compilation(folder, fault, monkeyp
 
 def test_the_least_recently_used_entries_go_first(folder, monkeypatch):
     monkeypatch.setattr(store, "_MOST_BYTES", 3500)
-    paths = [store.entry(lambda name=name: name) for name in "abcd"]
+    paths = [store.entry(name) for name in "abcd"]
     (folder / "notes.txt").write_bytes(bytes(9000))
     for age, path in enumerate(paths[:3]):
         store.write(path, bytes(1000))
@@ -243,7 +243,7 @@ def test_many_writers_and_readers_at_once_see_whole_entries(folder, monkeypatch)
     monkeypatch.setattr(store, "_MOST_BYTES", 300_000)
 
     def use(number):
-        path, contents = store.entry(lambda: str(number % 5)), bytes([number % 5]) * 100_000
+        path, contents = store.entry(str(number % 5)), bytes([number % 5]) * 100_000
         store.write(path, contents)
         kept = store.read(path)
         assert kept in (None, contents)

@@ -25,6 +25,7 @@ from jaxtyping import Array, Float, PyTree
 from jaxcv.core import static
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, divide, epsilon
+from jaxcv.linalg.products import row_dots
 from jaxcv.linear.likelihood import Likelihood
 from jaxcv.linear.loss import Rescaled
 from jaxcv.linear.path.active_set import Descent, descend
@@ -38,8 +39,8 @@ _USUAL_STEPS, _MOST_QUICK_STEPS = 4, 10  # for one penalty
 _UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one gradient for so many unknowns
 _CHOLESKY_ROWS = 12  # a step's solve costs as much as a gradient on unknowns² / this many rows
 _LONGEST_STEP, _MOST_DRIFT = 2, 4  # of eta: in a quick step, and on one Hessian
-_RECENT = 4  # fits from which the next is extrapolated
-_MOST_WEIGHT = 20  # the largest sum of their absolute weights, which magnifies their errors
+_RECENT = 5  # fits from which the next is extrapolated
+_MOST_WEIGHT = 40  # the largest sum of their absolute weights, which magnifies their errors
 _MOST_PASSES = 6  # steps that meet the KKT conditions, within which a finite optimum stops moving
 
 
@@ -122,10 +123,17 @@ def unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution
 
 
 def _extrapolation(lam: Float[Array, " L"], problem: Likelihood) -> Float[Array, "L recent"]:
-    """Lagrange's weights on the fits before each penalty, latest first, or else 1 on the latest."""
-    known = lam[np.maximum(np.arange(len(lam))[:, None] - np.arange(1, _RECENT + 1), 0)]
-    ratios = (lam[:, None] - known)[:, None] / (known[..., None] - known[:, None])
-    weights = jnp.where(np.eye(_RECENT, dtype=bool), 1, ratios).prod(axis=2)
+    """Weights on the fits before each penalty, latest first, or else 1 on the latest.
+
+    They are exact for a cubic in the penalty, plus a multiple of its logarithm, which is how the
+    coefficient of a separating column grows.
+    """
+    before = np.maximum(np.arange(len(lam))[:, None] - np.arange(1, _RECENT + 1), 0)
+    known, itself = lam[before] / lam[:, None], np.eye(_RECENT, dtype=bool)
+    difference = 1 / jnp.where(itself, 1, known[:, None] - known[..., None]).prod(axis=2)
+    weights = jnp.where(itself, 1, known[:, None] - 1).prod(axis=2) * difference  # Lagrange's
+    # The divided difference of a cubic is 0, so any multiple of it may be added.
+    weights -= difference * row_dots(weights, jnp.log(known)) / row_dots(difference, jnp.log(known))
     steady = (jnp.abs(weights).sum(axis=1) <= _MOST_WEIGHT) & ~_is_wary(problem, lam)
     steady &= np.arange(len(lam)) >= _RECENT
     return jnp.where(steady[:, None], weights, np.arange(_RECENT) == 0)
