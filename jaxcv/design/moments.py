@@ -5,6 +5,7 @@ is mostly one value has exact zeros.
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
@@ -41,7 +42,7 @@ class Moments(Struct):
 
     def squared_error(self, coef: Array, level: Array) -> tuple[Array, Array]:
         """Σ w·(y − level − x·coef)², as L×T, and the size of the terms that cancel in it."""
-        fitted = jnp.tensordot(self.xx, coef, (1, 1)).swapaxes(0, 1)
+        fitted = jnp.tensordot(coef, self.xx, (1, 0)).mT
         linear = level[:, None] * self.x[:, None] - self.xy
         error = self.yy + level * (self.w * level - 2 * self.y)
         error += jnp.sum(coef * (fitted + 2 * linear), axis=1)
@@ -87,7 +88,8 @@ def moments_of(X: Array, y: Array, at: Pivots, rows: Index, weight: Array, packe
             xx, sums = _diagonals(dx, w, packed), transposed(w[:, None] * ones_and_y) @ dx
         else:
             root = xp.sqrt(w)[:, None]
-            dx *= root
+            if xp is not np or (w != 1).any():
+                dx *= root
             panels, left = in_panels(dx.T), transposed(root * ones_and_y)
             xx, sums = Triangle.of(panels), xp.hstack([left @ panel.T for panel in panels])
         return Moments(w.sum(), sums[0], w @ dy, xx, sums[1:].T, w @ dy**2)
