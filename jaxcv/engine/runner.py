@@ -119,18 +119,18 @@ class _Pending:
         if self._unfinished[B]:  # the refit takes the longest, so its chunk goes first
             chunks.insert(0, chunks.pop())
 
-        def evaluate(chunk: np.ndarray) -> tuple[Batch, Outcome | None]:
+        def evaluate(chunk: np.ndarray) -> tuple[Batch, np.ndarray, Outcome | None]:
             padded, score_refit = source.evaluate(chunk)
             batch, last = padding.trimmed_batch(padded), padded.outcome.verified[-1]
-            if batch.resamples.index[-1] < B or not (is_last or batch.outcome.verified[-1].all()):
-                return batch, None
-            return batch, padding.trimmed(score_refit()._replace(verified=last))
+            done = batch.outcome.verified.all(axis=1) | is_last
+            if batch.resamples.index[-1] < B or not done[-1]:
+                return batch, done, None
+            return batch, done, padding.trimmed(score_refit()._replace(verified=last))
 
         precise = partial(in_precision, evaluate, job.data.dtype)
         with closing(in_order(precise, chunks, source.threads)) as results:
-            for batch, refit in results:
-                own, done = batch.resamples.index, batch.outcome.verified.all(axis=1) | is_last
-                self.refit = refit or self.refit
+            for batch, done, refit in results:
+                own, self.refit = batch.resamples.index, refit or self.refit
                 if (keep := done & (own < B)).any():
                     self._collect(batch.only(keep))
                 self._unfinished[own[done]] = False

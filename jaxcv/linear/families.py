@@ -98,7 +98,8 @@ class MultinomialLoss(_Family):
         return -y * self.log_mean(eta)
 
     def gradient(self, eta: Array, y: Array) -> Array:
-        return self.mean(eta) - y
+        misses = self.mean(eta) * (1 - y)  # as above, mean − 1 would be lost to rounding
+        return misses - y * misses.sum(axis=-2, keepdims=True)
 
     def curvature(self, eta: Array, y: Array) -> Array:
         mean = self.gradient(eta, y) + y

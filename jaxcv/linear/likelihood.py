@@ -16,7 +16,7 @@ from jaxcv.core import Struct
 from jaxcv.design import Design
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.precision import divide, epsilon
-from jaxcv.linalg.products import take, unit_diagonal
+from jaxcv.linalg.products import row_dots, take, unit_diagonal
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.path.optimality import kkt_ratio
 from jaxcv.linear.penalty import Coefficients, Penalty
@@ -40,6 +40,18 @@ class Inspection(NamedTuple):
     curvature: Float[Array, "*L 1"]  # in eta, averaged over the rows
 
 
+class Shifts(NamedTuple):
+    """What has been taken from each column of a `Likelihood`, and is made up by the intercept."""
+
+    amounts: Float[Array, "K q"]
+
+    def coefficients(self, coef: Coefficients, undo: bool = False) -> Coefficients:
+        """Those that give the same fit on the shifted columns, or the reverse."""
+        each = coef.reshape(*coef.shape[:-1], *self.amounts.shape)
+        level = row_dots(each, self.amounts) * (np.arange(each.shape[-1]) == 0)
+        return (each - level if undo else each + level).reshape(coef.shape)
+
+
 class Likelihood(Struct):
     """With its columns formed, each of weighted length at most 1."""
 
@@ -56,6 +68,19 @@ class Likelihood(Struct):
 
     def weighted_columns(self) -> Rows:
         return Rows((self.x[0] * jnp.sqrt(self.w)).T, self.y.T)
+
+    def about_modes(self) -> tuple["Likelihood", Shifts]:
+        """With each column less its entry nearest 0, so that a rare one is 0 in most rows.
+
+        If its few rows are predicted with near certainty, its gradient is then not lost in the
+        rounding of the others. A model with no intercept keeps its columns.
+        """
+        least, one = jnp.abs(self.x).min(axis=2, keepdims=True), self.x[:, :1, :1]
+        mode = (
+            jnp.where((self.x == least).any(axis=2, keepdims=True), least, -least).at[:, 0].set(0)
+        )
+        amounts = jnp.broadcast_to((mode * one)[..., 0], (self.outputs, self.x.shape[1]))
+        return self.replace(x=self.x - mode * (one + self.loss.ignores_level)), Shifts(amounts)
 
     def reach(self) -> Float[Array, " P"]:
         """The most that a change of 1 in each coefficient moves any eta."""

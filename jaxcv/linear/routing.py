@@ -21,7 +21,7 @@ from jaxcv.linear.least_squares import FromDesign, FromFolds, FromTotal, FromWei
 from jaxcv.linear.maximum_likelihood import MaximumLikelihood
 from jaxcv.linear.path.active_set import ActiveSet, Descent, descend
 from jaxcv.linear.path.conjugate import ConjugateGradients
-from jaxcv.linear.path.damped_newton import DampedNewton
+from jaxcv.linear.path.damped_newton import CHOLESKY_ROWS, DampedNewton
 from jaxcv.linear.path.driver import Driver, Sets
 from jaxcv.linear.path.group_newton import descend_groups
 from jaxcv.linear.path.homotopy import Homotopy, SharingCopies
@@ -50,7 +50,6 @@ MANY_COLUMNS = 500  # up to which they beat them on dependent columns, where tho
 PROXIMAL_WORK = 1e9  # the fits × columns³ that repay compiling proximal steps
 MANY_UNKNOWNS = 160  # above which a likelihood starts with shared steps, as a rule
 SHARED_WORK = 2e8  # with fewer, the fits × rows × unknowns that repay compiling those steps
-CHOLESKY_ROWS = 9  # a ridge's solve, on all unknowns, costs as much as unknowns² / this many rows
 RISKY_WORK = 1e9  # ... and that also repay compiling a fallback, which dependent columns may need
 SET_SAVING, EXACT_SAVING = 1.3, 2  # all columns over a set's, for it to pay; and for exact solvers
 BLOCKS, LONGEST_BLOCK = 10, 20  # a path's blocks, at least; the penalties in one, at most
@@ -119,6 +118,10 @@ class Task:
     def dependent(self) -> bool:
         """Whether X is known, and some of its columns are likely to be dependent."""
         return self.shape.X is not None and host.may_be_dependent(self.shape.X)
+
+    @cached_property
+    def has_rare_level(self) -> bool:
+        return self.dependent and host.fewest_nonzeros(self.shape.X) <= RARE_LEVEL
 
     @cached_property
     def paths(self) -> Paths:
@@ -254,7 +257,7 @@ def _is_unsteady(task: Task) -> bool:
     if task.wide or unknowns > (MOST_FOR_DAMPED if lasso else MOST_FOR_DAMPED_RIDGE):
         return False
     separates = lasso and shape.n < SEPARATING_ROWS * unknowns
-    return task.dependent and (separates or host.fewest_nonzeros(shape.X) <= RARE_LEVEL)
+    return (separates and task.dependent) or task.has_rare_level
 
 
 def _suits_lanczos(task: Task) -> bool:

@@ -85,6 +85,6 @@ def _versions() -> tuple[Any, ...]:
 
 
 def _processor(device: Any) -> tuple[Any, ...]:
-    """XLA's own account of it lists the instructions that it may use. The rest has the driver."""
+    """XLA's own account of it lists the instructions that it may use. The rest is for a GPU."""
     topology = xla_client.get_topology_for_devices([device]).fingerprint()
     return topology, device.id, device.device_kind, device.client.platform_version

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
@@ -206,3 +206,45 @@ def test_rare_columns_whose_curvature_vanishes(seed, strength):
             -np.log(np.maximum(np.where(y[test, None] > 0, *each), 1e-15)).mean(axis=0),
             3e-7,
         )
+
+
+def ridge_by_newton(X, Y, lam, counts):
+    """Poisson's coefficients, or the multinomial's, with no digit of a small probability lost."""
+    K, q = Y.shape[1], X.shape[1]
+    coef, others = np.zeros((K, q)), 1 - np.eye(K)
+    for _ in range(100):
+        if counts:
+            mean = np.exp(X @ coef.T)
+            slopes, curvature = mean - Y, mean[..., None]
+        else:
+            mean = softmax(X @ coef.T, axis=1)
+            slopes = np.where(Y > 0, -mean @ others, mean)
+            curvature = mean[..., None] * np.where(others, -mean[:, None], (mean @ others)[:, None])
+        hessian = np.einsum("nkl,ni,nj->kilj", curvature, X, X).reshape(K * q, -1) / len(X)
+        hessian += np.diag(np.tile(lam, K))
+        if not counts:  # the optimum sums to 0 over the classes, so no step need shift them all
+            hessian += np.tile(np.diag(np.diag(hessian)[:q]), (K, K))
+        unit, gradient = np.diag(hessian) ** -0.5, (slopes.T @ X / len(X) + lam * coef).ravel()
+        coef -= (unit * np.linalg.solve(hessian * unit * unit[:, None], unit * gradient)).reshape(
+            K, q
+        )
+    return coef
+
+
+@pytest.mark.parametrize(("classes", "size"), [(2, 1e6), (2, 1e8), (3, 1e6), (0, 1e6), (0, 1e10)])
+def test_a_rare_separating_column_that_is_too_large_to_be_much_penalized(classes, size):
+    """Its rows' gradients fall far below the rounding in the others'. With no classes, y counts."""
+    rng = np.random.default_rng(0)
+    X, rare = rng.normal(size=(150, 3)), np.arange(150) < 5
+    eta = X[:, 1] + rng.normal(size=150)
+    y = np.digitize(eta, [-0.5, 0.5][: classes - 1]) if classes else rng.poisson(np.exp(eta / 3))
+    X[:, 0], y[rare] = rare, 0
+    model, grid = (Logistic if classes else Poisson)(standardize=False), np.geomspace(0.1, 1e-4, 12)
+    result = jaxcv.resample(model, X * [size, 1, 1], y, KFold(3), grid)
+    assert result.converged.all()
+    Y = np.eye(classes)[y] if classes else y[:, None]
+    for lam, found in zip(grid, result.coef_path, strict=True):
+        # Two classes are a multinomial with half the coefficients, of opposite signs.
+        weights = lam * np.array([0, size**-2, 1, 1]) * (1 + (classes == 2))
+        coef = ridge_by_newton(np.c_[np.ones(150), X], Y, weights, not classes)[:, 1]
+        close(found[0] * size, np.squeeze(np.diff(coef) if classes == 2 else coef))

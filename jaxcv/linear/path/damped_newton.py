@@ -37,7 +37,7 @@ from jaxcv.linear.solver import Solution, Solver, Start
 _MOST_STEPS = 70
 _USUAL_STEPS, _MOST_QUICK_STEPS = 4, 10  # for one penalty
 _UNKNOWNS_A_STEP = 4  # a Hessian costs as much as one gradient for so many unknowns
-_CHOLESKY_ROWS = 12  # a step's solve costs as much as a gradient on unknowns² / this many rows
+CHOLESKY_ROWS = 10  # a step's solve costs as much as a gradient on unknowns² / this many rows
 _LONGEST_STEP, _MOST_DRIFT = 2, 4  # of eta: in a quick step, and on one Hessian
 _RECENT = 5  # fits from which the next is extrapolated
 _MOST_WEIGHT = 40  # the largest sum of their absolute weights, which magnifies their errors
@@ -91,7 +91,8 @@ class DampedNewton(Solver):
         return self.with_gradient(problem, penalty, start)[0]
 
     def with_gradient(self, problem: Likelihood, penalty: Penalty, start: Start) -> PyTree:
-        origin, reach = start.before(penalty), problem.reach()
+        problem, shifts = problem.about_modes()
+        origin, reach = shifts.coefficients(start.before(penalty)), problem.reach()
 
         def solve_one(carried: tuple[_Iterate, Array], terms: tuple[Array, ...]) -> PyTree:
             (last, recent), (lam, ratio, weights) = carried, terms
@@ -113,7 +114,8 @@ class DampedNewton(Solver):
         first = _Iterate(Point(origin, eta), zero, none, jnp.asarray(True), _Slope(zero, zero))
         recent = jnp.zeros((_RECENT, 2, len(zero)), zero.dtype)
         terms = penalty.lam, penalty.ratio, _extrapolation(penalty.lam, problem)
-        return lax.scan(solve_one, (first, recent), terms)[1]
+        fits, gradient = lax.scan(solve_one, (first, recent), terms)[1]
+        return fits._replace(coef=shifts.coefficients(fits.coef, undo=True)), gradient
 
 
 def unpenalized(problem: Likelihood, penalty: Penalty, start: Array) -> Solution:
@@ -163,7 +165,8 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     end = if_needed(careful, search, Point(goal, problem.eta(goal)))
 
     seen, tolerance = problem.inspect(end.coef, penalty, eta=end.eta), accuracy(goal)
-    clipped = partial(problem.loss.clipped, least=_least_curvature(problem, penalty))
+    least = _least_curvature(problem, penalty)  # above 0 only if the optimum is sure to be finite
+    clipped = partial(problem.loss.clipped, least=least)
     length = longest(end.eta - start.eta, problem.w)
     stride, drift = (
         longest(clipped(end.eta) - clipped(v.eta), problem.w) for v in (start, hessian)
@@ -173,9 +176,7 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
     moves = end.coef - start.coef, seen.gradient - last.gradient
     hessian = hessian.corrected(*moves, sure=stepped & (length > tolerance))
     lost = hessian.lost + (last.steps >= _USUAL_STEPS)
-    stale = ~(stepped & (drift <= _MOST_DRIFT)) | (
-        lost > _hessians_worth(len(problem.w), len(goal))
-    )
+    serves = stepped & (drift <= _MOST_DRIFT) & (lost <= _hessians_worth(len(problem.w), len(goal)))
     kept = partial(jnp.where, stepped | last.blind)
     point, gradient = jax.tree.map(kept, (end, seen.gradient), (start, last.gradient))
     # A longer last step leaves too large an error, or is a drift to infinity.
@@ -186,11 +187,11 @@ def _moved(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Iterate:
         hessian._replace(lost=lost),
         blind=jnp.asarray(False),
         guess=_Slope(point.coef, gradient),
-        careful=stale | (last.steps >= _MOST_QUICK_STEPS),
+        careful=~serves | (last.steps >= _MOST_QUICK_STEPS),
         # The length of a first step says nothing, if its model was extrapolated.
         verified=(length <= enough) & ((last.steps > 0) | _is_wary(problem, penalty.lam)),
         enough=jnp.minimum(enough, 10 * tolerance),  # that step gets no KKT check of its own
-        passes=jnp.where(meets & careful, last.passes + 1, 0),
+        passes=jnp.where(meets & careful & (least == 0), last.passes + 1, 0),
         steps=last.steps + 1,
     )
 
@@ -204,7 +205,7 @@ def _least_curvature(problem: Likelihood, penalty: Penalty) -> Array:
 
 def _hessians_worth(n: int, unknowns: int) -> int:
     """The quick steps that cost as much as one Hessian."""
-    return int(unknowns / _UNKNOWNS_A_STEP * n / (n + unknowns**2 / _CHOLESKY_ROWS))
+    return int(unknowns / _UNKNOWNS_A_STEP * n / (n + unknowns**2 / CHOLESKY_ROWS))
 
 
 def _hessian(problem: Likelihood, penalty: Penalty, last: _Iterate) -> _Hessian:
