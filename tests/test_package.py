@@ -34,7 +34,7 @@ def test_the_demonstration(capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(ROOT / "tests/data/concrete.csv", tmp_path)
+    shutil.copytree(ROOT / "tests/data", tmp_path / "tests/data")
     script = tmp_path / "example.py"
     script.write_text(
         "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)), "utf-8"

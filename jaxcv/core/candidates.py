@@ -30,6 +30,11 @@ def part(grid: Grid, positions: Any) -> Grid:
     return {name: values[..., positions] for name, values in grid.items()}
 
 
+def of_resamples(grid: Grid, index: Any) -> Grid:
+    """Where each resample has values of its own, those at `index`."""
+    return {name: values[index] if values.ndim == 2 else values for name, values in grid.items()}
+
+
 def first_row(values: Any) -> Any:
     """Where each resample has values of its own, all are laid out alike."""
     return values[0] if values.ndim == 2 else values
@@ -54,7 +59,7 @@ def distinct(columns: list[np.ndarray], count: int) -> list[np.ndarray]:
     """The positions, among `count`, that share each combination of values, as those appear."""
     keys = np.column_stack([np.zeros(count), *map(codes, columns)])
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    rows = np.split(np.argsort(which.ravel(), kind="stable"), np.bincount(which.ravel()).cumsum())
+    rows = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum())
     return [rows[group] for group in np.argsort(first)]
 
 

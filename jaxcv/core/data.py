@@ -127,7 +127,7 @@ class Shape(NamedTuple):
         for name in (one.name for one in parameters if not one.has_path and one.name in self.grid):
             known = isinstance(values := self.grid[name], np.ndarray)
             keys.append(codes(first_row(values)) if known else np.arange(self.L))
-        path = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
+        path = np.unique(np.stack(keys), axis=1, return_inverse=True)[1]
         rows = [np.flatnonzero(path == number) for number in range(path.max() + 1)]
         table = np.stack([np.pad(row, (0, max(map(len, rows)) - len(row)), "edge") for row in rows])
         return Paths(table, np.unique(table, return_index=True)[1])

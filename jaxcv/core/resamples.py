@@ -47,7 +47,7 @@ class Resamples(Struct):
 
     index: Any
     train: Any  # (n,); None in a complement layout
-    rows: Any  # (m,), padded with n; None for all rows
+    rows: Any  # (m,), padded with n
     test: Any  # (m,)
 
     def weighted(self, weight: jax.Array) -> Weights:
@@ -60,8 +60,7 @@ class Resamples(Struct):
 
     def test_weights(self, weight: jax.Array) -> jax.Array:
         """Those of the scored rows, in JAX or NumPy."""
-        scored = weight if self.rows is None else weight.take(self.rows, mode="clip")
-        return self.test.astype(weight.dtype) * scored
+        return self.test.astype(weight.dtype) * weight.take(self.rows, mode="clip")
 
     def trains(self, weight: jax.Array) -> jax.Array:
         """Whether one resample has any row to train on."""

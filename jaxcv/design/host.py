@@ -72,6 +72,7 @@ def has_more_rows_than(count: int, X: NDArray, w: NDArray) -> bool:
 
 
 def _waves(p: int) -> NDArray:
+    """Two vectors with no pattern, so that only equal vectors have equal products with both."""
     return np.sin(np.arange(1, 2 * p + 1) ** 1.5).reshape(-1, 2)
 
 
@@ -80,7 +81,7 @@ def _with_waves(X: jax.Array, w: jax.Array) -> jax.Array:
     return ((X - X[w.argmax()])[..., None] * _waves(X.shape[1]).astype(X.dtype)).sum(axis=1)
 
 
-def is_tall(n: int, p: int) -> bool:
+def has_spare_rows(n: int, p: int) -> bool:
     """Whether a resample of n rows is likely to show that all p columns are independent."""
     return n >= 2 * p
 
@@ -115,14 +116,14 @@ def may_be_dependent(X: NDArray) -> bool:
     """A guess at whether a fit to some training set could use dependent columns."""
     if has_discrete_column(X):
         return True
-    tall = is_tall(*X.shape)
+    tall = has_spare_rows(*X.shape)
     rows = _spaced(X, ROWS_A_COLUMN * X.shape[1] if tall else _FEW_ROWS)
     rows -= rows.mean(axis=0)
     rows /= np.linalg.norm(rows, axis=0).clip(np.finfo(float).tiny)
     if tall:
         return not _is_positive_definite(rows.T @ rows - _SAME * np.eye(X.shape[1]))
     # Copies, in any units, have equal products with any vector.
-    products = np.abs(np.sin(np.arange(2 * len(rows)) ** 2).reshape(2, -1) @ rows)
+    products = np.abs(_waves(len(rows)).T @ rows)
     return bool((np.abs(np.diff(products[:, products[0].argsort()])).max(axis=0) < _SAME).any())
 
 

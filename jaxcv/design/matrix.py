@@ -20,7 +20,14 @@ from jaxcv.design.columns import (
     pivot,
     sparse_column_moments,
 )
-from jaxcv.design.moments import Index, Moments, Pivots, moments_of, sparse_moments_of
+from jaxcv.design.moments import (
+    DENSE_COLUMNS,
+    Index,
+    Moments,
+    Pivots,
+    moments_of,
+    sparse_moments_of,
+)
 from jaxcv.linalg.blocks import Cut, sum_in_cache
 from jaxcv.linalg.products import Triangle, in_panels, take
 
@@ -128,8 +135,12 @@ class SparseDesign(Design):
         return sparse_column_moments(self.X, w)
 
     def columns(self, chosen: Int[Array, "..."]) -> Float[Array, "... n"]:
-        units = jax.nn.one_hot(chosen.ravel(), len(self.scale), dtype=self.scale.dtype)
-        return self.times(units.T).T.reshape(*chosen.shape, -1)
+        def of_some(some: Int[Array, " few"]) -> Float[Array, "few n"]:
+            return self.times(jax.nn.one_hot(some, len(self.scale), dtype=self.scale.dtype).T).T
+
+        batches = jnp.pad(chosen.ravel(), (0, -chosen.size % DENSE_COLUMNS))
+        columns = jax.lax.map(of_some, batches.reshape(-1, DENSE_COLUMNS))
+        return columns.reshape(-1, len(self.root))[: chosen.size].reshape(*chosen.shape, -1)
 
     def times(self, coef: Float[Array, "p k"]) -> Float[Array, "n k"]:
         coef = coef * self.scale[:, None]

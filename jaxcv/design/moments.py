@@ -19,7 +19,7 @@ from jaxcv.linalg.products import Triangle, in_panels, take, transposed
 _BLOCK_CELLS = 2**17  # a block of rows stays in cache
 _LEAST_BLOCK = 1024  # rows, so that a block's product outweighs adding it to the sum
 _PACKED_ROWS = 2048  # in a block that a CPU packs, where the many weights of a row share the cache
-_DENSE_COLUMNS = 16  # of a sparse matrix, at a time
+DENSE_COLUMNS = 16  # of a sparse matrix, at a time
 _DEVICE_CELLS = 2**26  # products of pairs of columns that an accelerator holds at once
 
 Pivots = tuple[Float[Array, " p"], Float[Array, " T"]]  # typical rows of X and y
@@ -111,7 +111,7 @@ def sparse_moments_of(X: Sparse, y: Array, rows: Index, w: Array) -> Moments:
     def of_columns(chosen: Array) -> Array:
         return (X.T @ (w[:, None] * (X @ (columns[:, None] == chosen).astype(w.dtype)))).T
 
-    xx = lax.map(of_columns, jnp.arange(p + -p % _DENSE_COLUMNS).reshape(-1, _DENSE_COLUMNS))
+    xx = lax.map(of_columns, jnp.arange(p + -p % DENSE_COLUMNS).reshape(-1, DENSE_COLUMNS))
     sums = X.T @ (w[:, None] * jnp.hstack([jnp.ones_like(y[:, :1]), y]))
     return Moments(w.sum(), sums[:, 0], w @ y, xx.reshape(-1, p)[:p], sums[:, 1:], w @ y**2)
 

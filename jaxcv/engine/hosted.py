@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcv.core.candidates import of_resamples
 from jaxcv.engine.job import Batch, Collector, Job
 from jaxcv.engine.kernel import full_precision
 from jaxcv.engine.precision import call
@@ -25,7 +26,7 @@ def on_host(job: Job, index: np.ndarray, collect: Collector) -> None:
     def tasks() -> Iterator[Any]:
         for b in index:
             [train], [test] = job.splits.matrices(b[None])
-            yield train, test, {name: v[b] if v.ndim == 2 else v for name, v in job.grid.items()}
+            yield train, test, of_resamples(job.grid, b)
 
     with closing(model.fit_on_host(data, tasks, wanted, readout.predictors)) as found:
         for b, (each, messages, predictor, trained) in zip(index, found, strict=True):

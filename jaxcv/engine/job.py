@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxcv.core import candidates
 from jaxcv.core.constants import Constants
 from jaxcv.core.data import Data, Grid, Shape
 from jaxcv.core.model import Model
@@ -63,7 +64,7 @@ class Job:
             n=data.X.shape[0],
             p=data.X.shape[1],
             K=data.y.shape[1],
-            L=next(iter(self.grid.values())).shape[-1],
+            L=candidates.size(self.grid),
             layout=self.splits.layout,
             equal_weights=isinstance(data.weight, np.ndarray) and bool((data.weight == 1).all()),
             grid=self.grid,
@@ -105,7 +106,7 @@ class Job:
 
     def grid_of(self, index: np.ndarray) -> Grid:
         """The grid as the kernel takes it, for the resamples at `index`."""
-        own = {name: v[index] if v.ndim == 2 else v for name, v in self.grid.items()}
+        own = candidates.of_resamples(self.grid, index)
         return {name: self.for_kernel(name, values) for name, values in own.items()}
 
     def for_kernel(self, name: str, values: Any) -> Any:

@@ -10,8 +10,7 @@ import numpy as np
 from jaxcv.core.data import Data
 from jaxcv.core.method import Method
 from jaxcv.core.resamples import Weights
-from jaxcv.metrics.named import squared
-from jaxcv.metrics.scorer import Scorer, improbable, total
+from jaxcv.metrics.scorer import Scorer, improbable, squared, total
 
 
 def predicted(y: jax.Array, predictions: jax.Array) -> jax.Array:

@@ -109,7 +109,7 @@ class Streamed:
             kept[owner].append(predicted)
         for fit, rows, summed, parts in zip(fits, sets, sums, kept, strict=True):
             m = len(rows.number)
-            size = m if m > self._job.shape.layout.width else self._job.shape.layout.width
+            size = max(m, self._job.shape.layout.width)
             y, weight = data.y[rows.number], data.weight[rows.number] * rows.weight
             predicted = jax.tree.map(lambda *blocks, m=m: np.concatenate(blocks)[:m], *parts)
             y, weight, predicted = jax.tree.map(partial(_padded, size), (y, weight, predicted))

@@ -1,6 +1,5 @@
 """Running chunks side by side."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -14,11 +13,6 @@ def in_order[T](function: Callable[[Any], T], items: Sequence[Any], threads: int
     pool = ThreadPoolExecutor(threads)
     with one_blas_thread() if threads > 1 else nullcontext():
         try:
-            ahead = deque(pool.submit(function, item) for item in items[:threads])
-            for item in items[threads:]:
-                ahead.append(pool.submit(function, item))
-                yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+            yield from pool.map(function, items, buffersize=threads)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

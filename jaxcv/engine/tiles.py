@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcv.core import candidates
 from jaxcv.core.predictor import GRID, TARGETS
 from jaxcv.engine.job import Batch, Collector, Job, Run
 from jaxcv.engine.readout import Outcome
@@ -67,9 +68,7 @@ def side_by_side(
 
 def _tile(job: Job, axis: int, part: slice) -> Job:
     if axis == GRID:
-        return dataclasses.replace(
-            job, grid={name: v[..., part] for name, v in job.grid.items()}, reserved=job.held
-        )
+        return dataclasses.replace(job, grid=candidates.part(job.grid, part), reserved=job.held)
     return dataclasses.replace(job, data=job.data.replace(y=job.data.y[:, part]), reserved=job.held)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jax.custom_batching import sequential_vmap
 
+from jaxcv.core.candidates import of_resamples
 from jaxcv.core.data import Data, Grid
 from jaxcv.core.method import Method
 from jaxcv.core.model import Model
@@ -94,7 +95,7 @@ def _by_each_method(
                     data,
                     shared,
                     chunk,
-                    _own(grid, index),
+                    of_resamples(grid, index),
                     readout=setup.readout,
                     lanes=plan.lanes,
                     block=plan.block,
@@ -138,7 +139,7 @@ def _differentiable(
         weights = resample.weighted(data.weight)
         usable = defined[index].any(axis=(0, 2))  # ... and so does a grid value
         place = jnp.where(usable, jnp.arange(len(usable)), usable.argmax())
-        values = {name: own[place] for name, own in _own(grid, index).items()}
+        values = {name: own[place] for name, own in of_resamples(grid, index).items()}
         fit = model.differentiable(data, weights, values, solution)
         # The loop that finds some rows of a sparse X has no derivative, so that predicts all rows.
         before, after = weights.scored, weights.replace(rows=None).scored
@@ -169,7 +170,7 @@ def _differentiable_fits(
     def again(index: jax.Array) -> Predictor:
         resample, solution = jax.tree.map(lambda x: x[index], (resamples, solutions))
         return model.differentiable(
-            data, resample.weighted(data.weight), _own(grid, index), solution
+            data, resample.weighted(data.weight), of_resamples(grid, index), solution
         )
 
     with kernel.full_precision():
@@ -190,7 +191,3 @@ def _with_derivative(function: Callable[..., Any], twin: Callable[..., Any]) -> 
 
 _with_implicit_gradients = _with_derivative(_scores, _differentiable)
 _with_implicit_fits = _with_derivative(_fits, _differentiable_fits)
-
-
-def _own(grid: Grid, index: jax.Array) -> Grid:
-    return {name: values[index] if values.ndim == 2 else values for name, values in grid.items()}

@@ -135,11 +135,7 @@ def require_squares(name: str, table: Any, names: list[Any] | None, dtype: Any) 
         )
 
 
-def read_matrix(name: str, values: Any, dtype: Any, vector: bool = False) -> np.ndarray:
-    return finite(name, *read_table(name, values, vector), dtype)
-
-
-def fingerprint(X: np.ndarray) -> int:
+def checksum_of(X: np.ndarray) -> int:
     step = max(1, _BLOCK_CELLS // X.shape[1])
     return hash(tuple(zlib.crc32(X[i : i + step].tobytes()) for i in range(0, len(X), step)))
 

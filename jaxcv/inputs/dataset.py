@@ -11,14 +11,7 @@ from jaxcv.core.model import Model
 from jaxcv.core.names import index_of
 from jaxcv.design.host import column_sums
 from jaxcv.engine.resources import Resources
-from jaxcv.inputs.arrays import (
-    as_frame,
-    fingerprint,
-    finite,
-    read_matrix,
-    read_table,
-    require_squares,
-)
+from jaxcv.inputs.arrays import as_frame, checksum_of, finite, read_table, require_squares
 from jaxcv.inputs.encoder import Table
 from jaxcv.inputs.features import Features, OwnRows, read_features
 from jaxcv.inputs.shifts import checked_shift
@@ -107,7 +100,7 @@ class Dataset:
                 "This needs more fits, but the result was loaded from a file, which does not hold "
                 "the data. Run the job again."
             )
-        if self.checksum is not None and self.checksum != fingerprint(self.data.X):
+        if self.checksum is not None and self.checksum != checksum_of(self.data.X):
             raise ValueError("X was too large to copy, and has changed since. Run resample again.")
 
 
@@ -180,7 +173,7 @@ def read_dataset(
     require_squares("y", outcomes, targets, dtype)
     weight = (weight / weight[weight > 0].mean()).astype(dtype, copy=False)
     data = Data(X, outcomes, weight, read_offset(model, offset, n, dtype), streamed)
-    checksum = fingerprint(X) if streamed and X.flags.writeable else None
+    checksum = checksum_of(X) if streamed and X.flags.writeable else None
     return Dataset(
         data,
         features,
@@ -208,7 +201,7 @@ def read_offset(model: Model, offset: Any, n: int, dtype: Any) -> np.ndarray | N
     if not model.takes_offset:
         name = type(getattr(model, "estimator", model)).__name__
         raise ValueError(f"{name} takes no offset. Leave it out.")
-    offset = read_matrix("offset", offset, dtype, vector=True)[:, 0]
+    offset = finite("offset", *read_table("offset", offset, vector=True), dtype)[:, 0]
     _require_rows("offset", offset, n)
     return offset
 

@@ -17,9 +17,10 @@ from jaxcv.engine.readout import Readout, labelled, predicted
 from jaxcv.engine.resources import Resources
 from jaxcv.engine.table import Table
 from jaxcv.inputs.dataset import Dataset, read_dataset, require_model
+from jaxcv.inputs.grid import for_targets, read_values
 from jaxcv.inputs.survival import signed_ranks
-from jaxcv.metrics.named import as_scorer, squared
-from jaxcv.metrics.scorer import Scorer
+from jaxcv.metrics.named import as_scorer
+from jaxcv.metrics.scorer import Scorer, squared
 from jaxcv.models.estimator import Estimator, is_estimator
 from jaxcv.splits.convert import as_scheme, as_splits, check_index, footprint
 from jaxcv.splits.splits import Splits
@@ -108,6 +109,17 @@ class Study:
         weight = splits.matrices(failed[:1])[0][0] * data.weight
         cause = self.model.why_unconverged(data.replace(weight=weight), self.dataset.columns)
         return f"In the training set of resample {failed[0]}, {cause}" if cause else ""
+
+    def values_at(self, at: Any) -> tuple[Grid, np.ndarray]:
+        """The distinct grid values that a user's `at` names, and each target's position in them."""
+        own = self.dataset
+        at = for_targets(at, own.targets)
+        return read_values(self.model, at, own.data, self.resources, own.target_count)
+
+    @property
+    def row_scorers(self) -> tuple[Scorer, ...]:
+        """For a job whose predictions are scored later: those with a loss, or else the first."""
+        return tuple(s for s in self.scorers if s.loss) or self.scorers[:1]
 
     def keeping(self, scorer: Scorer) -> Any:
         """The `Readout.rows` that keeps what this scorer reads of each prediction."""

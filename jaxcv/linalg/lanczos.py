@@ -18,8 +18,9 @@ from jaxcv.linalg.precision import accuracy, divide
 from jaxcv.linalg.products import filled, transposed
 
 _BLOCK = 16  # steps between convergence tests
-# The next two are in blocks. Each is the size of the system over the third, kept within this range.
-_MOST_BLOCKS, _REFLECTIONS_COST, _ROWS_A_BLOCK = (7, 16), (4, 20), 28
+_ROWS_A_BLOCK = 28  # the two limits below are the system's rows over this, kept within a range
+_MOST_BLOCKS = 7, 16  # of steps in the recurrence
+_REFLECTIONS_COST = 4, 20  # the blocks that take as long as Householder's reflections
 
 Solved = tuple[Float[Array, "L ..."], Bool[Array, " L"]]  # for each shift, and whether accurate
 

@@ -15,7 +15,7 @@ _PATH_COPIES = 3  # of the L×p coefficients, that are held at once
 
 
 class ByProducts(MaximumLikelihood):
-    """Dense tall data under a ridge penalty `rotates` to uncorrelated columns, for fewer steps."""
+    """It needs only products with X. A dense ridge first `rotates` its columns, for fewer steps."""
 
     def footprint(self, shape: Shape) -> int:
         (n, p, K, L), block = shape[:4], self.solver.driver.block

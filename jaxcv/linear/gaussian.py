@@ -11,7 +11,7 @@ from jaxcv.linear.grids import Extent, penalty_grid
 from jaxcv.linear.loss import Loss
 from jaxcv.linear.penalized import L1_RATIO, RELAX, Penalized
 from jaxcv.linear.routing import Task, methods_for, shares_more_when_dense, sparse_density
-from jaxcv.linear.work import least_squares_work
+from jaxcv.linear.work import group_work, least_squares_work
 
 # Tall spectra have their optimum far down, while wide data is soon interpolated.
 _EXTENT = Extent(margin=1 + 1e-10, l1_depth=(1e-3, 1e-6), ridge_depth=(1e-8, 1e-12))
@@ -39,7 +39,8 @@ class _Gaussian(Penalized):
         return methods_for(Task.of(self, shape))
 
     def work(self, size: Size, shape: Shape) -> float:
-        return least_squares_work(size, shape, self.l1_ratio in (0, 1) and self.bounds is None)
+        task = Task.of(self, shape)
+        return least_squares_work(size, shape, task.kind != "net") + task.grouped * group_work(size)
 
     def auto_grid(self, data: Data, **others: float) -> np.ndarray:
         w = data.weight / data.weight.sum(dtype=float)

@@ -33,7 +33,8 @@ class MaximumLikelihood(Method):
     model: Penalized
     solver: Any  # a `Driver`, or a solver around one
     rotates: bool = static()  # wide data, to at most n columns, which a ridge penalty allows
-    reaches_zero: bool = static()  # whether the grid may have a penalty of 0
+    reaches_zero: bool = static(default=False)  # whether the grid may have a penalty of 0
+    sorts_rows: bool = static(default=False)  # puts training rows first; not for a sparse X
 
     def footprint(self, shape: Shape) -> int:
         n, p, K, L = shape[:4]
@@ -60,7 +61,7 @@ class MaximumLikelihood(Method):
             design, scaled, basis = _rotated(design, w, scaled, free)
             free = np.arange(len(scaled.w1) - len(free), len(scaled.w1))
 
-        rows, weight = _training_rows(w, first=not self.solver.persists)
+        rows, weight = _training_rows(w, first=self.sorts_rows)
         null = _Null.of(model, data, rows, weight)
         problem, start = LikelihoodOnDesign(design, rows, null.problem), null.start(len(scaled.w1))
         each = scaled.replace(lam=scaled.lam / null.size).with_intercepts(K).scaled(null.unit)
@@ -73,7 +74,7 @@ class MaximumLikelihood(Method):
         if model.free:  # there is an optimum at every penalty, or at none, as for these alone
             own = jnp.append(0, 1 + free)[None]
             place = flat_positions(own, start.shape[1], K)
-            verified &= unpenalized(problem.part(own), each.of(place), start[:, own]).verified
+            verified &= unpenalized(problem.part(own), each.part(place), start[:, own]).verified
 
         coef = null.unit * coef.reshape(len(coef), K, -1)
         level, coef = coef[..., 0], coef[..., 1:]
@@ -139,7 +140,7 @@ def null_derivatives(model: Penalized, data: Data) -> list[Float[Array, "n K"]]:
     eta, y = null.unit * problem.eta(coef), problem.y
     loss = model.loss_for(K).on_rows(y, w)
     found = [loss.gradient(eta, y), loss.curvature(eta, y)]
-    if not loss.on_link_scale:
+    if hasattr(model, "loss"):
         found += [loss.value(eta, y), Loss.gradient(loss, eta, y), derivative(loss.mean, eta)]
     return [part.T for part in found]
 

@@ -79,7 +79,7 @@ class Penalty(Struct):
         changed = jax.tree.map(change, self.replace(lam=None, ratio=None))
         return changed.replace(lam=self.lam, ratio=self.ratio)
 
-    def of(self, columns: Array | slice) -> Self:
+    def part(self, columns: Array | slice) -> Self:
         return self.by_column(lambda values: take(values, columns))
 
     def with_intercepts(self, K: int) -> Self:
@@ -144,3 +144,8 @@ class Penalty(Struct):
     def moved(self, coef: Coefficients, change: Coefficients) -> Coefficients:
         """Their sum, which lands exactly on a kink even if the change is in float32."""
         return jnp.where(change == -coef.astype(change.dtype), 0, coef + change)
+
+
+def sides(coef: Coefficients, gradient: Coefficients) -> Coefficients:
+    """Each coefficient's sign, or for a zero, the side on which it would enter."""
+    return jnp.sign(jnp.where(coef != 0, coef, -gradient))

@@ -67,7 +67,7 @@ def relaxed_likelihood(
             problem.part(chosen[None]),
         )
         part = part.replace(x=part.x * kept[:, None])
-        new, verified = unpenalized(part, penalty.of(place), coef[place])
+        new, verified = unpenalized(part, penalty.part(place), coef[place])
         new, x = new.reshape(K, size), part.weighted_columns().x[:, 1:]
 
         def shortest(own: Array) -> Array:

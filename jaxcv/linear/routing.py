@@ -240,11 +240,11 @@ def _groups_need_rows(task: Task) -> bool:
 def _suits_shared_steps(task: Task) -> bool:
     """They are quicker, but slow to compile, and often fail among dependent columns."""
     shape, unknowns = task.shape, task.shape.K * task.shape.p
-    saturates = task.model.survival and task.wide and task.ratios.max() > 0  # and then they fail
-    if task.grouped or (saturates and task.model.solver == "auto"):
-        return False
     if task.model.solver != "auto":
-        return task.model.solver != "exact"
+        return task.model.solver == "optax"
+    saturates = task.model.survival and task.wide and task.ratios.max() > 0  # and then they fail
+    if task.grouped or saturates:
+        return False
     rows = shape.n + unknowns**2 / CHOLESKY_ROWS * (task.ratios.max() == 0)
     work = shape.layout.B * shape.L * rows * unknowns
     pays = unknowns > MANY_UNKNOWNS or work > RISKY_WORK
@@ -392,10 +392,11 @@ def _damped_newton(task: Task) -> list[Method]:
 
 
 def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) -> Method:
-    last, ties = isinstance(solver, DampedNewton), _ties(task, effort, size and size * task.shape.K)
-    driver = Driver(((size, solver),), task.paths, ties, size and LONGEST_BLOCK // 2, persists=last)
-    rotates = _rotates(task) and task.wide
-    return MaximumLikelihood(task.model, driver, rotates, last and task.reaches_zero)
+    damped = isinstance(solver, DampedNewton)
+    ties, block = _ties(task, effort, size and size * task.shape.K), size and LONGEST_BLOCK // 2
+    driver = Driver(((size, solver),), task.paths, ties, block, persists=damped)
+    rotates, reaches_zero = _rotates(task) and task.wide, damped and task.reaches_zero
+    return MaximumLikelihood(task.model, driver, rotates, reaches_zero, sorts_rows=not damped)
 
 
 def _truncated_newton(task: Task) -> list[Method]:
@@ -408,7 +409,7 @@ def _truncated_newton(task: Task) -> list[Method]:
 
     def method(size: int | None) -> Method:
         solver = Driver(((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True)
-        own = ByProducts(model, LeastNorm(solver, general), _rotates(task), reaches_zero=False)
+        own = ByProducts(model, LeastNorm(solver, general), _rotates(task))
         return EachTarget(own) if squares else own
 
     return [method(size) for size in (_likelihood_sets(task) if K == 1 else [None])]
@@ -444,8 +445,8 @@ def from_moments(model: Model, shape: Shape, solver: Solver | None) -> LeastSqua
 
 def _wide_lasso_path(task: Task, refines: bool) -> Solver | None:
     """For a net whose grid has an l1_ratio of 1."""
-    fits = task.model.bounds is None and WideHomotopy.capacity(task.shape.n) <= task.shape.p
-    return WideHomotopy(refines) if fits and task.ratios.max() == 1 else None
+    has_room = task.model.bounds is None and WideHomotopy.capacity(task.shape.n) <= task.shape.p
+    return WideHomotopy(refines) if has_room and task.ratios.max() == 1 else None
 
 
 def _first_effort(task: Task) -> Effort:
@@ -455,8 +456,8 @@ def _first_effort(task: Task) -> Effort:
         return "check"
     # Besides copies, wide columns often tie, and so do dummies with an even number of classes.
     # Sharing tests each fit, which is slow if it is large.
-    seldom = X is not None and host.is_tall(X.shape[0], K * X.shape[1]) and K % 2
-    return "share" if seldom and K * task.shape.p <= MANY_UNKNOWNS else "settle"
+    only_copies = X is not None and host.has_spare_rows(X.shape[0], K * X.shape[1]) and K % 2
+    return "share" if only_copies and K * task.shape.p <= MANY_UNKNOWNS else "settle"
 
 
 def _may_tie(task: Task) -> bool:
@@ -466,10 +467,10 @@ def _may_tie(task: Task) -> bool:
 
 def _ties(task: Task, effort: Effort, capacity: int | None) -> Ties:
     """Least squares has taken its free columns out, unless they have bounds."""
-    count, effort = len(task.model.free), effort if _may_tie(task) else "none"
-    searched = task.model.bounds is not None and Ties(effort).searches
-    free = count + 1 if task.kind == "likelihood" else count * searched
-    return Ties(effort, capacity, free if count else 0)
+    ties, count = Ties(effort if _may_tie(task) else "none", capacity), len(task.model.free)
+    if count and task.kind == "likelihood":
+        return ties._replace(free=count + 1)  # with the intercept
+    return ties._replace(free=count) if task.model.bounds is not None and ties.searches else ties
 
 
 def _larger_sets(task: Task, size: int) -> list[int]:

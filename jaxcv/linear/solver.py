@@ -70,6 +70,11 @@ def extrapolated(at: Array, rows: Float[Array, "m p"], to: Array) -> Float[Array
     return jnp.where((to == at)[:, None], rows, rows[-1] + way * (rows[-1] - rows[0]))
 
 
+def from_blocks(fits: Solution, L: int) -> Solution:
+    """The L fits, from rows that are laid out by `in_blocks`."""
+    return Solution(*(part.reshape(-1, *part.shape[2:])[:L] for part in fits))
+
+
 def in_blocks(L: int, most: int) -> Int[Array, "blocks size"]:
     """The numbers up to L, in the fewest equal rows of at most `most`. The last may repeat."""
     count = -(-L // most)

@@ -1,6 +1,7 @@
 """About how many nanoseconds a job's first route takes on two cores; see `Model.work`."""
 
 from jaxcv.core import Shape, Size
+from jaxcv.linear.routing import FEW_IN_GROUPS
 
 _TILE = 8  # columns, with the intercept's. XLA takes a part of a tile no faster than a whole one
 
@@ -14,6 +15,11 @@ def least_squares_work(size: Size, shape: Shape, direct: bool) -> float:
     moments = (n if shared else B * n) * p * (2 + 0.03 * (rank + K))
     solving = 0.05 * rank * (rank**2 + 2 * L * K * p) * (1 if direct else 5)
     return moments + B * (solving + m * L * K * (2 + 0.1 * p))
+
+
+def group_work(size: Size) -> float:
+    """What groups add: a few Cholesky solves for each fit, until proximal steps take over."""
+    return 20 * size.B * size.L * min(size.p, FEW_IN_GROUPS) ** 2
 
 
 def _sparse_work(size: Size, shape: Shape) -> float:

@@ -58,6 +58,6 @@ def custom_scorer(metric: Metric, multiclass: bool) -> Scorer:
     name = metric.name or getattr(metric.function, "__name__", "metric")
     function, greater = _OverGrid(metric.function, multiclass), metric.greater_is_better
     arguments = inspect.signature(metric.function).parameters.values()
-    if sum(argument.default is argument.empty for argument in arguments) == 3:
+    if sum(one.default is one.empty and one.kind != one.VAR_KEYWORD for one in arguments) == 3:
         return Scorer(name, statistic=function, greater_is_better=greater, sees_rows=True)
     return Scorer(name, function, greater_is_better=greater)

@@ -6,6 +6,7 @@ outcomes are one-hot, and there is a single score.
 """
 
 import dataclasses
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -91,7 +92,9 @@ class Scorer:
 
     def has_the_loss_of(self, other: "Scorer") -> bool:
         """A scorer that was loaded from a file has only the text of its functions."""
-        return self.loss == other.loss or str(self.loss) == str(other.loss)
+        if isinstance(self.loss, str) or isinstance(other.loss, str):  # whose addresses may differ
+            return len({re.sub(r" at 0x\w+", "", str(one.loss)) for one in (self, other)}) == 1
+        return self.loss == other.loss
 
     def unfinished(self) -> "Scorer":
         """The mean loss itself."""

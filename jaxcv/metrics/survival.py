@@ -8,9 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxcv.linalg.precision import epsilon
 from jaxcv.linalg.products import running_sums
-from jaxcv.metrics.scorer import Scorer, total
-
-_TIE = 16  # predictions within this many roundings of the largest are tied
+from jaxcv.metrics.scorer import TIE, Scorer, total
 
 
 def _partial_likelihood(y: Array, predicted: Array, weight: Array) -> Array:
@@ -45,7 +43,7 @@ def _concordance(y: Array, predicted: Array, weight: Array) -> Array:
 
     def concordant(eta: Array) -> Array:
         order = jnp.argsort(eta)
-        steps = jnp.diff(eta[order], prepend=-jnp.inf) > _TIE * epsilon(eta) * jnp.abs(eta).max()
+        steps = jnp.diff(eta[order], prepend=-jnp.inf) > TIE * epsilon(eta) * jnp.abs(eta).max()
         # Tied predictions count half: in one of these orders they all count, and in the other none.
         ways = (order[jnp.lexsort((sign * key[order], steps.cumsum()))] for sign in (1, -1))
         both = jnp.stack([*ways])

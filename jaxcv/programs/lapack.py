@@ -9,7 +9,7 @@ import threading
 from typing import Any
 
 import jax
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, subjaxprs
 
 lapack = threading.Lock()  # held while a solitary program runs
 
@@ -17,11 +17,5 @@ _LAPACK = {value for value in vars(jax.lax.linalg).values() if isinstance(value,
 
 
 def batches_lapack(jaxpr: Any) -> bool:
-    for equation in jaxpr.eqns:
-        if equation.primitive in _LAPACK and math.prod(equation.invars[0].aval.shape[:-2]) > 1:
-            return True
-        for value in equation.params.values():
-            parts = value if isinstance(value, tuple) else (value,)
-            if any(hasattr(part, "eqns") and batches_lapack(part) for part in parts):
-                return True
-    return False
+    own = (one.invars[0].aval.shape[:-2] for one in jaxpr.eqns if one.primitive in _LAPACK)
+    return any(math.prod(batch) > 1 for batch in own) or any(map(batches_lapack, subjaxprs(jaxpr)))

@@ -18,10 +18,9 @@ _CPU_OPTIONS: dict[str, Any] = {
     # Loops of small kernels are bound by their number: copy less, and take a sum in one kernel.
     "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
-}
-if jax.__version_info__ < (0, 13):  # an experimental option, which a later JAX may drop
     # A product that is fused with a sum runs at a third of the speed.
-    _CPU_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 _HASTY = {"xla_backend_optimization_level": 0}  # compiles in two thirds of that time
 
 

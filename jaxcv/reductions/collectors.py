@@ -81,7 +81,7 @@ class LogMeans:
         return (self._total - np.log(weight)).astype(dtype)
 
 
-class Fits:
+class KeptFits:
     """Keeps each resample's predictor: whole, or at grid position `pick[k]` for output k."""
 
     def __init__(self, pick: np.ndarray | None = None) -> None:

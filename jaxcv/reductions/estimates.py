@@ -12,18 +12,17 @@ import jax
 import numpy as np
 
 from jaxcv.core.data import Data, Grid
-from jaxcv.engine import kernel
 from jaxcv.engine.datasets import run_all
 from jaxcv.engine.job import Batch, Collector
 from jaxcv.engine.precision import call
 from jaxcv.engine.readout import Readout
 from jaxcv.engine.table import Table
 from jaxcv.inputs.study import Study
-from jaxcv.metrics.named import absolute, squared
-from jaxcv.metrics.scorer import Scorer
+from jaxcv.metrics.named import absolute
+from jaxcv.metrics.scorer import Scorer, squared
 from jaxcv.reductions.collectors import RowMeans, kept_rows
 from jaxcv.reductions.curve import Curve
-from jaxcv.reductions.scoring import finished, kernel_scorers, reduce
+from jaxcv.reductions.scoring import finished, kernel_scorers, reduce, rescored
 from jaxcv.splits.splits import Splits
 from jaxcv.splits.storage import Generated
 
@@ -82,7 +81,7 @@ def no_information(
         )
     values, which = np.unique(y, axis=0, return_inverse=True)
     losses = call(_against_each, y.dtype, scorer.unfinished(), values, fitted, weight, logs)
-    return np.tensordot(np.bincount(which.ravel(), w), losses, 1)
+    return np.tensordot(np.bincount(which, w), losses, 1)
 
 
 def mean_curves(cases: list[Case], grid: Grid, scorer: Scorer) -> list[Curve]:
@@ -123,9 +122,7 @@ def _pooled_statistic(scorer: Scorer, data: Data, batches: list[Batch]) -> np.nd
     rows, test, values = map(
         np.concatenate, zip(*(one for batch in batches for one in kept_rows(batch)), strict=True)
     )
-    return call(
-        kernel.rescore, values.dtype, scorer, data.y[rows], values, (test * data.weight[rows])[None]
-    )[0]
+    return rescored(scorer, data.y[rows], values, (test * data.weight[rows])[None])[0]
 
 
 def _held_out_losses(

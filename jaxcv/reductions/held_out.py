@@ -6,14 +6,13 @@ import jax
 import numpy as np
 
 from jaxcv.core import Grid, Predictor
-from jaxcv.engine import kernel
 from jaxcv.engine.job import Batch
-from jaxcv.engine.precision import call
 from jaxcv.engine.readout import Readout, predicted
 from jaxcv.engine.runner import run
 from jaxcv.inputs.study import Study
 from jaxcv.metrics.scorer import Scorer
-from jaxcv.reductions.collectors import Fits, picking
+from jaxcv.reductions.collectors import KeptFits, picking
+from jaxcv.reductions.scoring import rescored
 from jaxcv.splits.splits import Splits
 
 
@@ -30,9 +29,7 @@ class Pooled(NamedTuple):
     def score(self, scorer: Scorer) -> np.ndarray:
         """For each target."""
         weights = self.weight[None].astype(self.y.dtype)
-        return call(
-            kernel.rescore, self.y.dtype, scorer, self.y, self.predicted, weights, self.logs
-        )[0, 0]
+        return rescored(scorer, self.y, self.predicted, weights, self.logs)[0, 0]
 
 
 def pooled(
@@ -46,7 +43,7 @@ def pooled(
     """At grid position `pick[b, t]`, for resample b and target t, or `pick[t]` for all."""
     study.dataset.require_rows()
     data, parts = study.dataset.data, dict[int, Any]()
-    fits = Fits(np.broadcast_to(pick, data.y.shape[1]) if keep_fits else None)
+    fits = KeptFits(np.broadcast_to(pick, data.y.shape[1]) if keep_fits else None)
 
     def keep(batch: Batch) -> None:
         for lane, b in enumerate(batch.resamples.index):
@@ -58,8 +55,7 @@ def pooled(
             )
             parts[b] = np.full(len(used), b), data.y[scored[used]], weight[used], *found
 
-    scorers = tuple(s for s in study.scorers if s.loss) or study.scorers[:1]
-    job, table = study.job(splits, grid, Readout(scorers, rows, keep_fits), L=1)
+    job, table = study.job(splits, grid, Readout(study.row_scorers, rows, keep_fits), L=1)
     each = np.broadcast_to(pick, (len(splits), pick.shape[-1]))
     run(job, picking(each, table, keep), *[fits] * keep_fits)
     if not table.converged.all():

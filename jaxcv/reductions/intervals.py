@@ -28,7 +28,7 @@ from jaxcv.splits.storage import HeldOut
 _BATCH_CELLS = 2**23  # numbers for the repeats that run at one time
 
 
-class Design(NamedTuple):
+class Nesting(NamedTuple):
     level: float
     folds: int
     repeats: int
@@ -61,19 +61,19 @@ class _Repeat(NamedTuple):
     least: np.ndarray  # of the rows' losses
 
 
-def interval(study: Study, grid: Grid, tunes: bool, design: Design) -> np.ndarray:
+def interval(study: Study, grid: Grid, tunes: bool, nesting: Nesting) -> np.ndarray:
     """The estimate and both ends, each L×T, or 1×T if every fit `tunes` over the grid."""
-    K, data, [scorer] = design.folds, study.dataset.data, study.scorers
+    K, data, [scorer] = nesting.folds, study.dataset.data, study.scorers
     sets = [own for size in range(1, 3 + tunes) for own in itertools.combinations(range(K), size)]
     n, T = data.y.shape
     cells = max(n * len(sets), candidates.size(grid) * T * (n + K * len(sets)))
     study.resources.require("One repeat of the folds", 8 * cells, "folds, or the grid values")
     repeats: list[_Repeat] = []
     for own in np.array_split(
-        range(design.repeats), min(design.repeats, -(-design.repeats * cells // _BATCH_CELLS))
+        range(nesting.repeats), min(nesting.repeats, -(-nesting.repeats * cells // _BATCH_CELLS))
     ):
         folds = np.stack(
-            [_dealt(study, KFold(K, seed=design.seed).reseeded(r)) for r in own.tolist()]
+            [_dealt(study, KFold(K, seed=nesting.seed).reseeded(r)) for r in own.tolist()]
         )
         repeats += _repeats(study, grid, tunes, sets, folds)
 
@@ -82,7 +82,7 @@ def interval(study: Study, grid: Grid, tunes: bool, design: Design) -> np.ndarra
     se = np.sqrt(spread.clip(naive.mean(axis=0), K * naive.mean(axis=0)))
     inside, outside = inner.mean(axis=(0, 1)), (outer * share).sum(axis=1).mean(axis=0)
     centre = inside - (1 + (K - 2) / K) * (inside - outside)
-    half = NormalDist().inv_cdf((1 + design.level) / 2) * se
+    half = NormalDist().inv_cdf((1 + nesting.level) / 2) * se
     ends = np.stack([centre, centre - half, centre + half])
     ends = ends.clip(
         np.where(least.min(axis=0) >= 0, 0, -np.inf), 1 if scorer.reads_labels else np.inf

@@ -154,5 +154,10 @@ def bootstrap_se(study: Study, scorer: Scorer, batch: Batch) -> np.ndarray:
     for counts, _ in Bootstrap(_ROW_BOOTSTRAPS).weights(len(scored), groups=groups).blocks():
         weights = np.zeros((len(counts), len(rows)), weight.dtype)
         weights[:, scored] = counts * weight[scored]
-        draws.append(call(kernel.rescore, y.dtype, scorer, y, predictions, weights, logs))
+        draws.append(rescored(scorer, y, predictions, weights, logs))
     return np.ma.masked_invalid(np.concatenate(draws)).std(axis=0, ddof=1).filled(np.nan)
+
+
+def rescored(scorer: Scorer, y: Any, predicted: Any, weights: Any, logs: Any = None) -> Any:
+    """`kernel.rescore`, from NumPy's arrays and in their precision."""
+    return call(kernel.rescore, y.dtype, scorer, y, predicted, weights, logs)

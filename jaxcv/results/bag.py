@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from jaxcv.core.candidates import is_number, shown
 from jaxcv.core.data import Data
 from jaxcv.core.predictor import Predictor
-from jaxcv.engine import kernel
-from jaxcv.engine.precision import call
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.collectors import LogMeans, RowMeans
+from jaxcv.reductions.scoring import rescored
 from jaxcv.results import fitted, frames, summary
 from jaxcv.results.report import Report, Reported
 from jaxcv.splits.splits import Splits
@@ -52,19 +51,8 @@ class Bag(Reported):
         )
         data, per_target = study.dataset.data, study.dataset.per_target
         outputs = held_out.mean().astype(data.y.dtype)
-        weights = (data.weight * held_out.seen())[None]
-        scores = [
-            call(
-                kernel.rescore,
-                data.y.dtype,
-                scorer,
-                data.y,
-                outputs,
-                weights,
-                logs.mean(data.dtype),
-            )[0, 0]
-            for scorer in study.scorers
-        ]
+        weights, mean_logs = (data.weight * held_out.seen())[None], logs.mean(data.dtype)
+        scores = [rescored(one, data.y, outputs, weights, mean_logs)[0, 0] for one in study.scorers]
 
         self._parameter = parameter  # the first
         self.splits = splits

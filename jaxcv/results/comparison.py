@@ -54,6 +54,7 @@ class Comparison(Reported):
                 label = f"{a} − {b}" + f", target {t}" * (self.difference.ndim > 1)
                 rows.append([label, f"{difference:.4g}", f"{low:.4g} to {high:.4g}", f"{p:.2g}"])
         better = "higher" if self.greater_is_better else "lower"
+        better = "nearer to 1" if self.metric == "calibration_slope" else better
         title = f"Paired differences in {self.metric}, where {better} is better"
         note = ["The p-values allow for the number of comparisons, and the intervals do not."]
         return Report([title], rows, note * (len(rows) > 2))

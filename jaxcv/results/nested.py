@@ -95,13 +95,12 @@ class NestedResult(RiskTools):
             self._later[key] = pooled(self._study, self.splits, *self._outer, rows=rows)
         return self._later[key]
 
+    def _chosen_by_name(self) -> dict[str, Any]:
+        own = self.chosen
+        return own if isinstance(own, dict) else dict.fromkeys(self.final._grid, own)
+
     def _table(self) -> frames.Columns:
-        B = len(self.splits)
-        chosen = (
-            self.chosen
-            if isinstance(self.chosen, dict)
-            else dict.fromkeys(self.final._grid, self.chosen)
-        )
+        B, chosen = len(self.splits), self._chosen_by_name()
         return {
             "resample": np.arange(B)[:, None],
             **frames.of_targets(self._study.dataset),
@@ -113,11 +112,7 @@ class NestedResult(RiskTools):
     def _report(self) -> Report:
         final, curve = self.final, self._scored.curves[self._metric]
         scheme = f"{self._scheme}, tuned inside by {final._scheme}"
-        chosen = (
-            self.chosen
-            if isinstance(self.chosen, dict)
-            else dict.fromkeys(final._grid, self.chosen)
-        )
+        chosen = self._chosen_by_name()
         rows = [
             [
                 "",

@@ -332,17 +332,12 @@ class Result(RiskTools):
     def _at(self, at: Any) -> Predictor:
         study = self._study
         at = self._rule if at is None else grid.for_targets(at, study.dataset.targets)
-        if isinstance(at, str) and at in self._choices:
-            index = self._choices[at]
+        named, T = isinstance(at, str) and at in self._choices, len(self._defined)
+        index = self._choices[at] if named else grid.position(study.model, self._grid, at, T)
+        if index is not None:
             return self._once(f"fit at {index.tolist()}", lambda: self._fit(index))
-        if (found := grid.position(study.model, self._grid, at, len(self._defined))) is not None:
-            return self._fit(found)
         at = at if isinstance(at, Mapping) else {next(iter(self._grid)): at}
-        dataset = study.dataset
-        return refit(
-            study,
-            *grid.read_values(study.model, at, dataset.data, study.resources, dataset.target_count),
-        )
+        return refit(study, *study.values_at(at))
 
     def _fit(self, index: np.ndarray) -> Predictor:
         if (found := self._scored.refit) is None:

@@ -1,6 +1,7 @@
 """What a file holds of each object. The training rows stay out, unless predictions read them."""
 
 import dataclasses
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from jaxcv.metrics.scorer import Scorer
 from jaxcv.models.estimator import Described, NotKept
 from jaxcv.results import fitted
 from jaxcv.results.bag import Bag
-from jaxcv.results.cv_plus import why_not
 from jaxcv.results.nested import NestedResult
 from jaxcv.results.result import Result
 from jaxcv.splits.splits import Splits
@@ -65,10 +65,9 @@ def agrees(result: Any, expected: np.ndarray) -> bool:
 def _further_fits(result: Result) -> dict[str, Any]:
     """Intervals need the folds' fits, which cannot be made once the rows are gone."""
     study = result._study
-    if not (
-        study.model.hosted or study.dataset.sketch is not None or why_not(study, result.splits)
-    ):
-        result._cv_plus()
+    if not study.model.hosted:
+        with suppress(ValueError):  # a result that has no intervals is still worth saving
+            result._cv_plus()
     kept = ["apparent"] if study.model.hosted else ["cv_plus"]
     return {name: result._later[name] for name in kept if name in result._later}
 

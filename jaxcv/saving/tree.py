@@ -82,6 +82,7 @@ class Writer:
         own = self._reduced(value)
         if KINDS.get(name) is not kind:
             self.borrowed, name = type(self._model).__name__, kind.__qualname__
+            name = f".{name}" if name in KINDS else name  # so as not to be taken for one of those
         return {"object": [name, {field: self.node(part) for field, part in own.items()}]}
 
     def _borrowed(self, value: Any) -> Any:
@@ -138,7 +139,7 @@ class Reader:
 
     def _object(self, name: str, nodes: dict[str, Any]) -> Any:
         """A user's own predictor is found among the classes that have been defined already."""
-        own = [one for one in _subclasses(Predictor) if one.__qualname__ == name]
+        own = [one for one in _subclasses(Predictor) if one.__qualname__ == name.lstrip(".")]
         kind, fields = KINDS.get(name) or own[-1], {k: self.value(v) for k, v in nodes.items()}
         if issubclass(kind, tuple):
             return kind(**fields)

@@ -14,7 +14,7 @@ from jaxcv.core.model import Model
 from jaxcv.engine.readout import Readout, predicted
 from jaxcv.engine.runner import run
 from jaxcv.inputs.study import Study
-from jaxcv.reductions.collectors import Fits, RowMeans
+from jaxcv.reductions.collectors import KeptFits, RowMeans
 from jaxcv.sklearn.inputs import Inputs
 from jaxcv.sklearn.scorers import CLASSIFICATION, REGRESSION
 from jaxcv.splits.splits import Splits
@@ -68,7 +68,7 @@ def search(
         metric=(REGRESSION | CLASSIFICATION)[scoring],
         sample_weight=inputs.weight,
     )
-    means, fits = RowMeans(len(inputs.y)), Fits()
+    means, fits = RowMeans(len(inputs.y)), KeptFits()
     readout = Readout(study.scorers, predicted if keep_predictions else None, keep_fits)
     job, table = study.job(splits, grid, readout, refit=True)
     refit = run(job, table, *[fits] * keep_fits, *[means] * keep_predictions)

@@ -8,9 +8,9 @@ from jaxcv.core.data import Grid
 from jaxcv.core.predictor import Predictor
 from jaxcv.engine.readout import Readout, predicted
 from jaxcv.engine.runner import run
-from jaxcv.inputs.grid import for_targets, public, read_values
+from jaxcv.inputs.grid import public
 from jaxcv.inputs.study import Study
-from jaxcv.reductions.collectors import AbsentClasses, Fits, LogMeans, RowMeans, picking
+from jaxcv.reductions.collectors import AbsentClasses, KeptFits, LogMeans, RowMeans, picking
 from jaxcv.reductions.scoring import kernel_scorers
 from jaxcv.results import concerns
 from jaxcv.results.bag import Bag
@@ -72,20 +72,9 @@ def bag(
         if at not in (None, "best", "one_se"):
             raise ValueError(f'at must be "best", "one_se" or a grid value; got {at!r}.')
         result = tune(study, dealt, grid)
-        chosen, pick = np.unique(result._choices[at or "best"], return_inverse=True)
-        values, notes = (
-            {name: v[chosen] for name, v in result._grid.items()},
-            result._concerns(),
-        )
+        (values, pick), notes = result._only(result._choices[at or "best"]), result._concerns()
     else:
-        dataset = study.dataset
-        values, pick = read_values(
-            study.model,
-            for_targets(at, dataset.targets),
-            dataset.data,
-            study.resources,
-            dataset.target_count,
-        )
+        values, pick = study.values_at(at)
         if grid is not None:
             raise ValueError("Pass either at, or a grid to tune over, but not both.")
     members, held_out, logs, warnings = _fit(study, dealt, values, pick)
@@ -100,17 +89,9 @@ def _fit(
     study: Study, splits: Splits, grid: Grid, pick: np.ndarray
 ) -> tuple[list[Predictor], RowMeans, LogMeans, list[str]]:
     """The members at grid position `pick[t]` for target t, and their held-out predictions."""
-    (B, n), fits = splits.shape, Fits(np.broadcast_to(pick, study.dataset.data.y.shape[1]))
+    (B, n), fits = splits.shape, KeptFits(np.broadcast_to(pick, study.dataset.data.y.shape[1]))
     held_out, logs, absent = RowMeans(n), LogMeans(n), AbsentClasses(study.dataset)
-    job, table = study.job(
-        splits,
-        grid,
-        Readout(
-            tuple(s for s in study.scorers if s.loss) or study.scorers[:1],
-            predicted,
-            predictors=True,
-        ),
-    )
+    job, table = study.job(splits, grid, Readout(study.row_scorers, predicted, predictors=True))
     run(job, table, absent, fits, picking(np.broadcast_to(pick, (B, len(pick))), held_out, logs))
     members = fits.in_order()
     if not (members and table.converged.all()) or np.isnan(held_out.mean()[held_out.seen()]).any():

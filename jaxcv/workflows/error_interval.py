@@ -4,13 +4,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from jaxcv.inputs.grid import for_targets, read_values
-from jaxcv.inputs.study import Study
-from jaxcv.reductions.intervals import Design, interval
+from jaxcv.core.candidates import size
+from jaxcv.reductions.intervals import Nesting, interval
 from jaxcv.results import frames, summary
 from jaxcv.results.inference import ErrorInterval
 from jaxcv.splits.kfold import KFold
-from jaxcv.workflows.options import Options
+from jaxcv.workflows.options import Options, study_of
 from jaxcv.workflows.resample import tune
 
 
@@ -36,18 +35,17 @@ def error_interval(
 
     The other arguments are `resample`'s. The metric must have a loss for each row.
     """
-    study, design = Study.of(model, X, y, **options), Design(level, folds, repeats, seed)
+    study, nesting = study_of(model, X, y, options), Nesting(level, folds, repeats, seed)
     dataset, T = study.dataset, study.dataset.target_count
     if at is not None and grid is not None:
         raise ValueError("Pass either at, or a grid to tune over, but not both.")
-    design.check(study, tunes=at is None)
+    nesting.check(study, tunes=at is None)
     if at is None:
         values, pick = tune(study, KFold(folds, seed=seed), grid)._grid, np.zeros(1, int)
     else:
-        at = for_targets(at, dataset.targets)
-        values, pick = read_values(study.model, at, dataset.data, study.resources, T)
-    tunes = at is None and len(next(iter(values.values()))) > 1
-    found = interval(study, values, tunes, design)[:, np.broadcast_to(pick, T), np.arange(T)]
+        values, pick = study.values_at(at)
+    tunes = at is None and size(values) > 1
+    found = interval(study, values, tunes, nesting)[:, np.broadcast_to(pick, T), np.arange(T)]
     if np.isnan(found).all():
         raise ValueError(f"{study.scorers[0].name} is undefined or infinite in some of the folds.")
     scheme = f"{folds} nested folds, {summary.counted(repeats, 'time')}"

@@ -6,13 +6,12 @@ import numpy as np
 
 from jaxcv.core import candidates, checks
 from jaxcv.inputs.grid import public
-from jaxcv.inputs.study import Study
 from jaxcv.results import concerns, frames, summary
 from jaxcv.results.inference import LearningCurve
 from jaxcv.splits.convert import name_of
 from jaxcv.splits.scheme import Units
 from jaxcv.splits.subsets import smaller
-from jaxcv.workflows.options import Options
+from jaxcv.workflows.options import Options, study_of
 from jaxcv.workflows.resample import TEN_FOLDS, tune
 
 
@@ -36,7 +35,7 @@ def learning_curve(
     The other arguments are `resample`'s.
     """
     checks.require_integer("seed", seed, 0)
-    sizes, study = _read_sizes(sizes), Study.of(model, X, y, **options)
+    sizes, study = _read_sizes(sizes), study_of(model, X, y, options)
     if len(study.scorers) > 1:
         raise ValueError("learning_curve takes one metric.")
     dataset, dealt = study.dataset, study.deal(splits)

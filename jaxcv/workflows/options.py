@@ -2,6 +2,8 @@
 
 from typing import Any, TypedDict
 
+from jaxcv.inputs.study import Study
+
 
 class Options(TypedDict, total=False):
     metric: Any
@@ -14,3 +16,9 @@ class Options(TypedDict, total=False):
     memory: int | str | None
     devices: Any
     progress: bool | None
+
+
+def study_of(model: Any, X: Any, y: Any, options: Options) -> Study:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"This workflow has no argument {min(unknown)!r}.")
+    return Study.of(model, X, y, **options)

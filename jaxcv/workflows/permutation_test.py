@@ -16,7 +16,7 @@ from jaxcv.results import concerns, frames, summary
 from jaxcv.results.inference import PermutationTest
 from jaxcv.splits.convert import as_scheme, is_splitter, name_of
 from jaxcv.splits.scheme import bits
-from jaxcv.workflows.options import Options
+from jaxcv.workflows.options import Options, study_of
 from jaxcv.workflows.resample import TEN_FOLDS, tune
 
 _BATCH_CELLS = 2**22  # outcomes or scores, in the permutations that run at one time
@@ -49,7 +49,7 @@ def permutation_test(
     checks.require_integer("n_permutations", n_permutations, 1)
     checks.require_integer("seed", seed, 0)
     require_aligned(X=X, y=y, blocks=blocks)
-    study = Study.of(model, X, y, **options)
+    study = study_of(model, X, y, options)
     if len(study.scorers) > 1:
         raise ValueError("permutation_test takes one metric.")
     dataset, [scorer] = study.dataset, study.scorers

@@ -10,7 +10,7 @@ from jaxcv.inputs.grid import public, read_grid
 from jaxcv.inputs.study import Study
 from jaxcv.reductions.curve import Curve
 from jaxcv.reductions.estimates import Case, estimate, in_sample, mean_curves, require_estimate
-from jaxcv.reductions.intervals import Design, interval
+from jaxcv.reductions.intervals import Nesting, interval
 from jaxcv.reductions.selection import choose
 from jaxcv.results.simulation import Simulation
 from jaxcv.splits.convert import as_scheme
@@ -32,7 +32,7 @@ class Trial:
         self._estimators = {name: _estimator(spec) for name, spec in splits.items()}
         for scheme, name in self._estimators.values():
             if name == _INTERVAL:
-                self._design(scheme, 0).check(first, tunes=False)
+                self._nesting(scheme, 0).check(first, tunes=False)
             else:
                 require_estimate(name, _cases([first], scheme, 0)[0].splits, self.scorer)
         self._errors: list[np.ndarray] = []
@@ -48,8 +48,8 @@ class Trial:
         studies = [pool.subset(slice(i, i + n)) for i in starts]
         for label, (scheme, name) in self._estimators.items():
             if name == _INTERVAL:
-                designs = ((one, self._design(scheme, d)) for d, one in enumerate(studies, start))
-                each = (interval(one, self.grid, False, design) for one, design in designs)
+                nestings = ((one, self._nesting(scheme, d)) for d, one in enumerate(studies, start))
+                each = (interval(one, self.grid, False, nesting) for one, nesting in nestings)
                 self._found[label] += [self._judged(own[0], None, own[1:]) for own in each]
             elif name == "mean":
                 curves = mean_curves(_cases(studies, scheme, start), self.grid, scorer)
@@ -88,8 +88,8 @@ class Trial:
             scorer.ideal,
         )
 
-    def _design(self, scheme: KFold, d: int) -> Design:
-        return Design(self._level, scheme.k, scheme.repeats, scheme.reseeded(d).seed)
+    def _nesting(self, scheme: KFold, d: int) -> Nesting:
+        return Nesting(self._level, scheme.k, scheme.repeats, scheme.reseeded(d).seed)
 
     def _with_se(self, curve: Curve) -> "_Found":
         if len(curve.scores) == 1:

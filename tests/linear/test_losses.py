@@ -132,3 +132,13 @@ def test_outcomes_and_powers_outside_the_family_are_refused():
         jaxcv.Tweedie(power=3)
     with pytest.raises(ValueError, match=r"Did you mean power=1\.5"):
         jaxcv.Tweedie(1.5)
+
+
+class CountsOnALinkScale(Counts):
+    on_link_scale = True
+
+
+def test_a_loss_may_say_that_it_is_on_a_link_scale():
+    y = outcome_for(jaxcv.Poisson(), Y)
+    own = jaxcv.resample(jaxcv.GLM(CountsOnALinkScale()), X, y, FOLDS, GRID, metric="mse")
+    close(own.scores, jaxcv.resample(jaxcv.Poisson(), X, y, FOLDS, GRID, metric="mse").scores)

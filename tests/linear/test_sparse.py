@@ -243,3 +243,10 @@ def test_storage_against_numpy(seed, density):
         close(own, expected, 1e-12, 1e-13)
     assert on_host.variance[0] == 0
     close(for_scipy(stored).toarray(), X, 0)
+
+
+def test_chosen_columns_are_formed_a_few_at_a_time():
+    X = sparse.random_array((30, 50), density=0.2, rng=np.random.default_rng(0))
+    chosen = np.r_[3, 3, 49:30:-1].reshape(1, -1)
+    found = jax.jit(lambda X: Design.of(X).columns(chosen))(Sparse.of(X, np.float32))
+    close(found, X.toarray().T[chosen])

@@ -142,3 +142,11 @@ def test_a_users_function_sees_class_numbers_and_probabilities():
 def test_a_metric_that_does_not_fit_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         jaxcv.resample(**{"model": Ridge(), "X": X, "y": Y, "splits": 4, "grid": [1]} | options)
+
+
+def test_a_loss_may_take_further_keywords():
+    def absolute(y, prediction, **unused):
+        return jnp.abs(y - prediction)
+
+    result = jaxcv.resample(Ridge(), X, Y, 3, [1], metric=[absolute, "mae"])
+    close(result.scores, result["mae"].scores)

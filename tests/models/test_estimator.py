@@ -249,3 +249,9 @@ def test_a_holdouts_standard_error_is_that_of_the_estimators_own_labels():
     result = jaxcv.resample(model, X, LABELS, jaxcv.Holdout(0.5), metric=["auc", "sensitivity"])
     assert result["sensitivity"].mean == result["sensitivity"].se == 0
     assert result.se > 0
+
+
+def test_an_unseeded_estimator_predicts_alike_at_the_best_value_however_that_is_named():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    result = jaxcv.resample(RandomForestRegressor(3), X, X[:, 0], 2, {"max_depth": [1, 3]})
+    np.testing.assert_array_equal(result.predict(X, at=result.best), result.predict(X))

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 import jaxcv
+from jaxcv.metrics.scorer import Scorer
+from jaxcv.results import cv_plus
+from jaxcv.saving import contents, tree
 from tests.examples import DATA, close, real
 from tests.saving.cases import CASES, GRID, NETWORK, X, Y, seen
 
@@ -98,3 +101,30 @@ def test_a_users_code_has_to_be_passed_again_and_be_the_same():
         jaxcv.load(path, NETWORK.replace(predict=lambda params, X: jnp.sum(X @ params["w"], 1)))
     with pytest.raises(ValueError, match="cannot hold a fitted estimator"):
         jaxcv.load(DATA / "saved-1/estimator.jaxcv").predict(X)
+
+
+def test_a_result_whose_intervals_cannot_be_made_is_still_saved(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise ValueError("Some resamples could not be fitted at this value.")
+
+    result = jaxcv.resample(jaxcv.Ridge(), X, Y, 3, GRID[:1])
+    monkeypatch.setattr(cv_plus, "pooled", refuse)
+    result.save(tmp_path / "result")
+    close(jaxcv.load(tmp_path / "result").predict(X), result.predict(X))
+
+
+def test_a_loaded_loss_is_known_by_its_name_and_not_its_address():
+    def huber(y, prediction):
+        return y - prediction
+
+    loaded = (Scorer("loss", f"<function {name} at 0x7f>") for name in (huber.__qualname__, "log"))
+    assert [Scorer("loss", huber).has_the_loss_of(one) for one in loaded] == [True, False]
+
+
+class Parts(jaxcv.Predictor):
+    slope: float
+
+
+def test_a_users_predictor_may_have_the_name_of_one_of_jaxcvs():
+    node = tree.Writer(None, contents.reduced).node(Parts(2.0))
+    assert tree.Reader(None, None, ValueError).value(node) == Parts(2.0)

@@ -53,3 +53,11 @@ def test_identical_models_do_not_differ():
 def test_what_cannot_be_compared_is_refused(make, message):
     with pytest.raises(ValueError, match=message):
         jaxcv.compare(dict(zip("ab", make(), strict=False)))
+
+
+def test_the_best_calibration_slope_is_not_the_lowest():
+    options = {"y": Y + 3 * np.sin(50 * Y) > 0, "metric": "calibration_slope"}
+    each = {
+        lam: jaxcv.resample(jaxcv.Logistic(), X, splits=3, grid=[lam], **options) for lam in (1, 2)
+    }
+    assert "nearer to 1 is better" in str(jaxcv.compare(each))

@@ -196,3 +196,9 @@ def test_the_summary_says_how_groups_were_shuffled(how):
     y = Y if how == "within" else Y[groups]
     result = jaxcv.permutation_test(RIDGE, X, y, 3, [1.0], 9, groups=groups)
     assert f"shuffled {how} groups" in str(result)
+
+
+@pytest.mark.parametrize("name", ["error_interval", "permutation_test", "learning_curve"])
+def test_an_argument_that_would_be_ignored_is_refused(name):
+    with pytest.raises(TypeError, match="no argument 'checkpoint'"):
+        getattr(jaxcv, name)(jaxcv.Ridge(), np.eye(30), np.arange(30), checkpoint="kept")

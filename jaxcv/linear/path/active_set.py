@@ -20,7 +20,7 @@ from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, epsilon
 from jaxcv.linalg.products import least_pivot, solution_on
 from jaxcv.linear.path.optimality import kkt_ratio, optimal, resolved, rounding, well_conditioned
-from jaxcv.linear.penalty import Penalty, Piece
+from jaxcv.linear.penalty import Penalty, Piece, sides
 from jaxcv.linear.problems import Formed, Gram, Rows
 from jaxcv.linear.solver import Solution, Solver, Start
 
@@ -91,8 +91,7 @@ def descend(problem: Formed, gram: Gram, penalty: Penalty, coef: Array, extra: A
         slope = problem.gradient(coef)
         broken = ~(kkt_ratio(slope, coef, penalty, rounding(gram, coef)) <= 1)
         entering = at_minimum & broken & (sign == 0)
-        side = jnp.sign(jnp.where(coef != 0, coef, -slope))  # one held at a bound keeps its side
-        sign = jnp.where(entering, side, sign)
+        sign = jnp.where(entering, sides(coef, slope), sign)  # one held at a bound keeps its side
         owed = jnp.where(entering.any(), extra, owed)
         hopeful = (steps < 4 * len(coef) + _SPARE_STEPS) & jnp.isfinite(coef).all()
         return _Iterate(coef, sign, slope, hopeful & (broken.any() | (owed > 0)), steps, owed)

@@ -26,7 +26,7 @@ from jaxcv.linalg.precision import accuracy, divide
 from jaxcv.linalg.products import largest
 from jaxcv.linear.path.ties import NEARLY, Ties, may_tie
 from jaxcv.linear.penalty import Coefficients, Penalty
-from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
+from jaxcv.linear.solver import Solution, Solver, Start, from_blocks, in_blocks
 
 IN_USE = 1e30  # the rank of a column that must be in the set, which is above any score
 _MOST_ROUNDS = 20  # for one block; one or two are usual, and a coarse grid takes a few
@@ -64,7 +64,7 @@ class Driver(Solver):
     persists: bool = static(default=False)  # after a block fails, instead of leaving the rest
 
     def footprint(self, n: int, p: int, L: int, T: int) -> int:
-        solvers = [*self.sets, *[(None, self.lasso)] * bool(self.lasso)]
+        solvers = [*self.sets, (None, self.lasso)]
         most = max(one.footprint(n, size or p, self.block or L, 1) for size, one in solvers if one)
         return most + (4 + T) * L * p + self.ties.footprint(p)
 
@@ -103,7 +103,7 @@ class Driver(Solver):
         if not (self.ties.searches or self.ties.free):
             return solution
         if self.persists or self.lasso or not (size := self.sets[-1][0]):
-            return self.ties.resolved(dense, penalty, solution, gradient)
+            return self.ties.applied(dense, penalty, solution, gradient)
         return self._ties_in_part(problem, penalty, (solution, visited), size)
 
     def _in_blocks(self, problem: Any, dense: Any, penalty: Penalty, start: Start) -> _Visit:
@@ -119,7 +119,7 @@ class Driver(Solver):
             chosen = largest(last.rank.reshape(K, -1), size)
             place = flat_positions(chosen, P // K, K)
             start = Start(last.fits.lam, last.fits.coef[:, place])
-            coef, solved = solver(problem.part(chosen), own.of(place), start)
+            coef, solved = solver(problem.part(chosen), own.part(place), start)
             scores = entry_scores(own, problem.screen(chosen, coef))
             solved &= (own.strength[:, 0] > 0) | (K * size == P)  # or no column can be left out
             coef = jnp.zeros_like(scores).at[:, place].set(coef)
@@ -128,9 +128,9 @@ class Driver(Solver):
         def solve(own: Penalty, last: _Round) -> _Round:
             most = _GROWTH * jnp.sum(last.rank >= IN_USE) + _SPARE * (1 + last.number)
             wanted = jnp.minimum(jnp.sum(last.rank > _LIKELY), most)
-            level = jnp.sum(wanted > K * jnp.array(sizes[:-1]))
+            which_set = jnp.sum(wanted > K * jnp.array(sizes[:-1]))
             ways = [partial(on_set, *one) for one in self.sets]
-            coef, solved, scores, left_out = lax.switch(level, ways, own, last)
+            coef, solved, scores, left_out = lax.switch(which_set, ways, own, last)
 
             complete, used = (left_out <= 1).all(axis=1), (coef != 0).any(axis=0) | (own.w1 == 0)
             has_room = used.reshape(K, -1).sum(axis=1).max() < sizes[-1]
@@ -154,7 +154,7 @@ class Driver(Solver):
         fits, free = Start(jnp.full(m, top), start.coef.repeat(m, axis=0)), penalty.w1 == 0
         first = _Round(fits, jnp.where(free, 2 * IN_USE, rank), free, jnp.zeros(m, bool), True)
         last, solution = lax.scan(solve_block, first, blocks)
-        return jax.tree.map(lambda v: v.reshape(-1, *v.shape[2:])[:L], solution), last.visited
+        return from_blocks(solution, L), last.visited
 
     def _ties_in_part(self, problem: Any, penalty: Penalty, visit: _Visit, size: int) -> Solution:
         """Only the columns that a path has visited can be tied, so form those alone."""
@@ -163,8 +163,8 @@ class Driver(Solver):
         count = min(len(visited), _VISITED * K * size)
         chosen = largest(visited, count)[None]
         place = flat_positions(chosen, len(visited), K)
-        own, part = penalty.of(place), Solution(coef[:, place], verified)
-        moved = self.ties.resolved(problem.part(chosen), own, part)
+        own, part = penalty.part(place), Solution(coef[:, place], verified)
+        moved = self.ties.applied(problem.part(chosen), own, part)
         complete = (visited.sum() <= count) | ~may_tie(own, part.coef)
         return Solution(coef.at[:, place].set(moved.coef), moved.verified & complete)
 

@@ -25,8 +25,8 @@ from jaxcv.linear.path.driver import Driver
 from jaxcv.linear.path.projected import Columns, Quadratic, minimum
 from jaxcv.linear.path.ties import may_tie
 from jaxcv.linear.path.truncated_newton import is_weak
-from jaxcv.linear.penalty import Penalty
-from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
+from jaxcv.linear.penalty import Penalty, sides
+from jaxcv.linear.solver import Solution, Solver, Start, from_blocks, in_blocks
 
 _PROJECTIONS, _SHARE = 2, 1e-3  # rounds that find the null space; the gradient that a round leaves
 _IN_NULL_SPACE = 1e-3  # of a generic vector's entries
@@ -41,10 +41,6 @@ class LeastNorm(Solver):
     driver: Driver
     general: bool = static()  # whether columns that are not copies may tie
 
-    @property
-    def persists(self) -> bool:
-        return self.driver.persists
-
     def __call__(self, problem: MatrixFree, penalty: Penalty, start: Start) -> Solution:
         fits, whole = self.driver(problem, penalty, start), problem.dense()
         L, K = len(penalty.lam), problem.outputs
@@ -52,8 +48,8 @@ class LeastNorm(Solver):
             blocks = in_blocks(L, self.driver.block or L)
             m, of_block = blocks.shape[1], partial(_of_block, whole, penalty, fits)
             moved = lax.map(of_block, blocks[:, in_whole_vectors(m)])
-            return jax.tree.map(lambda v: v[:, :m].reshape(-1, *v.shape[2:])[:L], moved)
-        own = penalty.of(slice(len(penalty.w1) // K))
+            return from_blocks(jax.tree.map(lambda v: v[:, :m], moved), L)
+        own = penalty.part(slice(len(penalty.w1) // K))
         penalized, rows = own.w1 > 0, probes(len(whole.w), whole.w.dtype) * whole.w
         products = whole.x.transposed_times(rows.T[:, None])[:, 0].T * penalized
         copies = Copies.with_products(products, own.by_column(lambda v: v + ~penalized))
@@ -80,7 +76,7 @@ def _of_block(problem: OnProducts, penalty: Penalty, fits: Solution, index: Arra
         change = _Change.of(problem, len(index))
         movable = as_rows(change.dependent(as_columns(tied, K)))
 
-        sign = jnp.sign(jnp.where(coef != 0, coef, -gradient))
+        sign = sides(coef, gradient)
         box = tuple(jnp.where(movable, end, coef) for end in own.piece(sign))
         weight = jnp.where(own.w2 > 0, own.w2, 1) * movable
         least = jnp.where(movable, weight, jnp.inf).min(axis=1, keepdims=True)

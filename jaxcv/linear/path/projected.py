@@ -63,11 +63,11 @@ def minimum(
     gradient: Columns,
     box: tuple[Columns, Columns],
     share: float,
-    level: Bool[Array, "q 1 m"] | None = None,
+    unshifted: Bool[Array, "q 1 m"] | None = None,
 ) -> Columns:
     """From 0, until the `gradient` there has fallen to this `share`, in every fit.
 
-    The columns that are `level` keep their mean over the classes.
+    The columns that are `unshifted` keep their mean over the classes.
     """
     (low, high), diagonal = box, model.diagonal()
     inverse, l2 = divide(1, diagonal), model.l2 + _DAMPING * diagonal
@@ -75,8 +75,8 @@ def minimum(
     def downhill(point: Columns, gradient: Columns) -> tuple[Columns, Array]:
         held = (point <= low) & (gradient >= 0) | (point >= high) & (gradient <= 0)
         scaled = jnp.where(held, 0, gradient * inverse)
-        if level is not None:
-            scaled -= level * scaled.mean(axis=1, keepdims=True)
+        if unshifted is not None:
+            scaled -= unshifted * scaled.mean(axis=1, keepdims=True)
         return scaled, _total(scaled * gradient)
 
     def step(last: _Iterate) -> _Iterate:

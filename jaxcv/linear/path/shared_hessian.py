@@ -20,7 +20,7 @@ from jaxcv.linalg.precision import accuracy, divide, epsilon, single
 from jaxcv.linear.likelihood import Inspection, Likelihood
 from jaxcv.linear.path.proximal import Proximal, anderson
 from jaxcv.linear.penalty import Coefficients, Penalty
-from jaxcv.linear.solver import Solution, Solver, Start, in_blocks
+from jaxcv.linear.solver import Solution, Solver, Start, from_blocks, in_blocks
 
 _MOST_STEPS = 60  # in a block; if it needs more, one Hessian does not describe it
 # A block's limit on inner solves of full length, beyond which exact solves are quicker. Tall data
@@ -176,7 +176,7 @@ class SharedHessian(Solver):
         coef = jnp.zeros((*blocks.shape, len(origin)), origin.dtype)
         path = _Path(0, block, coef, none, going=penalty.lam[-1] > 0)  # 0 may have no optimum
         path = lax.while_loop(lambda path: path.going, on_a_new_hessian, path)
-        return Solution(path.coef.reshape(-1, len(origin))[:L], path.verified.ravel()[:L])
+        return from_blocks(Solution(path.coef, path.verified), L)
 
     def _hessian(self, rough: Likelihood, penalty: Penalty, block: _Block) -> _Hessian:
         """At the middle one of the fits that are not done."""

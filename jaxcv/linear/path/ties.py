@@ -16,14 +16,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxcv.design.host import ROWS_A_COLUMN, is_tall
+from jaxcv.design.host import ROWS_A_COLUMN, has_spare_rows
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import accuracy, epsilon, negligible
 from jaxcv.linalg.products import largest, least_pivot, take, unit_diagonal
 from jaxcv.linear.likelihood import Likelihood
 from jaxcv.linear.path.copies import Copies
 from jaxcv.linear.path.least_norm import least_norm
-from jaxcv.linear.penalty import Coefficients, Penalty
+from jaxcv.linear.penalty import Coefficients, Penalty, sides
 from jaxcv.linear.problems import Formed, Rows
 from jaxcv.linear.solver import Solution
 
@@ -36,9 +36,11 @@ Effort = Literal["none", "flag", "check", "share", "settle"]
 class Ties(NamedTuple):
     """What to do about ties. Each `effort` takes longer to compile than the one before.
 
-    "none" is for a solver that finds its own ties. "flag" leaves unverified any fit whose L2 term
-    is weak, and "check" any whose tied columns are dependent. "share" first lets copies of a column
-    share its coefficient, and "settle" moves all such fits.
+    none    nothing: there are no ties, or the solver deals with them
+    flag    leave unverified any fit whose L2 term is weak
+    check   leave unverified any fit whose tied columns are dependent
+    share   likewise, after copies of a column have shared its coefficient
+    settle  move each such fit to its optimum of least norm
     """
 
     effort: Effort = "none"
@@ -57,7 +59,7 @@ class Ties(NamedTuple):
             return solution
         return solution._replace(verified=solution.verified & ~may_tie(penalty, solution.coef))
 
-    def resolved(
+    def applied(
         self,
         problem: Formed | Likelihood,
         penalty: Penalty,
@@ -70,7 +72,7 @@ class Ties(NamedTuple):
         """
         (L, K), present = (len(penalty.lam), problem.outputs), jnp.asarray(problem.present)
         coef, verified = fits.coef.reshape(L, K, -1), fits.verified
-        own, columns = penalty.of(np.s_[: coef.shape[2]]), problem.weighted_columns()
+        own, columns = penalty.part(np.s_[: coef.shape[2]]), problem.weighted_columns()
         penalized, new = own.w1 > 0, coef
         if self.free:
             free = largest(~penalized, self.free)
@@ -134,7 +136,7 @@ class _Tied(NamedTuple):
                 own = self._replace(penalty=penalty.replace(w2=penalty.w2 * copies.share))
             slope = gradient()
             nearly = penalty.entry(slope) >= (1 - band) * penalty.strength[:, None]
-            signs = jnp.sign(jnp.where(start != 0, start, -slope * nearly)) * movable
+            signs = sides(start, slope * nearly) * movable
             examine = own._one_by_one if self.effort == "share" else own._in_runs
             moved, solved = examine(*(v.reshape(len(due), -1) for v in (start, signs)))
             moved = moved.reshape(coef.shape)
@@ -144,7 +146,7 @@ class _Tied(NamedTuple):
         def unless_independent(solution: Solution) -> Solution:
             some = columns
             if isinstance(columns, Rows):
-                if not is_tall(*columns.x.shape):
+                if not has_spare_rows(*columns.x.shape):
                     return search(solution)
                 count = min(ROWS_A_COLUMN * coef.shape[2], len(columns.x))
                 rows = largest(columns.x.any(axis=1), count)  # some that have weight
@@ -201,10 +203,14 @@ class _Tied(NamedTuple):
             chosen = largest(-entry, self.capacity)
             end = jnp.maximum(entry[chosen[most]], pending.argmax() + 1)
             end = jnp.where(count == self.capacity, L, end)
-            run, fits = pending & (number < end), jnp.sum(entry < end) <= self.capacity
+            run, has_room = pending & (number < end), jnp.sum(entry < end) <= self.capacity
             used = entry[chosen] < end
-            own, settled = self._on(chosen, used, coef[:, chosen], signs[:, chosen], run & fits)
-            return pending & ~run, coef.at[:, chosen].set(own), solved & (~run | (fits & settled))
+            own, settled = self._on(chosen, used, coef[:, chosen], signs[:, chosen], run & has_room)
+            return (
+                pending & ~run,
+                coef.at[:, chosen].set(own),
+                solved & (~run | (has_room & settled)),
+            )
 
         start = self.due, coef, jnp.ones(L, bool)
         return Solution(*lax.while_loop(lambda state: state[0].any(), of_run, start)[1:])
@@ -223,7 +229,7 @@ class _Tied(NamedTuple):
     def _on(self, chosen: Array, used: Array, coef: Array, signs: Array, due: Array) -> Solution:
         """Move the `due` fits within the null space of the chosen coefficients that are `used`."""
         gram, unit, noise, singular = self._products(chosen, used)
-        dependent, penalty = due.any() & singular, self.penalty.of(chosen % len(self.penalty.w1))
+        dependent, penalty = due.any() & singular, self.penalty.part(chosen % len(self.penalty.w1))
         if not self.settles:
             return Solution(coef, jnp.full_like(due, ~dependent))
 

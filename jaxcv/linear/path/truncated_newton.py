@@ -22,7 +22,7 @@ from jaxcv.linear.loss import Rescaled
 from jaxcv.linear.matrix_free import OnProducts, Operator, as_columns, as_rows, in_whole_vectors
 from jaxcv.linear.path.line_search import Point, damped, line_search, longest
 from jaxcv.linear.path.projected import Quadratic, minimum
-from jaxcv.linear.penalty import Coefficients, Penalty
+from jaxcv.linear.penalty import Coefficients, Penalty, sides
 from jaxcv.linear.solver import Solution, Solver, Start
 
 _MOST_STEPS = 60
@@ -65,20 +65,20 @@ class TruncatedNewton(Solver):
 
 def _step(problem: OnProducts, x: Operator, penalty: Penalty, last: _Iterate) -> _Iterate:
     (coef, eta), K = last.point, problem.outputs
-    sign = jnp.sign(jnp.where(coef != 0, coef, -last.gradient))
+    sign = sides(coef, last.gradient)
     slope = (last.gradient + penalty.l2 * coef + penalty.l1 * sign) * last.unfinished[:, None]
     box = tuple(end - coef for end in penalty.piece(sign))
     slope, box, l2 = as_columns(single((slope, box, penalty.l2)), K)
-    level = None
+    unshifted = None
     if K > 1:  # only a kink gives a column any reason to shift in all classes
-        level = ~as_columns(penalty.has_kinks(), K).any(axis=1, keepdims=True)
-        level &= problem.present.all()
+        unshifted = ~as_columns(penalty.has_kinks(), K).any(axis=1, keepdims=True)
+        unshifted &= problem.present.all()
     weights, shares = single(_curvature(problem, penalty, last))
     model = Quadratic(x, weights, shares, l2, _coupled(problem, eta))
-    goal = penalty.moved(coef, as_rows(minimum(model, slope, box, _SHARE, level)))
-    if level is not None:  # which float32 has kept only roughly
+    goal = penalty.moved(coef, as_rows(minimum(model, slope, box, _SHARE, unshifted)))
+    if unshifted is not None:  # which float32 has kept only roughly
         each = as_columns(goal, K)
-        goal = as_rows(each - level * each.mean(axis=1, keepdims=True))
+        goal = as_rows(each - unshifted * each.mean(axis=1, keepdims=True))
 
     end = Point(goal, problem.eta(goal))
     length = jax.vmap(longest, (0, None))(end.eta - eta, problem.w)

@@ -108,7 +108,7 @@ class WideHomotopy(Solver):
         def stretch(known: _Progress) -> _Progress:
             new = largest(known.outlook.at[known.kept.chosen].set(-1, mode="drop"), intake)
             chosen = jnp.append(known.kept.chosen, new)
-            part, own = problem.part(chosen), penalty.of(jnp.minimum(chosen, p - 1))
+            part, own = problem.part(chosen), penalty.part(jnp.minimum(chosen, p - 1))
             swept, path = known.kept.resumed(part, own.w1, self.refines)
             _, segments = follow(swept, path, own.w1, intake)
             points = _checkpoints(segments, grid, known.reached, lowest)[:count]
