@@ -1,4 +1,4 @@
-# Prints the seconds of a default cv.glmnet. Arguments: file, family, alpha, n.
+# Prints the seconds of a default cv.glmnet. Arguments: file, family, alpha, n, a list of others.
 # The file holds y and then X's columns, as doubles.
 suppressMessages(library(glmnet))
 
@@ -11,5 +11,8 @@ y <- if (arguments[2] == "cox") survival::Surv(table[, 1], table[, 2]) else tabl
 x <- table[, -outcome]
 if (mean(x != 0) < 0.1) x <- Matrix(x, sparse = TRUE)
 
+others <- eval(parse(text = arguments[5]))
+call <- as.call(c(quote(cv.glmnet), quote(x), quote(y), list(family = quote(family), alpha = alpha), others))
+
 set.seed(1)
-cat(system.time(cv.glmnet(x, y, family = family, alpha = alpha))[["elapsed"]], "\n")
+cat(system.time(eval(call))[["elapsed"]], "\n")

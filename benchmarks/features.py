@@ -15,6 +15,8 @@ from scipy import sparse
 import jaxcv
 from benchmarks.report import header, row, timed
 
+_RELAX = {"relax": np.linspace(0, 1, 5)}  # as in cv.glmnet
+
 
 class Feature(NamedTuple):
     model: jaxcv.Model
@@ -23,6 +25,10 @@ class Feature(NamedTuple):
     family: str | None = None  # glmnet's, if it has the model
     in_glmnet: str = ""  # its further arguments
     grid: Any = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"grid": self.grid, "missing": "impute", "progress": False}
 
 
 def features(n: int, p: int, seed: int) -> dict[str, Feature]:
@@ -42,7 +48,7 @@ def features(n: int, p: int, seed: int) -> dict[str, Feature]:
         "gamma": Feature(jaxcv.Gamma(1), X, amount, "Gamma"),
         "cox": Feature(jaxcv.Cox(1), X, np.c_[amount, rng.random(n) < 0.7], "cox"),
         "bounds": Feature(jaxcv.Lasso(bounds=(0, None)), X, y, "gaussian", "lower.limits = 0"),
-        "relaxed": Feature(jaxcv.Lasso(), X, y, "gaussian", "relax = TRUE", {"relax": [0, 0.5, 1]}),
+        "relaxed": Feature(jaxcv.Lasso(), X, y, "gaussian", "relax = TRUE", _RELAX),
         "groups": Feature(jaxcv.Lasso(column_groups=groups), X, y),
         "pls": Feature(jaxcv.PLS(), X, y),
         "banded": Feature(jaxcv.BandedRidge(np.arange(p) % 3, 10), X, y[:, None] + X[:, :20]),
@@ -51,8 +57,7 @@ def features(n: int, p: int, seed: int) -> dict[str, Feature]:
 
 def calls(feature: Feature, folder: str) -> dict[str, Callable[[], Any]]:
     """Each workflow makes about 30 fits of the whole grid, but `resample`, which makes 11."""
-    given, path = feature[:3], Path(folder, "result")
-    options = {"grid": feature.grid, "missing": "impute", "progress": False}
+    given, options, path = feature[:3], feature.options, Path(folder, "result")
     result = jaxcv.resample(*given, **options)
     return {
         "resample": partial(jaxcv.resample, *given, **options),
@@ -70,14 +75,7 @@ def lines(chosen: dict[str, Feature]) -> Iterator[str]:
             own = calls(feature, folder)
             if not number:
                 yield header("seconds, warm", *own)
-            yield row(name, *map(_seconds, own.values()))
-
-
-def _seconds(call: Callable[[], Any]) -> str:
-    try:
-        return f"{timed(call, 0.3)[1]['seconds']:.2g}"
-    except ValueError as refusal:
-        return f"refused: {refusal}"
+            yield row(name, *(f"{timed(call, 0.3)[1]['seconds']:.2g}" for call in own.values()))
 
 
 def main() -> None:

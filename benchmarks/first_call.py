@@ -16,7 +16,7 @@ import numpy as np
 import jaxcv
 from benchmarks.fresh import in_fresh_process
 from benchmarks.report import header, once, row
-from benchmarks.tables import JOBS, MORE_JOBS, Job, dummies, load
+from benchmarks.tables import JOBS, MORE_JOBS, dummies, load
 
 _OPTIONS: dict[str, Any] = {"missing": "impute", "progress": False}
 
@@ -37,13 +37,18 @@ def three_states(model: jaxcv.Model, X: Any, y: np.ndarray) -> tuple[list[float]
     return cold + cached_and_warm, routes
 
 
-def cv_glmnet(job: Job, X: np.ndarray, y: np.ndarray) -> float:
-    """The seconds that R measured, which leave out its start and the transfer."""
+def cv_glmnet(
+    job: Any, X: np.ndarray, y: np.ndarray, more: str = "", limit: float | None = None
+) -> float:
+    """The seconds that R measured, which leave out its start and the transfer.
+
+    The job has a `model` and a `family`, and `more` has any further arguments, in R.
+    """
     with TemporaryDirectory() as folder:
         path, script = Path(folder, "table"), Path(__file__).with_name("cv_glmnet.R")
         np.vstack([y.T, X.T]).tofile(path)
-        options = job.family, str(job.model.l1_ratio), str(len(y))
-        return float(subprocess.check_output(["Rscript", script, path, *options]))
+        options = job.family, str(job.model.l1_ratio), str(len(y)), f"list({more})"
+        return float(subprocess.check_output(["Rscript", script, path, *options], timeout=limit))
 
 
 def main() -> None:

@@ -7,23 +7,30 @@ import subprocess
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import linear_model, neighbors
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import scale
 
 import jaxcv
 from benchmarks import peers
 from benchmarks.exact import exact_first
+from benchmarks.features import Feature, features
+from benchmarks.first_call import cv_glmnet
 from benchmarks.report import Figures, error, table, timed
 from benchmarks.subject import MODELS
+from benchmarks.tables import dummies
 from benchmarks.workloads import FOLDS, Spec, Workload, build, for_data
 from jaxcv import sklearn as drop_ins
 from tests.examples import real
 
 _MOST_CELLS = {"ridge": 1e7, "lasso": 4e6, "knn": 2e5}  # n·p·B/10, so that a peer takes seconds
-_OTHER_CELLS = 5e5
+_OTHER_CELLS, _FEATURE_CELLS = 5e5, 2e5
+_FEATURES = "table", "sparse", "gamma", "cox", "bounds", "relaxed", "pls"
 _MOST_ROWS = {"knn": 5_000, "kernel": 1_500}
 _NOTICEABLE = 0.05  # seconds
 _PEER_LIMIT, _REPEATS = 30, 0.5  # seconds
@@ -54,11 +61,7 @@ def problems(count: int, seed: int) -> Iterator[Problem]:
         cells = (
             _MOST_CELLS.get(model, _OTHER_CELLS) * FOLDS / B / (5 if interface == "nested" else 1)
         )
-        n, p = np.inf, 1
-        while n * p > cells or n > _MOST_ROWS.get(model, np.inf):
-            n, p = (
-                np.exp(rng.uniform(np.log([50, 2]), np.log([200_000, 10_000]))).astype(int).tolist()
-            )
+        n, p = _shape(rng, cells, (200_000, 10_000), _MOST_ROWS.get(model, np.inf))
         rho, signals = float(rng.choice([0, 0.5, 0.9, 0.99])), int(rng.choice([min(p, 5), p]))
         spec = Spec(
             model,
@@ -103,6 +106,40 @@ def contest(problem: Problem) -> dict[str, Figures]:
         some = dataclasses.replace(work, grid=work.grid[::11])
         own["error"] = error(call().scores[0, ::11], exact_first(some))
     return {"jaxcv": own} | _fastest(problem)
+
+
+def feature_contests(rounds: int, seed: int) -> Iterator[tuple[str, dict[str, Figures]]]:
+    """A default call of each special model that has a peer here, on a new shape in each round."""
+    rng = np.random.default_rng(seed)
+    for name in _FEATURES * rounds:
+        n, p = _shape(rng, _FEATURE_CELLS, (20_000, 2_000))
+        feature = features(n, p, int(rng.integers(2**31)))[name]
+        _, own = timed(partial(jaxcv.resample, *feature[:3], **feature.options), _REPEATS)
+        yield f"{name} {n}×{feature.X.shape[1]}", {"jaxcv": own} | _peer_of(feature)
+
+
+def _peer_of(feature: Feature) -> dict[str, Figures]:
+    X, y = feature[1:3]
+    if feature.family is None:  # one fit of the deepest PLS has the shallower ones in it
+        deepest = PLSRegression(min(30, X.shape[1], len(X) // 2))
+        return {"scikit-learn": timed(partial(cross_val_predict, deepest, X, y, cv=FOLDS), 0)[1]}
+    matrix = X if isinstance(X, np.ndarray) else dummies(X)
+    try:
+        return {
+            "glmnet": {"seconds": cv_glmnet(feature, matrix, y, feature.in_glmnet, _PEER_LIMIT)}
+        }
+    except subprocess.TimeoutExpired:
+        return {"glmnet, over": {"seconds": _PEER_LIMIT}}
+
+
+def _shape(
+    rng: np.random.Generator, cells: float, most: tuple[int, int], rows: float = np.inf
+) -> list[int]:
+    """Log-uniform rows and columns, up to the `most`, with few enough cells and rows."""
+    while True:
+        n, p = shape = np.exp(rng.uniform(np.log([50, 2]), np.log(most))).astype(int).tolist()
+        if n * p <= cells and n <= rows:
+            return shape
 
 
 def _fastest(problem: Problem) -> dict[str, Figures]:
@@ -165,18 +202,19 @@ def _bagged(work: Workload) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=60)
+    parser.add_argument("--rounds", type=int, default=2, help="of the special models")
     parser.add_argument("--seed", type=int, default=0)
     options, times = parser.parse_args(), []
     warnings.simplefilter("ignore")
     multiprocessing.set_forkserver_preload(["benchmarks.peers", "jaxcv.sklearn", "tests.examples"])
 
-    def contests() -> Iterator[tuple[str, dict[str, Figures]]]:
-        for problem in problems(options.count, options.seed):
-            figures = contest(problem)
+    def recorded() -> Iterator[tuple[str, dict[str, Figures]]]:
+        usual = ((one.name, contest(one)) for one in problems(options.count, options.seed))
+        for name, figures in chain(usual, feature_contests(options.rounds, options.seed)):
             times.append([one["seconds"] for one in figures.values()])
-            yield problem.name, figures
+            yield name, figures
 
-    for line in table(contests()):
+    for line in table(recorded()):
         print(line, flush=True)
     own, peer = np.transpose(times)
     ratios = (peer / own)[peer > _NOTICEABLE]

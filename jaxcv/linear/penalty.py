@@ -38,11 +38,6 @@ class Shrinkage(Struct):
     def slope_at(self, point: Coefficients) -> Coefficients:
         return self.slope * (self(point) != self.to_zero)
 
-    def shifted(self, point: Coefficients) -> Self:
-        """The same map, with its argument measured from `point`."""
-        up = point * self.slope
-        return self.replace(if_positive=self.if_positive + up, if_negative=self.if_negative + up)
-
     def measured(self, convert: Callable[[Array], Array]) -> Self:
         """The same map, with each change in another origin or unit."""
         return jax.tree.map(convert, self).replace(slope=self.slope)

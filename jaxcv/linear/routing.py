@@ -148,7 +148,6 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
     ridge, lasso, net, likelihood = (task.kind == kind and formed for kind in get_args(Kind))
     newton = likelihood and _unknowns(task) <= LARGEST_HESSIAN
     newton |= likelihood and task.grouped
-    wide_net = net and task.net_set
     proximal = formed and _suits_proximal_steps(task) and not _groups_need_rows(task)
     has_X = ridge and model is not None and task.shape.has_rows  # kernel ridge has only its matrix
     many = has_X and task.shape.K >= MANY_TARGETS and not model.free and (task.wide or not shared)
@@ -160,7 +159,6 @@ def routes(task: Task) -> list[tuple[str, Any, Callable[[Task], Sequence[Method]
         ("eigen", ridge and not many, partial(_shifted, eigen)),
         ("svd", has_X, lambda _: [FromDesign(model, Singular())]),
         ("homotopy", lasso, _homotopy),
-        ("conjugate-gradients", wide_net and task.ratios.min() < 1, _conjugate_gradients),
         ("active-set", lasso or net or (ridge and _may_outdo_svd(task)), _active_set),
         ("truncated-newton", sparse or (likelihood and _suits_products(task)), _truncated_newton),
         ("shared-hessian", newton and _suits_shared_steps(task), _shared_hessian),
@@ -330,22 +328,15 @@ def _proximal(task: Task) -> list[Method]:
     if optax or not top:
         solver = Refinement(Momentum) if optax else ActiveSet(quick=Refinement(Splitting))
         return [_from_moments(task, Driver(((None, solver),), task.paths, Ties(), task.block))]
-    lasso = _wide_lasso_path(task, refines=False)
+    lasso = _wide_lasso_path(task)
     ties = _ties(task, "flag" if lasso or task.ratios.max() < 1 else _first_effort(task), top)
-    rough = ConjugateGradients(rough=True, steps=40, runs=12, trials=0)
     small = ((top, Refinement(Accelerated)),)
-    large = tuple((size, rough) for size in _larger_sets(task, top) if task.ratios.min() < 1)
+    larger = [*filter(None, _sizes(3 * top, task.shape.p, EXACT_SAVING)[:1]), task.shape.p]
+    large = tuple((size, ConjugateGradients()) for size in larger if task.ratios.min() < 1)
     # Under vmap every fit would pay for every size, so an accelerator has a method for each.
     ladders: list[Sets] = [small + large] if task.shape.platform == "cpu" else [small, large[-1:]]
     drivers = [Driver(sets, task.paths, ties, task.block, lasso) for sets in ladders if sets]
     return [FromDesign(task.model, driver) for driver in drivers]
-
-
-def _conjugate_gradients(task: Task) -> list[Method]:
-    top, exact = task.net_set or 0, ConjugateGradients(rough=False, steps=4, runs=50, trials=7)
-    sizes = [top, *_larger_sets(task, top)] if task.shape.platform == "cpu" else [task.shape.p]
-    sets, lasso = tuple((size, exact) for size in sizes), _wide_lasso_path(task, refines=True)
-    return [FromDesign(task.model, Driver(sets, task.paths, _ties(task, "settle", top), 1, lasso))]
 
 
 def _active_set(task: Task) -> list[Method]:
@@ -443,10 +434,10 @@ def from_moments(model: Model, shape: Shape, solver: Solver | None) -> LeastSqua
     return FromTotal(model, solver)
 
 
-def _wide_lasso_path(task: Task, refines: bool) -> Solver | None:
+def _wide_lasso_path(task: Task) -> Solver | None:
     """For a net whose grid has an l1_ratio of 1."""
     has_room = task.model.bounds is None and WideHomotopy.capacity(task.shape.n) <= task.shape.p
-    return WideHomotopy(refines) if has_room and task.ratios.max() == 1 else None
+    return WideHomotopy(refines=False) if has_room and task.ratios.max() == 1 else None
 
 
 def _first_effort(task: Task) -> Effort:
@@ -471,10 +462,6 @@ def _ties(task: Task, effort: Effort, capacity: int | None) -> Ties:
     if count and task.kind == "likelihood":
         return ties._replace(free=count + 1)  # with the intercept
     return ties._replace(free=count) if task.model.bounds is not None and ties.searches else ties
-
-
-def _larger_sets(task: Task, size: int) -> list[int]:
-    return [*filter(None, _sizes(3 * size, task.shape.p, EXACT_SAVING)[:1]), task.shape.p]
 
 
 def _sizes(size: int, p: int, saving: float, growth: int = 3) -> list[int | None]:
