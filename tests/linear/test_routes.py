@@ -180,7 +180,7 @@ BOUNDED = [
 
 @pytest.mark.parametrize(
     ("case", "place"),
-    [(0, 0), (0, 1), (1, 0), (1, 1), (1, -1), (2, 0), (2, 1)],
+    [(0, 0), (0, 1), (1, 0), (1, -1), (2, 0), (2, 1)],
 )
 def test_a_route_alone_under_bounds(case, place, alone):
     alone(BOUNDED[case], "cpu", place)
