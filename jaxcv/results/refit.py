@@ -1,4 +1,4 @@
-"""KeptFits to all rows that a job did not make: off its grid, or by an estimator."""
+"""Fits to all rows that a job did not make: off its grid, or by an estimator."""
 
 import numpy as np
 
