@@ -31,7 +31,10 @@ class Feature(NamedTuple):
         return {"grid": self.grid, "missing": "impute", "progress": False}
 
 
-def features(n: int, p: int, seed: int) -> dict[str, Feature]:
+Features = dict[str, Feature]
+
+
+def features(n: int, p: int, seed: int) -> Features:
     """On n rows and p columns in correlated groups of five. A sparse X has ten times as many."""
     rng, groups = np.random.default_rng(seed), np.arange(p) // 5
     X = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, p))[:, groups]
@@ -69,7 +72,7 @@ def calls(feature: Feature, folder: str) -> dict[str, Callable[[], Any]]:
     }
 
 
-def lines(chosen: dict[str, Feature]) -> Iterator[str]:
+def lines(chosen: Features) -> Iterator[str]:
     for number, (name, feature) in enumerate(chosen.items()):
         with TemporaryDirectory() as folder:
             own = calls(feature, folder)
@@ -78,17 +81,20 @@ def lines(chosen: dict[str, Feature]) -> Iterator[str]:
             yield row(name, *(f"{timed(call, 0.3)[1]['seconds']:.2g}" for call in own.values()))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def asked_for(
+    description: str | None, make: Callable[..., Features], size: tuple[int, int]
+) -> Features:
+    """Those that the command line names, among what `make` gives at its size and seed."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help="all of them by default")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--size", type=int, nargs=2, default=(300, 20), metavar=("N", "P"))
+    parser.add_argument("--size", type=int, nargs=2, default=size, metavar=("N", "P"))
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    known = features(*options.size, options.seed)
-    for line in lines({name: known[name] for name in options.names or known}):
-        print(line, flush=True)
+    known = make(*options.size, options.seed)
+    return {name: known[name] for name in options.names or known}
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    for line in lines(asked_for(__doc__, features, (300, 20))):
+        print(line, flush=True)
