@@ -4,6 +4,8 @@ They are taken about a pivot, a typical row, so that large offsets do not cancel
 is mostly one value has exact zeros.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -91,7 +93,7 @@ def moments_of(X: Array, y: Array, at: Pivots, rows: Index, weight: Array, packe
             if xp is not np or (w != 1).any():
                 dx *= root
             panels, left = in_panels(dx.T), transposed(root * ones_and_y)
-            xx, sums = Triangle.of(panels), xp.hstack([left @ panel.T for panel in panels])
+            xx, sums = Triangle.of(panels), xp.hstack([_times(left, panel.T) for panel in panels])
         return Moments(w.sum(), sums[0], w @ dy, xx, sums[1:].T, w @ dy**2)
 
     most = _block_rows(X.shape[1])
@@ -99,6 +101,12 @@ def moments_of(X: Array, y: Array, at: Pivots, rows: Index, weight: Array, packe
         most = 2 * most if packed > 1 else _PACKED_ROWS
     total = sum_over_rows(of_block, weight, most)
     return total if packed else total.replace(xx=total.xx.whole())
+
+
+def _times(left: Any, right: Any) -> Any:
+    """BLAS would copy `right` to multiply it by a matrix, which two rows do not repay."""
+    by_rows = isinstance(left, np.ndarray) and len(left) <= 2
+    return np.vecmat(left, right) if by_rows else left @ right
 
 
 def sparse_moments_of(X: Sparse, y: Array, rows: Index, w: Array) -> Moments:

@@ -125,7 +125,10 @@ class _Pending:
             done = batch.outcome.verified.all(axis=1) | is_last
             if batch.resamples.index[-1] < B or not done[-1]:
                 return batch, done, None
-            return batch, done, padding.trimmed(score_refit()._replace(verified=last))
+            refit = score_refit()
+            refit = padding.trimmed(refit._replace(verified=last & refit.verified))
+            done[-1] = is_last or refit.verified.all()
+            return batch, done, refit if done[-1] else None
 
         precise = partial(in_precision, evaluate, job.data.dtype)
         with closing(in_order(precise, chunks, source.threads)) as results:

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import field
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from jaxcv.design.encoding import Encoding, Recoded, Recoding
 from jaxcv.design.moments import host_cells
 from jaxcv.linalg.loops import map_leading
 from jaxcv.linalg.precision import accuracy, divide, epsilon, keeps_digits
+from jaxcv.linalg.products import row
 from jaxcv.linear.fits import Linear
 from jaxcv.linear.problems import Gram, OnDesign, Squares
 from jaxcv.linear.relaxed import relaxed_squares
@@ -29,13 +31,11 @@ class Centred(NamedTuple):
     problem: Squares
     columns: ColumnMoments
     mean_y: Float[Array, " T"]
-    scored: Moments | None = None  # of the rows that it scores, if those came on the way
     recoding: Recoding | None = None  # of a table, which all the others are in terms of
 
 
 class Fit(NamedTuple):
     linear: Linear
-    scored: Moments | None
     recoding: Recoding | None
 
 
@@ -69,21 +69,10 @@ class LeastSquares(Method):
         coef = penalty.project(jnp.where(scaling.unit > 0, coef.mT * scaling.unit, 0)).mT
         level = jnp.broadcast_to(own.mean_y * model.intercept, coef.shape[::2])
         verified &= keeps_digits(problem.noise)
-        return Fit(Linear(coef, level, scaling.centre), own.scored, own.recoding), verified
+        return Fit(Linear(coef, level, scaling.centre), own.recoding), verified
 
     def export(self, data: Data, shared: PyTree, fit: Fit) -> Predictor:
         return Recoded.of(fit.recoding, fit.linear)
-
-    def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: Fit) -> PyTree:
-        """A quadratic form in the scored rows' moments, and whether enough digits are left."""
-        if fit.scored is None:
-            return None
-        (pivot_x, pivot_y), linear = shared[0], fit.linear
-        pivot_x = fit.recoding(pivot_x) if fit.recoding else pivot_x
-        level = linear.level - pivot_y + (pivot_x - linear.centre) @ linear.coef
-        error, terms = fit.scored.squared_error(linear.coef, level)
-        enough = _ROUNDINGS * epsilon(error) * terms <= accuracy(error) * error
-        return error / fit.scored.w, enough.all(axis=1)
 
 
 class FromDesign(LeastSquares):
@@ -110,16 +99,14 @@ class _FromMoments(LeastSquares):
     def encoded(self, encoding: Encoding) -> Method:
         return self.replace(encoding=encoding)
 
-    def _centre(
-        self, own: Moments, source: Moments, pivots: Pivots, scored: Moments | None = None
-    ) -> Centred:
+    def _centre(self, own: Moments, source: Moments, pivots: Pivots) -> Centred:
         squares, recoding = jnp.diagonal(source.xx), None
         if self.encoding:
             recoding = self.encoding.learned(own.columns(pivots[0]).mean)
-            own, scored = recoding.moments(own), scored and recoding.moments(scored)
+            own = recoding.moments(own)
             squares, pivots = recoding.squares(squares), (recoding(pivots[0]), pivots[1])
         found = centre(own, jnp.append(squares, source.yy), pivots, self.model.intercept)
-        return found._replace(scored=scored, recoding=recoding)
+        return found._replace(recoding=recoding)
 
 
 class FromWeights(_FromMoments):
@@ -178,10 +165,21 @@ class FromFolds(_FromMoments):
         return jax.tree.map(lambda v: jnp.tensordot(others.astype(v.dtype), v, 1), shared[1])
 
     def centred(self, data: Data, shared: tuple[Pivots, Moments], weights: Weights) -> Centred:
-        (pivots, folds), own = shared, weights.summary
-        is_refit = weights.index >= len(folds.w)  # it has, and scores, all folds
-        scored = jax.tree.map(lambda a, v: jnp.where(is_refit, a, v[weights.index]), own, folds)
-        return self._centre(own, own, pivots, scored)
+        return self._centre(weights.summary, weights.summary, shared[0])
+
+    def squared_error(self, data: Data, shared: PyTree, weights: Weights, fit: Fit) -> PyTree:
+        """A quadratic form in the scored rows' moments, and whether enough digits are left."""
+        ((pivot_x, pivot_y), folds), linear = shared, fit.linear
+        if weights.refit:
+            scored = self.summarize(data, shared, weights)
+        else:
+            scored = jax.tree.map(partial(row, weights.index), folds)
+        if fit.recoding:
+            scored, pivot_x = fit.recoding.moments(scored), fit.recoding(pivot_x)
+        level = linear.level - pivot_y + (pivot_x - linear.centre) @ linear.coef
+        error, terms = scored.squared_error(linear.coef, level)
+        enough = _ROUNDINGS * epsilon(error) * terms <= accuracy(error) * error
+        return error / scored.w, enough.all(axis=1)
 
 
 class OnSource(Method):

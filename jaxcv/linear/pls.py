@@ -94,7 +94,7 @@ class _Components(OnSource):
         coef, verified = self.solved(problem, grid["k"].astype(jnp.int32) - 1)
         coef *= factor[:, None]
         fits = Linear(coef, jnp.broadcast_to(own.mean_y, coef.shape[::2]), scaling.centre)
-        return Fit(fits, own.scored, own.recoding), verified & keeps_digits(problem.noise)
+        return Fit(fits, own.recoding), verified & keeps_digits(problem.noise)
 
     def solved(self, problem: Any, at: Array) -> Solution:
         """The fits `at` these positions of each target's path."""
