@@ -17,10 +17,11 @@ from jaxcv.core.struct import Struct, static
 
 _LENGTH = 8  # entries in a piece
 _CHUNK = 512  # pieces whose sums stay in a CPU's cache
+_RUNS = 8  # in a chunk, whose pieces are stored in turn
 
 
 class Pieces(Struct):
-    """The rows of a matrix. A row's pieces are next to each other, and spare entries are zeros."""
+    """The rows of a matrix, in the order of `_dealt`. Spare entries are zeros."""
 
     values: Float[Array, "R 8"]
     index: Int[Array, "R 8"]  # each entry's column
@@ -41,16 +42,17 @@ class Pieces(Struct):
         def spread(entries: np.ndarray, dtype: Any) -> Any:
             result = np.zeros(R * _LENGTH, dtype)
             result[place] = entries
-            return result.reshape(R, _LENGTH)
+            return _dealt(result.reshape(R, _LENGTH))
 
         owner: Any = np.arange(len(counts), dtype=np.int32).repeat(counts)
-        owner = np.pad(owner, (0, R - len(owner)), constant_values=len(counts) - 1)
+        owner = _dealt(np.pad(owner, (0, R - len(owner)), constant_values=len(counts) - 1))
         gaps = spread(matrix.data.imag, bool) if np.iscomplexobj(matrix) else None
         values, index = spread(matrix.data.real, dtype), spread(matrix.indices, np.int32)
         return Pieces(values, index, owner, len(counts), gaps)
 
     def __matmul__(self, right: Float[Array, "p k"]) -> Float[Array, "n k"]:
         def added(total: Array, values: Array, index: Array, owner: Array) -> Array:
+            index = index.astype(jnp.uint32)  # which XLA then clamps on one side only
             terms = (values[:, j, None] * _take(right, index[:, j]) for j in range(_LENGTH))
             return total.at[owner].add(sum(terms), **_UNCHECKED)
 
@@ -78,18 +80,29 @@ class Pieces(Struct):
         kept = (owner < n)[:, None] & (index < shape[1]) & (self.values != 0)
         kept = kept.astype(jnp.int32)
         lengths = kept.sum(axis=1, dtype=jnp.int32)
-        before = jnp.cumsum(lengths) - lengths
+        before = _dealt(jnp.cumsum(_dealt(lengths, undo=True))) - lengths
         counts = -(-jax.ops.segment_sum(lengths, owner, n) // _LENGTH)
         start = _LENGTH * (jnp.cumsum(counts) - counts) - jax.ops.segment_min(before, owner, n)
         place = (start.at[owner].get(mode="clip") + before)[:, None] + kept.cumsum(axis=1) - 1
         place = jnp.where(kept == 1, place, kept.size).ravel()
 
-        def moved(entries: Array) -> Array:
-            flat = jnp.zeros_like(entries).ravel()
-            return flat.at[place].set(entries.ravel(), wrap_negative_indices=False).reshape(R, -1)
-
+        source = jnp.full(kept.size, kept.size, jnp.int32)
+        source = source.at[place].set(jnp.arange(kept.size, dtype=jnp.int32), **_POSITIVE)
+        source = lax.optimization_barrier(_dealt(source.reshape(R, -1)))
+        values, index = (
+            v.ravel().at[source].get(mode="fill", fill_value=0, **_POSITIVE)
+            for v in (self.values, index)
+        )
         owner = jnp.repeat(jnp.arange(n, dtype=jnp.int32), counts, total_repeat_length=R)
-        return Pieces(moved(self.values), moved(index), owner, n, used=counts.sum())
+        return Pieces(values, index, _dealt(owner), n, used=counts.sum())
+
+    def some_rows(self, row: Array, n: int) -> "Pieces":
+        """Likewise for rows alone. Pieces stay whole, in an order that serves only for products."""
+        owner = _take(row, self.owner)
+        kept = (owner < n) & self.values.any(axis=1)
+        order, used = jnp.flatnonzero(kept, size=len(kept)), kept.sum(dtype=jnp.int32)
+        values = _take(self.values, order) * (jnp.arange(len(kept)) < used)[:, None]
+        return Pieces(values, _take(self.index, order), _take(owner, order) % n, n, used=used)
 
 
 class Sparse(Struct):
@@ -149,6 +162,12 @@ class Sparse(Struct):
         by_column = self.by_column.part(column, row, shape[::-1])
         return Sparse(self.by_row.part(row, column, shape), by_column)
 
+    def columns(self, chosen: Int[Array, " q"]) -> "Sparse":
+        """For products. It is quicker to make than a `part`."""
+        (n, p), q = self.shape, len(chosen)
+        place, rows = new_places(chosen, p), jnp.arange(n, dtype=jnp.int32)
+        return Sparse(self.by_row.part(rows, place, (n, q)), self.by_column.some_rows(place, q))
+
     def padded(self, n: int, p: int) -> "Sparse":
         return Sparse(self.by_row.replace(rows=n), self.by_column.replace(rows=p))
 
@@ -174,7 +193,18 @@ def new_places(chosen: Int[Array, " q"], count: int) -> Int[Array, " count"]:
     return jnp.full(count, q, jnp.int32).at[chosen].set(jnp.arange(q, dtype=jnp.int32))
 
 
-_UNCHECKED: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+_POSITIVE: Any = {"wrap_negative_indices": False}
+_UNCHECKED: Any = {"mode": "promise_in_bounds", **_POSITIVE}
+
+
+def _dealt(pieces: Any, undo: bool = False) -> Any:
+    """From the order of their rows to one in which neighbours mostly belong to different rows.
+
+    A CPU then need not wait for one sum before it adds the next.
+    """
+    runs = _CHUNK // _RUNS if undo else _RUNS
+    chunks = pieces.reshape(-1, runs, _CHUNK // runs, *pieces.shape[1:])
+    return chunks.swapaxes(1, 2).reshape(pieces.shape)
 
 
 def _bincount(index: Array, weights: Array, length: int) -> Array:

@@ -36,13 +36,10 @@ def sum_over_rows(function: Terms, weight: Array, most: int, skips: bool = False
     @jax.jit  # so that it is traced once
     def of_block(block: Array | int) -> PyTree:
         first = jnp.minimum(block * size, n - size)  # the last block overlaps the one before
-
-        def cut(array: Array, axis: int = 0) -> Array:
-            return lax.dynamic_slice_in_dim(array, first, size, axis, allow_negative_indices=False)
-
+        cut = _cut(first, size)
         return function(cut, cut(weight) * (first + jnp.arange(size) >= block * size))
 
-    blocks = jnp.where(weight != 0, jnp.arange(n), 0).max() // size + 1 if skips else count
+    blocks = _blocks_in_use(weight, size) if skips else count
     zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_block, 0))
     return lax.fori_loop(0, blocks, lambda i, sums: jax.tree.map(jnp.add, sums, of_block(i)), zero)
 
@@ -53,6 +50,36 @@ def sum_in_cache(function: Terms, weight: Array, most: int, skips: bool = False)
     if n <= most or isinstance(weight, np.ndarray):
         return in_blocks(most)
     return lax.platform_dependent(cpu=partial(in_blocks, most), default=partial(in_blocks, n))
+
+
+def join_in_cache(function: Callable[[Cut], Array], weight: Array, most: int) -> Array:
+    """`function(cut)` for each block, end to end. A CPU leaves zeros after the last weight."""
+    whole = partial(function, lambda array, axis=0: array)
+    if (n := len(weight)) <= most:
+        return whole()
+    size = -(-n // -(-n // most))
+
+    def add_block(block: Array, so_far: Array) -> Array:
+        first = jnp.minimum(block * size, n - size)
+        own = function(_cut(first, size))
+        return lax.dynamic_update_slice_in_dim(so_far, own, first, 0, allow_negative_indices=False)
+
+    def in_blocks() -> Array:
+        zeros = jnp.zeros_like(jax.eval_shape(whole))
+        return lax.fori_loop(0, _blocks_in_use(weight, size), add_block, zeros)
+
+    return lax.platform_dependent(cpu=in_blocks, default=whole)
+
+
+def _cut(first: Array, size: int) -> Cut:
+    def cut(array: Array, axis: int = 0) -> Array:
+        return lax.dynamic_slice_in_dim(array, first, size, axis, allow_negative_indices=False)
+
+    return cut
+
+
+def _blocks_in_use(weight: Array, size: int) -> Array:
+    return jnp.where(weight != 0, jnp.arange(len(weight)), 0).max() // size + 1
 
 
 def _sum_on_host(function: Terms, weight: Any, most: int) -> PyTree:

@@ -3,6 +3,7 @@
 On a CPU, a product that has to read an operand across its rows runs at about half speed.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -18,6 +19,7 @@ from jaxcv.core import Struct
 from jaxcv.linalg.precision import divide
 
 _PANEL, _VECTORS = 96, 32  # rows in a panel: at least, and a multiple of
+_RUNS = 4  # of rows, at most; see `column_sums`
 _WORTH_GATHERING = 96  # unknowns
 _MOST_PANELS, _WORTH_CUTTING = 4, 2e7  # multiplications
 
@@ -109,6 +111,16 @@ def combine_rows(weights: Array, x: Array) -> Array:
     L, n, T = weights.shape
     flat = lax.optimization_barrier(weights.swapaxes(1, 2).reshape(-1, n))
     return (flat @ x).reshape(L, T, -1).swapaxes(1, 2)
+
+
+def column_sums(values: Float[Array, "n k"]) -> Float[Array, " k"]:
+    """By a product, which XLA takes five times as fast as a sum down the columns.
+
+    Adding a few runs of rows first, in the kernel that makes the values, spares storing them all.
+    """
+    size = len(values) // math.gcd(len(values), _RUNS)
+    folded = sum(values[first : first + size] for first in range(0, len(values), size))
+    return jnp.ones(size, values.dtype) @ folded
 
 
 def row_dots(a: Array, b: Array) -> Array:

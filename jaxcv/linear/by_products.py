@@ -18,11 +18,11 @@ class ByProducts(MaximumLikelihood):
     """It needs only products with X. A dense ridge first `rotates` its columns, for fewer steps."""
 
     def footprint(self, shape: Shape) -> int:
-        (n, p, K, L), block = shape[:4], self.solver.driver.block
-        return 3 * shape.cells + K * (_PATH_COPIES * L * p + 8 * block * (n + p))
+        (n, p, K, L), width = shape[:4], self.solver.width
+        return 3 * shape.cells + K * (_PATH_COPIES * L * p + 8 * width * (n + p))
 
     def posed(self, design: Design, rows: Array, bare: Likelihood) -> MatrixFree:
-        return MatrixFree(design, rows, bare)
+        return MatrixFree.of(super().posed(design, rows, bare))
 
 
 class EachTarget(Method):

@@ -8,25 +8,54 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxcv.core import Struct
-from jaxcv.core.sparse import Sparse, new_places
+from jaxcv.core.sparse import Sparse
 from jaxcv.design.matrix import SparseDesign
-from jaxcv.linalg.products import transposed
+from jaxcv.linalg.blocks import Cut, join_in_cache, sum_in_cache
+from jaxcv.linalg.precision import single
+from jaxcv.linalg.products import column_sums, transposed
 from jaxcv.linear.likelihood import Likelihood, LikelihoodOnDesign, row_means
 from jaxcv.linear.path.driver import flat_positions
 from jaxcv.linear.penalty import Coefficients
 
+_BLOCK_ROWS = 256  # of a dense matrix, that stay in a CPU's cache
 _VECTOR = 8  # numbers in float32
+
+
+class Dense(Struct):
+    """An n×q matrix. Rows of weight 0 are of no interest, so a CPU skips any that come last."""
+
+    rows: Float[Array, "n q"]
+    transpose: Float[Array, "q n"]
+    w: Float[Array, " n"]
+
+    def __matmul__(self, right: Float[Array, "q k"]) -> Float[Array, "n k"]:
+        return join_in_cache(lambda cut: cut(self.rows) @ right, self.w, _BLOCK_ROWS)
+
+    def transposed_times(self, right: Float[Array, "n k"]) -> Float[Array, "q k"]:
+        def of_block(cut: Cut, w: Array) -> Array:
+            return cut(self.transpose, 1) @ jnp.where(w[:, None] > 0, cut(right), 0)
+
+        return sum_in_cache(of_block, self.w, _BLOCK_ROWS, skips=True)
+
+    def mapped(self, change: Any) -> "Dense":
+        columns = jnp.arange(len(self.transpose))
+        return Dense(
+            change(self.rows, columns, None), change(self.transpose, columns[:, None], None), self.w
+        )
+
+    def columns(self, chosen: Int[Array, " few"]) -> "Dense":
+        return Dense(transposed(part := self.transpose[chosen]), part, self.w)
 
 
 class Operator(Struct):
     """The n×q matrix x less a `centre` in each row. The intercept is zeros with a centre of −1."""
 
-    x: Any  # an array, or a `Sparse` matrix
+    x: Dense | Sparse
     centre: Float[Array, " q"]
-    transpose: Any = None  # of x, if that is worth keeping
 
     def times(self, coef: Float[Array, "q K m"]) -> Float[Array, "n K m"]:
         flat = coef.reshape(len(coef), -1)
@@ -34,24 +63,20 @@ class Operator(Struct):
 
     def transposed_times(self, rows: Float[Array, "n K m"]) -> Float[Array, "q K m"]:
         flat = rows.reshape(len(rows), -1)
-        product = (self.x.T if self.transpose is None else self.transpose) @ flat
-        total = jnp.ones(len(flat), flat.dtype) @ flat
-        return (product - self.centre[:, None] * total).reshape(-1, *rows.shape[1:])
+        product = self.x.T @ flat if isinstance(self.x, Sparse) else self.x.transposed_times(flat)
+        return (product - self.centre[:, None] * column_sums(flat)).reshape(-1, *rows.shape[1:])
+
+    def columns(self, chosen: Int[Array, " few"]) -> "Operator":
+        return Operator(self.x.columns(chosen), self.centre[chosen])
 
     def squared(self) -> "Operator":
         """With the square of each entry."""
-        if isinstance(self.x, Sparse):
-            x = self.x.mapped(lambda values, j, _: values * (values - 2 * self.centre[j]))
-            return Operator(x, -(self.centre**2))
-        return Operator(self.x**2, -(self.centre**2))
+        x = self.x.mapped(lambda values, j, _: values * (values - 2 * self.centre[j]))
+        return Operator(x, -(self.centre**2))
 
     def single(self) -> "Operator":
         """In float32, for many products."""
-        if isinstance(self.x, Sparse):
-            x = self.x.mapped(lambda values, *_: values.astype(jnp.float32))
-            return Operator(x, self.centre.astype(jnp.float32))
-        x = self.x.astype(jnp.float32)
-        return Operator(x, self.centre.astype(jnp.float32), transposed(x))
+        return Operator(self.x.mapped(lambda values, *_: single(values)), single(self.centre))
 
 
 class OnProducts(Likelihood):
@@ -65,51 +90,50 @@ class OnProducts(Likelihood):
 
     def _sums(self, coef: Coefficients, sizes: bool, known: Array | None = None) -> list[Array]:
         eta = self.eta(coef) if known is None else known
-        slopes, curvature = self.loss.derivatives(eta, self.y)
+        slopes, curvature = lax.optimization_barrier(self.loss.derivatives(eta, self.y))
         each = self.x.transposed_times((slopes * self.w).T).T
         if self.outputs > 1:  # a shift of all classes is flat, so drop its rounding
             each -= each.mean(axis=1, keepdims=True)
         return [each.reshape(coef.shape), *(row_means(slopes, curvature, self.w) if sizes else [])]
 
 
-class MatrixFree(LikelihoodOnDesign):
+class MatrixFree(Struct):
     """For the driver. Outputs share their columns, so only a lone one can have a working set."""
 
+    whole: OnProducts
+
+    @staticmethod
+    def of(posed: LikelihoodOnDesign) -> "MatrixFree":
+        own, design = posed.bare, posed.design
+        if isinstance(design, SparseDesign):
+            x = _training_part(design, own.w, intercept=own.x[0, 0, :1])
+        else:
+            formed = posed.dense().x[0]
+            x = Operator(Dense(transposed(formed), formed, own.w), jnp.zeros_like(formed[:, 0]))
+        return MatrixFree(OnProducts(x, own.y, own.w, own.offset, own.present, own.loss))
+
+    @property
+    def outputs(self) -> int:
+        return self.whole.outputs
+
     def dense(self) -> OnProducts:
-        if isinstance(self.design, SparseDesign):
-            return self.part(jnp.arange(1 + len(self.design.scale))[None])
-        return self._formed(super().dense())
+        return self.whole
 
     def part(self, chosen: Int[Array, "1 q"]) -> OnProducts:
-        if not isinstance(self.design, SparseDesign):
-            return self._formed(super().part(chosen))
-        w, (_, q) = self.bare.w, chosen.shape
-        whole, rows = self._whole(), jnp.where(w > 0, jnp.arange(len(w), dtype=jnp.int32), len(w))
-        place = new_places(chosen[0], len(whole.centre))
-        return self._on(Operator(whole.x.part(rows, place, (len(w), q)), whole.centre[chosen[0]]))
+        return self.whole.replace(x=self.whole.x.columns(chosen[0]))
 
     def screen(self, chosen: Int[Array, "K q"], coef: Coefficients) -> Coefficients:
-        K, q = self.outputs, 1 + len(self.design.scale)
+        K, q = self.outputs, len(self.whole.x.centre)
         whole = jnp.zeros((len(coef), K * q), coef.dtype)
-        whole = whole.at[:, flat_positions(chosen, q, K)].set(coef)
-        sparse = isinstance(self.design, SparseDesign)
-        return (self._on(self._whole()) if sparse else self.dense()).gradient(whole)
+        return self.whole.gradient(whole.at[:, flat_positions(chosen, q, K)].set(coef))
 
-    def _whole(self) -> Operator:
-        """A sparse design's rows and columns, after the intercept's."""
-        design: Any = self.design
-        x = design.X.mapped(lambda values, j, _: values * design.scale[j])
-        by_row = x.by_row.replace(index=x.by_row.index + 1, gaps=None)
-        by_column = x.by_column.replace(owner=x.by_column.owner + 1, rows=x.shape[1] + 1, gaps=None)
-        centre = (design.pivot + design.shift) * design.scale
-        return Operator(Sparse(by_row, by_column), jnp.append(-self.bare.x[0, 0, :1], centre))
 
-    def _formed(self, own: Likelihood) -> OnProducts:
-        return self._on(Operator(own.x[0].T, jnp.zeros_like(own.x[0, :, 0])))
-
-    def _on(self, x: Operator) -> OnProducts:
-        own = self.bare
-        return OnProducts(x, own.y, own.w, own.offset, own.present, own.loss)
+def _training_part(design: SparseDesign, w: Array, intercept: Float[Array, " 1"]) -> Operator:
+    """The rows that have weight, with the design's columns after the intercept's."""
+    (n, p), x = design.X.shape, design.X.mapped(lambda values, j, _: values * design.scale[j])
+    rows = jnp.where(w > 0, jnp.arange(n, dtype=jnp.int32), n)
+    x = x.part(rows, jnp.arange(1, p + 1, dtype=jnp.int32), (n, p + 1))
+    return Operator(x, jnp.append(-intercept, (design.pivot + design.shift) * design.scale))
 
 
 def in_whole_vectors(m: int) -> Int[Array, " padded"]:
@@ -119,7 +143,7 @@ def in_whole_vectors(m: int) -> Int[Array, " padded"]:
 
 def as_columns(tree: Any, K: int) -> Any:
     """From m×P arrays to the layout of products."""
-    return jax.tree.map(lambda values: values.reshape(len(values), K, -1).T, tree)
+    return lax.optimization_barrier(jax.tree.map(lambda v: v.reshape(len(v), K, -1).T, tree))
 
 
 def as_rows(values: Float[Array, "q K m"]) -> Coefficients:

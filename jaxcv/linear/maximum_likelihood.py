@@ -47,7 +47,7 @@ class MaximumLikelihood(Method):
     def vectorizes_up_to(self) -> int:
         return 0
 
-    def posed(self, design: Design, rows: Array, bare: Likelihood) -> LikelihoodOnDesign:
+    def posed(self, design: Design, rows: Array, bare: Likelihood) -> Any:
         """The problem, as the solver takes it."""
         return LikelihoodOnDesign(design, rows, bare)
 

@@ -63,7 +63,8 @@ LASSO_SHARE, CLASS_SHARE = 0.84, 0.7  # the columns a row that a lasso of two cl
 GROUP_GROWTH = 2.5  # groups bring in so many times the columns
 NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L1 term's
 MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: see `_suits_products`; and at most
-PRODUCT_FITS, FEW_CLASSES = 16, 8  # in one product; more classes fill a CPU's vectors themselves
+PRODUCT_FITS, FEW_CLASSES = 8, 8  # in one product; more classes fill a CPU's vectors themselves
+MANY_CLASSES, HEAVY_ROWS = 32, 64  # from which a preconditioner takes up to so many rows for each
 SPARSE_SQUARES, SPARSE_LIKELIHOOD = 1500, 500  # the rows and columns from which sparse X is faster
 SPARSE_DENSITY = 0.05  # ... if at most this share of it is nonzero
 KERNEL_WIDTH, KERNEL_ROWS = 3, 500  # the least columns a row, and most rows, for PLS by a kernel
@@ -393,14 +394,18 @@ def _likelihood(task: Task, solver: Solver, size: int | None, effort: Effort) ->
 def _truncated_newton(task: Task) -> list[Method]:
     shape, model, squares = task.shape, task.model, task.kind != "likelihood"
     K = 1 if squares else shape.K
-    block = PRODUCT_FITS if K == 1 else PRODUCT_FITS // 2 if K <= FEW_CLASSES else 1
+    width = PRODUCT_FITS if K <= FEW_CLASSES else 1
+    smooth = task.ratios.max() == 0 and model.bounds is None
+    heavy = min(HEAVY_ROWS, shape.n // K * 4 // 3) if _rotates(task) and K >= MANY_CLASSES else 0
+    newton = TruncatedNewton(width, bool(smooth), heavy)
     discrete = shape.X is None or host.has_repeated_values(shape.X)
     only_copies = task.ratios.min() == 1 and model.bounds is None and not task.reaches_zero
     general = not (only_copies and K % 2) or discrete
 
     def method(size: int | None) -> Method:
-        solver = Driver(((size, TruncatedNewton()),), task.paths, Ties(), block, persists=True)
-        own = ByProducts(model, LeastNorm(solver, general), _rotates(task))
+        driver = Driver(((size, newton),), task.paths, Ties(), size and width, persists=True)
+        solver = LeastNorm(driver, width, general)
+        own = ByProducts(model, solver, _rotates(task), sorts_rows=not shape.sparse)
         return EachTarget(own) if squares else own
 
     return [method(size) for size in (_likelihood_sets(task) if K == 1 else [None])]

@@ -72,10 +72,13 @@ def extrapolated(at: Array, rows: Float[Array, "m p"], to: Array) -> Float[Array
 
 def from_blocks(fits: Solution, L: int) -> Solution:
     """The L fits, from rows that are laid out by `in_blocks`."""
-    return Solution(*(part.reshape(-1, *part.shape[2:])[:L] for part in fits))
+    return Solution(*(part.reshape(-1, *part.shape[2:])[-L:] for part in fits))
 
 
 def in_blocks(L: int, most: int) -> Int[Array, "blocks size"]:
-    """The numbers up to L, in the fewest equal rows of at most `most`. The last may repeat."""
+    """The numbers up to L, in the fewest equal rows of at most `most`.
+
+    The first may repeat, since a path is cheapest at its start.
+    """
     count = -(-L // most)
-    return jnp.minimum(jnp.arange(L + -L % count), L - 1).reshape(count, -1)
+    return jnp.maximum(jnp.arange(-(-L % count), L), 0).reshape(count, -1)

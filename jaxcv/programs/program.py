@@ -18,6 +18,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     # Loops of small kernels are bound by their number: copy less, and take a sum in one kernel.
     "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # reuses buffers in cache
     # A product that is fused with a sum runs at a third of the speed.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }

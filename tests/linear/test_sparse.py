@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 import jaxcv
 import jaxcv.sklearn
@@ -81,10 +83,12 @@ def test_among_several_optima_it_takes_that_of_least_norm(standardize):
 
 @pytest.mark.parametrize("unit", [1e2, 1e3])
 def test_a_weak_l2_term_still_decides_among_dependent_columns(unit):
-    X, y = problem()
-    model, X = Ridge(standardize=False), unit * X[:, 1:]
-    result = jaxcv.resample(model, X, y, 3, GRID)
-    close(result.scores, dense(model, X, y, 3, GRID).scores)
+    for seed in 0, 11, 16:
+        X, y = problem(seed=seed)
+        model, X = Ridge(standardize=False), unit * X[:, 1:]
+        result = jaxcv.resample(model, X, y, 3, GRID)
+        assert result.converged.all()
+        close(result.scores, dense(model, X, y, 3, GRID).scores)
 
 
 @pytest.mark.filterwarnings("ignore:Some fits did not")
@@ -149,6 +153,21 @@ def test_classes_on_the_automatic_grid(model, K, monkeypatch):
         assert result.methods == {"truncated-newton": 3}
         close(result.scores, expected.scores[:, :50:5])
         close(result.coef_path, expected.coef_path[:50:5], atol=1e-4)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_many_classes_on_dense_rows_in_several_blocks(platform, monkeypatch):
+    monkeypatch.setattr(routing, "SPARSE_DENSITY", 0)
+    monkeypatch.setattr(Resources, "platform", platform)
+    rng, grid = np.random.default_rng(0), np.geomspace(0.1, 1e-4, 4)
+    y = np.arange(600) % 32
+    X = rng.normal(size=(32, 50))[y] / 2 + rng.normal(size=(600, 50))
+    result = jaxcv.resample(Logistic(standardize=False), X, y, 2, grid)
+    assert result.methods == {"truncated-newton": 2}
+    train, test = result.splits.train[0] > 0, result.splits.test[0] > 0
+    for lam, score in zip(grid, result.scores[0], strict=True):
+        peer = LogisticRegression(C=1 / (lam * train.sum()), solver="newton-cg", tol=1e-12)
+        close(score, log_loss(y[test], peer.fit(X[train], y[train]).predict_proba(X[test])))
 
 
 def test_the_automatic_grid_and_the_path_plot():
@@ -220,7 +239,9 @@ def test_a_bad_entry_is_named_and_the_input_is_not_changed():
 def operations(X, right, w, rows, columns):
     part = X.part(new_places(rows, 40), new_places(columns, 300), (len(rows), len(columns)))
     products = X @ right, X.replace(scored=rows.repeat(2)) @ right, part @ right[columns]
-    return *products, part.T @ right[rows], *Design.of(X).column_moments(w)
+    chosen = X.part(np.arange(40), np.arange(300), X.shape).columns(columns)
+    products += part.T @ right[rows], chosen @ right[columns], chosen.T @ right[:40]
+    return *products, *Design.of(X).column_moments(w)
 
 
 @given(st.integers(0, 2**32 - 1), st.floats(0, 0.15))
@@ -238,6 +259,7 @@ def test_storage_against_numpy(seed, density):
         found = operations(stored, right, w, rows, columns)
     moments = w @ X, w @ (X - w @ X) ** 2
     products = X @ right, X[rows.repeat(2)] @ right, part @ right[columns], part.T @ right[rows]
+    products += X[:, columns] @ right[columns], X[:, columns].T @ right[:40]
     on_host = host.column_sums(stored, w, w[:, None])[0]
     for own, expected in zip([*found, *on_host], [*products, *moments, *moments], strict=True):
         close(own, expected, 1e-12, 1e-13)

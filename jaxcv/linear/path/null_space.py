@@ -22,14 +22,15 @@ from jaxcv.linalg.precision import MARGIN, accuracy, divide, single
 from jaxcv.linear.matrix_free import MatrixFree, OnProducts, as_columns, as_rows, in_whole_vectors
 from jaxcv.linear.path.copies import Copies, probes
 from jaxcv.linear.path.driver import Driver
-from jaxcv.linear.path.projected import Columns, Quadratic, minimum
+from jaxcv.linear.path.projected import minimum
+from jaxcv.linear.path.quadratic import Columns, Quadratic
 from jaxcv.linear.path.ties import may_tie
 from jaxcv.linear.path.truncated_newton import is_weak
 from jaxcv.linear.penalty import Penalty, sides
 from jaxcv.linear.solver import Solution, Solver, Start, from_blocks, in_blocks
 
-_PROJECTIONS, _SHARE = 2, 1e-3  # rounds that find the null space; the gradient that a round leaves
-_IN_NULL_SPACE = 1e-3  # of a generic vector's entries
+_PROJECTIONS, _SHARE = 3, 1e-3  # rounds that find the null space; the gradient that a round leaves
+_IN_NULL_SPACE = 1e-6  # of a generic vector's entries; also about the chance of missing a column
 # The norm's weight, against that of the fitted values: as a rule, and at least for any column.
 _WEIGHT, _LEAST = 1e-4, 1e-6
 _MOST_ROUNDS = 40
@@ -39,13 +40,14 @@ class LeastNorm(Solver):
     """A driver's fits, each moved to the optimum of least norm."""
 
     driver: Driver
+    width: int = static()  # fits that are moved together
     general: bool = static()  # whether columns that are not copies may tie
 
     def __call__(self, problem: MatrixFree, penalty: Penalty, start: Start) -> Solution:
         fits, whole = self.driver(problem, penalty, start), problem.dense()
         L, K = len(penalty.lam), problem.outputs
         if self.general:
-            blocks = in_blocks(L, self.driver.block or L)
+            blocks = in_blocks(L, self.width)
             m, of_block = blocks.shape[1], partial(_of_block, whole, penalty, fits)
             moved = lax.map(of_block, blocks[:, in_whole_vectors(m)])
             return from_blocks(jax.tree.map(lambda v: v[:, :m], moved), L)
@@ -101,20 +103,23 @@ class _Change(NamedTuple):
     def of(problem: OnProducts, m: int) -> "_Change":
         w, K = problem.w[:, None, None], problem.outputs
         share = jnp.broadcast_to(problem.present[:, None] / problem.present.sum(), (len(w), K, m))
-        weights, shares, none = (w * share).astype(w.dtype), share.astype(w.dtype), jnp.zeros(())
+        weights, shares, none = (
+            (w * share).astype(w.dtype),
+            share.astype(w.dtype),
+            jnp.zeros((), w.dtype),
+        )
         terms = weights, shares if K > 1 else None, none
         return _Change(Quadratic(problem.x, *terms), Quadratic(problem.x.single(), *single(terms)))
 
     def gradient(self, move: Columns) -> Columns:
-        return self.exact.x.transposed_times(self.exact.curved(self.exact.x.times(move)))
+        return self.exact.hessian_times(move)
 
     def dependent(self, tied: Bool[Array, "q K m"]) -> Bool[Array, "q K m"]:
-        room = single(jnp.where(tied, jnp.inf, 0))
+        room, diagonal = single(jnp.where(tied, jnp.inf, 0)), self.rough.preconditioner()
 
         def project(_: int, vector: Columns) -> Columns:
-            return vector + minimum(
-                self.rough, single(self.gradient(vector)), (-room, room), _SHARE
-            )
+            slope = single(self.gradient(vector))
+            return vector + minimum(self.rough, slope, (-room, room), _SHARE, diagonal)
 
         place = jnp.arange(1, tied.size + 1, dtype=self.exact.weights.dtype).reshape(tied.shape)
         generic = tied * jnp.sin(place * jnp.sqrt(place))
@@ -126,12 +131,13 @@ class _Change(NamedTuple):
     ) -> tuple[Columns, Bool[Array, " m"]]:
         """The point in the box with the least Σ weight·coef², among those that fit as `coef`."""
         model = self.rough._replace(l2=single(weight))
+        diagonal = model.preconditioner()
         allowed = accuracy(coef) / 10 * jnp.abs(coef).max(axis=(0, 1))
 
         def improve(last: _Round) -> _Round:
             slope = weight * last.point + last.multipliers + last.pull
             low, high = single((box[0] - last.point, box[1] - last.point))
-            move = minimum(model, single(slope), (low, high), _SHARE)
+            move = minimum(model, single(slope), (low, high), _SHARE, diagonal)
             point = jnp.where(
                 move <= low, box[0], jnp.where(move >= high, box[1], last.point + move)
             )
