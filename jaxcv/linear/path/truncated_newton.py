@@ -38,7 +38,7 @@ _LEFT = 1.4e-6  # the most error in eta that a fit may be expected to have
 _MOST_DRIFT = 1  # of eta, under one preconditioner
 _FARTHEST = 8  # a path is followed for at most so many times its last step
 _WEAK = 1e-6  # of a column's own curvature
-_HELD, _ROUNDINGS = 3, 8  # the error allowed along a flat direction, over `accuracy`; and in all
+_HELD, _ROUNDINGS = 5, 8  # the error allowed along a flat direction, over `accuracy`; and in all
 
 
 class _Iterate(NamedTuple):
@@ -107,8 +107,12 @@ class TruncatedNewton(Solver):
             far = wary | ~(length <= _SAFE).all()
             end = if_needed(far, partial(_searched, problem, penalty, last.point), end)
         seen = problem.inspect(end.coef, penalty, eta=end.eta)
-        meets = seen.kkt_ratio <= 1
-        meets &= if_needed(meets.any(), lambda _: _is_held(penalty, end.coef, seen.gradient), meets)
+        excess = if_needed(
+            ~is_weak(penalty).all(),
+            lambda ratio: jnp.maximum(ratio, _flat_error(penalty, end.coef, seen.gradient)),
+            seen.kkt_ratio,
+        )
+        meets = excess <= 1
         # A fit with no finite optimum keeps moving.
         left = length * jnp.maximum(last.share, length) / max(_LEFT, 0.7 * accuracy(goal))
         return _Iterate(
@@ -116,7 +120,7 @@ class TruncatedNewton(Solver):
             seen.gradient,
             last.preconditioner,
             drift=jnp.where(stale, 0, last.drift) + length.max(),
-            share=_next_share(jnp.maximum(seen.kkt_ratio, left), length),
+            share=_next_share(jnp.maximum(excess, left), length),
             verified=jnp.where(last.unfinished, meets & (left <= 1), last.verified),
             passes=last.passes + meets * jnp.where(penalty.lam > 0, 1, 3).astype(jnp.int32),
             steps=last.steps + 1,
@@ -162,11 +166,11 @@ def _next_share(excess: Float[Array, " m"], length: Float[Array, " m"]) -> Float
     return jnp.where(enough >= _LAST_SHARES[0], enough.clip(*_LAST_SHARES), usual)
 
 
-def _is_held(penalty: Penalty, coef: Coefficients, gradient: Coefficients) -> Bool[Array, " m"]:
-    """Among dependent columns only the L2 term holds a fit, so measure the error against that."""
+def _flat_error(penalty: Penalty, coef: Coefficients, gradient: Coefficients) -> Float[Array, " m"]:
+    """Among dependent columns only the L2 term holds a fit. This is at most 1 if it does so."""
     size = jnp.abs(coef * (penalty.w1 > 0)).max(axis=1, keepdims=True)
     allowed = _HELD * accuracy(coef) * penalty.l2 * size + _ROUNDINGS * epsilon(coef) * (1 + size)
-    return (is_weak(penalty) | (penalty.violation(gradient, coef) <= allowed)).all(axis=1)
+    return jnp.where(is_weak(penalty), 0, penalty.violation(gradient, coef) / allowed).max(axis=1)
 
 
 def is_weak(penalty: Penalty) -> Bool[Array, "m P"]:
