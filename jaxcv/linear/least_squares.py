@@ -172,7 +172,7 @@ class FromFolds(_FromMoments):
         ((pivot_x, pivot_y), folds), linear = shared, fit.linear
         if weights.refit:
             scored = self.summarize(data, shared, weights)
-        else:
+        else:  # the refit's score is not read here, so it may take the last fold's
             scored = jax.tree.map(partial(row, weights.index), folds)
         if fit.recoding:
             scored, pivot_x = fit.recoding.moments(scored), fit.recoding(pivot_x)

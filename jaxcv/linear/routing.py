@@ -64,7 +64,6 @@ GROUP_GROWTH = 2.5  # groups bring in so many times the columns
 NET_GROWTH = 0.7  # an L2 term adds columns as this power of its size over the L1 term's
 MOST_FOR_HESSIANS, LARGEST_HESSIAN = 1500, 5000  # unknowns: see `_suits_products`; and at most
 PRODUCT_FITS, FEW_CLASSES = 8, 8  # in one product; more classes fill a CPU's vectors themselves
-MANY_CLASSES, HEAVY_ROWS = 32, 64  # from which a preconditioner takes up to so many rows for each
 SPARSE_SQUARES, SPARSE_LIKELIHOOD = 1500, 500  # the rows and columns from which sparse X is faster
 SPARSE_DENSITY = 0.05  # ... if at most this share of it is nonzero
 KERNEL_WIDTH, KERNEL_ROWS = 3, 500  # the least columns a row, and most rows, for PLS by a kernel
@@ -395,9 +394,7 @@ def _truncated_newton(task: Task) -> list[Method]:
     shape, model, squares = task.shape, task.model, task.kind != "likelihood"
     K = 1 if squares else shape.K
     width = PRODUCT_FITS if K <= FEW_CLASSES else 1
-    smooth = task.ratios.max() == 0 and model.bounds is None
-    heavy = min(HEAVY_ROWS, shape.n // K * 4 // 3) if _rotates(task) and K >= MANY_CLASSES else 0
-    newton = TruncatedNewton(width, bool(smooth), heavy)
+    newton = TruncatedNewton(width, smooth=bool(task.ratios.max() == 0 and model.bounds is None))
     discrete = shape.X is None or host.has_repeated_values(shape.X)
     only_copies = task.ratios.min() == 1 and model.bounds is None and not task.reaches_zero
     general = not (only_copies and K % 2) or discrete

@@ -103,19 +103,15 @@ class _Change(NamedTuple):
     def of(problem: OnProducts, m: int) -> "_Change":
         w, K = problem.w[:, None, None], problem.outputs
         share = jnp.broadcast_to(problem.present[:, None] / problem.present.sum(), (len(w), K, m))
-        weights, shares, none = (
-            (w * share).astype(w.dtype),
-            share.astype(w.dtype),
-            jnp.zeros((), w.dtype),
-        )
-        terms = weights, shares if K > 1 else None, none
+        weights, shares = (w * share).astype(w.dtype), share.astype(w.dtype)
+        terms = weights, shares if K > 1 else None, jnp.zeros((), w.dtype)
         return _Change(Quadratic(problem.x, *terms), Quadratic(problem.x.single(), *single(terms)))
 
     def gradient(self, move: Columns) -> Columns:
         return self.exact.hessian_times(move)
 
     def dependent(self, tied: Bool[Array, "q K m"]) -> Bool[Array, "q K m"]:
-        room, diagonal = single(jnp.where(tied, jnp.inf, 0)), self.rough.preconditioner()
+        room, diagonal = single(jnp.where(tied, jnp.inf, 0)), self.rough.diagonal()
 
         def project(_: int, vector: Columns) -> Columns:
             slope = single(self.gradient(vector))
@@ -131,7 +127,7 @@ class _Change(NamedTuple):
     ) -> tuple[Columns, Bool[Array, " m"]]:
         """The point in the box with the least Σ weight·coef², among those that fit as `coef`."""
         model = self.rough._replace(l2=single(weight))
-        diagonal = model.preconditioner()
+        diagonal = model.diagonal()
         allowed = accuracy(coef) / 10 * jnp.abs(coef).max(axis=(0, 1))
 
         def improve(last: _Round) -> _Round:

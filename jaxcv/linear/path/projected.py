@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxcv.linalg.loops import if_needed
 from jaxcv.linalg.precision import divide
-from jaxcv.linear.path.quadratic import ROUNDING, Columns, Preconditioner, Quadratic, total
+from jaxcv.linear.path.quadratic import ROUNDING, Columns, Quadratic, total
 
 _MOST_STEPS = 2000
 _DAMPING = 1e-7  # of the diagonal, so that a step along dependent columns is finite
@@ -43,17 +43,18 @@ def minimum(
     gradient: Columns,
     box: Box | None,
     share: ArrayLike,
-    preconditioner: Preconditioner,
+    diagonal: Columns,
     unshifted: Bool[Array, "q 1 m"] | None = None,
 ) -> Columns:
     """From 0, until the `gradient` there has fallen to this `share`, in every fit.
 
-    The columns that are `unshifted` keep their mean over the classes.
+    The preconditioner is a `diagonal` near the model's. The columns that are `unshifted` keep their
+    mean over the classes.
     """
-    model = model._replace(l2=model.l2 + _DAMPING * preconditioner.diagonal)
+    inverse, model = divide(1, diagonal), model._replace(l2=model.l2 + _DAMPING * diagonal)
 
     def downhill(point: Columns, gradient: Columns) -> tuple[Columns, Array]:
-        scaled = preconditioner(gradient)
+        scaled = gradient * inverse
         if box is not None:
             held = (point <= box[0]) & (gradient >= 0) | (point >= box[1]) & (gradient <= 0)
             scaled = jnp.where(held, 0, scaled)

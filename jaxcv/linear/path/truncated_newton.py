@@ -24,7 +24,7 @@ from jaxcv.linear.loss import Rescaled
 from jaxcv.linear.matrix_free import OnProducts, Operator, as_columns, as_rows, in_whole_vectors
 from jaxcv.linear.path.line_search import Point, damped, line_search, longest
 from jaxcv.linear.path.projected import minimum
-from jaxcv.linear.path.quadratic import Preconditioner, Quadratic
+from jaxcv.linear.path.quadratic import Columns, Quadratic
 from jaxcv.linear.penalty import Coefficients, Penalty, sides
 from jaxcv.linear.solver import Solution, Solver, Start, from_blocks, in_blocks
 
@@ -35,7 +35,7 @@ _LAST_SHARES = 0.003, 0.2  # the range of that share in a step that is meant to 
 _MARGIN = 0.6  # of the error allowed, at which such a step aims
 _SAFE = 0.5  # a step that moves eta no further than this, on a link scale, needs no line search
 _LEFT = 1.4e-6  # the most error in eta that a fit may be expected to have
-_MOST_DRIFT = 1  # of eta, under one preconditioner
+_MOST_DRIFT = 1  # of eta, under one diagonal
 _FARTHEST = 8  # a path is followed for at most so many times its last step
 _WEAK = 1e-6  # of a column's own curvature
 _HELD, _ROUNDINGS = 5, 8  # the error allowed along a flat direction, over `accuracy`; and in all
@@ -44,8 +44,8 @@ _HELD, _ROUNDINGS = 5, 8  # the error allowed along a flat direction, over `accu
 class _Iterate(NamedTuple):
     point: Point
     gradient: Coefficients
-    preconditioner: Preconditioner
-    drift: Array  # of eta, since that was made
+    diagonal: Columns  # of a recent Hessian
+    drift: Array  # of eta, since that was taken
     share: Float[Array, " m"]  # of the gradient, that the next step may leave
     verified: Bool[Array, " m"]
     passes: Array  # for each fit, the steps that have met the KKT conditions
@@ -61,7 +61,6 @@ class TruncatedNewton(Solver):
 
     width: int = static()
     smooth: bool = static()  # whether the penalty has no kinks or bounds
-    heavy_rows: int = static(default=0)  # see `Quadratic.preconditioner`
 
     def __call__(self, problem: OnProducts, penalty: Penalty, start: Start) -> Solution:
         blocks, x = in_blocks(len(penalty.lam), self.width), problem.x.single()
@@ -81,10 +80,8 @@ class TruncatedNewton(Solver):
     def _solved(self, problem: OnProducts, x: Operator, penalty: Penalty, known: Start) -> Solution:
         start, none = _predicted(problem, penalty, known), jnp.zeros(len(penalty.lam), bool)
         gradient = problem.inspect(start.coef, penalty, eta=start.eta).gradient
-        model = _quadratic(problem, x, penalty, start, gradient)
-        form = jax.eval_shape(partial(model.preconditioner, self.heavy_rows))
-        blank, drift = jax.tree.map(jnp.zeros_like, form), jnp.asarray(jnp.inf, gradient.dtype)
-        share = jnp.full_like(penalty.lam, _SHARES[1])
+        blank = single(as_columns(jnp.zeros_like(gradient), problem.outputs))
+        drift, share = jnp.asarray(jnp.inf, gradient.dtype), jnp.full_like(penalty.lam, _SHARES[1])
         end = lax.while_loop(
             lambda last: last.unfinished.any() & (last.steps < _MOST_STEPS),
             partial(self._step, problem, x, penalty),
@@ -97,8 +94,7 @@ class TruncatedNewton(Solver):
         # Drift bounds the change in curvature on a link scale alone.
         wary = isinstance(problem.loss, Rescaled) and not _is_quadratic(problem)
         stale = wary | ~(last.drift <= _MOST_DRIFT)
-        fresh = partial(model.preconditioner, self.heavy_rows)
-        last = last._replace(preconditioner=lax.cond(stale, fresh, lambda: last.preconditioner))
+        last = last._replace(diagonal=lax.cond(stale, model.diagonal, lambda: last.diagonal))
         goal = self._goal(problem, model, penalty, last)
 
         end = Point(goal, problem.eta(goal))
@@ -118,7 +114,7 @@ class TruncatedNewton(Solver):
         return _Iterate(
             end,
             seen.gradient,
-            last.preconditioner,
+            last.diagonal,
             drift=jnp.where(stale, 0, last.drift) + length.max(),
             share=_next_share(jnp.maximum(excess, left), length),
             verified=jnp.where(last.unfinished, meets & (left <= 1), last.verified),
@@ -139,7 +135,7 @@ class TruncatedNewton(Solver):
             unshifted = ~as_columns(penalty.has_kinks(), K).any(axis=1, keepdims=True)
             unshifted &= problem.present.all()
         slope, box = as_columns(single((slope, box)), K)
-        move = minimum(model, slope, box, single(last.share), last.preconditioner, unshifted)
+        move = minimum(model, slope, box, single(last.share), last.diagonal, unshifted)
         goal = penalty.moved(coef, as_rows(move))
         if unshifted is None:
             return goal
