@@ -104,6 +104,11 @@ class Task:
         return bool(self.model and self.model.column_groups)
 
     @property
+    def smooth(self) -> bool:
+        """Whether the penalty has no kinks or bounds."""
+        return bool(self.ratios.max() == 0 and self.model.bounds is None)
+
+    @property
     def descent(self) -> Descent:
         """The sure way to the optimum of a quadratic."""
         return descend_groups if self.grouped else descend
@@ -215,7 +220,7 @@ def _unknowns(task: Task) -> int:
 
 
 def _rotates(task: Task) -> bool:
-    return bool(task.ratios.max() == 0 and task.model.bounds is None and not task.shape.sparse)
+    return task.smooth and not task.shape.sparse
 
 
 def _suits_proximal_steps(task: Task) -> bool:
@@ -394,7 +399,7 @@ def _truncated_newton(task: Task) -> list[Method]:
     shape, model, squares = task.shape, task.model, task.kind != "likelihood"
     K = 1 if squares else shape.K
     width = PRODUCT_FITS if K <= FEW_CLASSES else 1
-    newton = TruncatedNewton(width, smooth=bool(task.ratios.max() == 0 and model.bounds is None))
+    newton = TruncatedNewton(width, task.smooth)
     discrete = shape.X is None or host.has_repeated_values(shape.X)
     only_copies = task.ratios.min() == 1 and model.bounds is None and not task.reaches_zero
     general = not (only_copies and K % 2) or discrete

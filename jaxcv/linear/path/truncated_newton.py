@@ -185,9 +185,8 @@ def _quadratic(
         if not _is_quadratic(problem):
             loss = damped(loss, penalty.violation(gradient, coef).max(axis=1)[:, None, None])
         weights, shares = (loss.curvature(eta, problem.y) * problem.w).T, None
-    l2 = as_columns(penalty.l2, problem.outputs)
-    weights, shares, l2 = single((weights, shares, l2))
-    return Quadratic(x, weights, shares, l2, _coupled(problem, eta))
+    l2 = as_columns(single(penalty.l2), problem.outputs)
+    return Quadratic(x, single(weights), single(shares), l2, _coupled(problem, eta))
 
 
 def _coupled(problem: OnProducts, eta: Array) -> Callable[[Array], Array] | None:
